@@ -1,0 +1,62 @@
+"""Run benchmarks, and rewrite their sections of docs/benchmarks.md."""
+
+import importlib
+import os
+import pkgutil
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.harness import Row
+from decoders.files import replacing
+
+FOLDER = Path(__file__).parent
+PAGE = FOLDER.parent / "docs" / "benchmarks.md"
+
+
+def table_line(row: Row) -> str:
+    outcome = {True: "met", False: "**missed**", None: ""}[row.met]
+    return f"| {row.case} | {row.measured} | {row.target} | {outcome} |"
+
+
+def measure(name: str) -> str | None:
+    """The section of one benchmark, or None if it has nothing to measure on this machine."""
+    module = importlib.import_module(f"benchmarks.{name}")
+    lines = []
+    for row in module.run():
+        lines.append(table_line(row))
+        print(lines[-1], flush=True)
+    if not lines:
+        return None
+    title, _, method = module.__doc__.strip().partition("\n")
+    table = "\n".join(["| Case | Measured | Target | |", "| --- | --- | --- | --- |", *lines])
+    return f"## {title.rstrip('.')}\n\n`{name}`: {method.strip()}\n\n{table}\n\n"
+
+
+def publish(name: str, section: str) -> None:
+    marker = f"<!-- {name} -->\n"
+    parts = re.split(r"(?=<!-- \w+ -->\n)", PAGE.read_text(encoding="utf-8"))
+    if not any(part.startswith(marker) for part in parts):
+        parts.append(marker)
+    page = "".join(marker + section if part.startswith(marker) else part for part in parts)
+    with replacing(PAGE) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+
+
+def main(names: list[str]) -> None:
+    modules = [module.name for module in pkgutil.iter_modules([str(FOLDER)])]
+    known = [name for name in modules if name != "harness" and not name.startswith("_")]
+    if unknown := set(names) - set(known):
+        sys.exit(f"no benchmark named {', '.join(sorted(unknown))}; choose from {', '.join(known)}")
+    for name in names or known:
+        print(name, flush=True)
+        with tempfile.TemporaryDirectory() as store:
+            os.environ["MINARI_DATASETS_PATH"] = store
+            section = measure(name)
+        if section:
+            publish(name, section)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
