@@ -1,0 +1,200 @@
+"""Sparse transition counts: what remains of episodes whose observations repeat."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from decoders.episodes import Episodes
+from decoders.limits import check_table_size
+from decoders.outcomes import Outcomes
+from decoders.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Counts:
+    """N_a(x, y) as a list of edges sorted by (x, a, y), with contexts and actions numbered.
+
+    Attributes:
+        contexts, actions: The values behind the numbers.
+        offsets: The edges that leave context x are `offsets[x]:offsets[x + 1]`.
+        action, target, count: For each edge, a, y and N_a(x, y).
+        starts: How many episodes began in each context.
+        outcomes: Rewards and terminations by context and action, or None if there are neither.
+        endings: The same for final steps alone, by the context they ended in, or None.
+    """
+
+    contexts: Vocabulary
+    actions: Vocabulary
+    offsets: np.ndarray
+    action: np.ndarray
+    target: np.ndarray
+    count: np.ndarray
+    starts: np.ndarray
+    outcomes: Outcomes | None = None
+    endings: Outcomes | None = None
+
+    @classmethod
+    def from_episodes(cls, episodes: Episodes) -> "Counts":
+        contexts, codes = Vocabulary.encode(episodes.observations)
+        actions, action = episodes.encode_actions()
+        source, target = episodes.before_and_after(codes)
+        first = codes[episodes.first_rows]
+        del codes
+        ended = episodes.step_ends_episode
+        return cls.from_steps(
+            contexts, actions, source, action, target, first, episodes.rewards, ended
+        )
+
+    @classmethod
+    def from_steps(
+        cls,
+        contexts: Vocabulary,
+        actions: Vocabulary,
+        source: np.ndarray,
+        action: np.ndarray,
+        target: np.ndarray,
+        first: np.ndarray,
+        rewards: np.ndarray | None = None,
+        ended: np.ndarray | None = None,
+    ) -> "Counts":
+        """Count numbered steps. `first` lists the contexts that episodes began in."""
+        n_contexts, n_actions = len(contexts), len(actions)
+        check_table_size(n_contexts, n_actions)
+        outcomes = endings = None
+        if ended is not None and ended.any():
+            final_rewards = None if rewards is None else rewards[ended]
+            endings = Outcomes.tally(target[ended], action[ended] * 0, final_rewards, ended[ended])
+        if len(source) and (rewards is not None or endings is not None):
+            outcomes = Outcomes.tally(source, action, rewards, ended)
+
+        keys = _pack(source, action, target, n_contexts, n_actions)
+        keys.sort()
+        is_new = _differs_from_previous(keys)
+        count = _run_lengths(is_new)
+        keys = keys[is_new]
+        starts = np.bincount(first, minlength=n_contexts)
+        edges = _unpack(keys, n_contexts, n_actions)
+        return cls(contexts, actions, *edges, count, starts, outcomes, endings)
+
+    @classmethod
+    def merge(cls, parts: Sequence["Counts"]) -> "Counts":
+        """The counts of all the parts' data together."""
+        contexts, context_maps = Vocabulary.union([part.contexts for part in parts])
+        actions, action_maps = Vocabulary.union([part.actions for part in parts])
+        n_contexts, n_actions = len(contexts), len(actions)
+        check_table_size(n_contexts, n_actions)
+        packed, outcomes, endings = [], [], []
+        starts = np.zeros(n_contexts, np.int64)
+        for part, context, action in zip(parts, context_maps, action_maps, strict=True):
+            edges = context[part.source], action[part.action], context[part.target]
+            packed.append(_pack(*edges, n_contexts, n_actions))
+            starts[context] += part.starts
+            if part.outcomes is not None:
+                outcomes.append(part.outcomes.renumbered(context, action))
+            if part.endings is not None:
+                endings.append(part.endings.renumbered(context, np.arange(1)))
+
+        keys = np.concatenate(packed)
+        del packed
+        order = np.argsort(keys, kind="stable")  # quick on runs that are sorted already
+        keys, count = keys[order], np.concatenate([part.count for part in parts])[order]
+        del order
+        first = np.flatnonzero(_differs_from_previous(keys))
+        count = np.add.reduceat(count, first, dtype=np.int64)
+        merged = _unpack(keys[first], n_contexts, n_actions)
+        tallies = Outcomes.merge(outcomes), Outcomes.merge(endings)
+        return cls(contexts, actions, *merged, count, starts, *tallies)
+
+    @property
+    def n_contexts(self) -> int:
+        return len(self.starts)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.actions)
+
+    @cached_property
+    def n_transitions(self) -> int:
+        return int(self.count.sum(dtype=np.int64))
+
+    @property
+    def source(self) -> np.ndarray:
+        """x for each edge."""
+        return np.repeat(np.arange(self.n_contexts, dtype=np.int32), np.diff(self.offsets))
+
+    @cached_property
+    def visits(self) -> np.ndarray:
+        """How often each context was observed."""
+        arrivals = np.zeros(self.n_contexts, np.int64)
+        for begin in range(0, len(self.count), _CHUNK):
+            chunk = slice(begin, begin + _CHUNK)
+            np.add.at(arrivals, self.target[chunk], self.count[chunk].astype(np.int64))
+        return self.starts + arrivals
+
+    def matrix(self, action: int | None = None) -> "csr_array":
+        """N_a as a sparse n × n array, or the sum over actions."""
+        from scipy.sparse import csr_array
+
+        chosen = slice(None) if action is None else self.action == action
+        entries = self.count[chosen].astype(float), (self.source[chosen], self.target[chosen])
+        return csr_array(entries, shape=(self.n_contexts, self.n_contexts))
+
+    def between_states(self, labels: np.ndarray, n_states: int) -> np.ndarray:
+        """The counts summed over the contexts of each state, as an (S, A, S) array."""
+        pair = labels[self.source].astype(np.int64) * self.n_actions + self.action
+        shape = n_states, self.n_actions, n_states
+        cells = pair * n_states + labels[self.target]
+        return np.bincount(cells, self.count, np.prod(shape)).reshape(shape)
+
+    def __repr__(self) -> str:
+        return (
+            f"Counts({self.n_transitions:,} transitions, {self.n_contexts:,} contexts, "
+            f"{self.n_actions} actions)"
+        )
+
+
+_CHUNK = 1 << 18  # temporaries of this many edges stay in the cache
+
+
+def _pack(
+    source: np.ndarray, action: np.ndarray, target: np.ndarray, n_contexts: int, n_actions: int
+) -> np.ndarray:
+    """One integer an edge, which sorts like (source, action, target)."""
+    keys = source.astype(np.int64)
+    keys <<= n_actions.bit_length()
+    keys |= action
+    keys <<= n_contexts.bit_length()
+    keys |= target
+    return keys
+
+
+def _unpack(
+    keys: np.ndarray, n_contexts: int, n_actions: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Offsets, actions and targets of sorted keys, which are used up."""
+    context_bits, action_bits = n_contexts.bit_length(), n_actions.bit_length()
+    offsets = np.searchsorted(keys, np.arange(n_contexts + 1) << (context_bits + action_bits))
+    target = keys.astype(np.int32)
+    target &= (1 << context_bits) - 1
+    keys >>= context_bits
+    action = keys.astype(np.int16)
+    action &= (1 << action_bits) - 1
+    return offsets, action, target
+
+
+def _differs_from_previous(keys: np.ndarray) -> np.ndarray:
+    differs = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=differs[1:])
+    return differs
+
+
+def _run_lengths(is_new: np.ndarray) -> np.ndarray:
+    first = np.flatnonzero(np.append(is_new, True))
+    lengths = np.empty(len(first) - 1, np.int32 if len(is_new) < 2**31 else np.int64)
+    return np.subtract(first[1:], first[:-1], out=lengths, casting="unsafe")
