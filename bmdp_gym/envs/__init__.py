@@ -1,0 +1,6 @@
+"""One environment class and one vector class, which run every model of the registry."""
+
+from bmdp_gym.envs.single import BlockEnv
+from bmdp_gym.envs.vector import BlockVectorEnv
+
+__all__ = ["BlockEnv", "BlockVectorEnv"]

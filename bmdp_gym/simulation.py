@@ -1,0 +1,198 @@
+"""Run a policy in an environment, and keep the episodes in memory."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from bmdp_gym import checks
+from bmdp_gym.emissions import Emission
+from bmdp_gym.envs import BlockEnv
+from bmdp_gym.model import BlockMDP
+from bmdp_gym.policies import Policy, checked_actions, with_step
+from bmdp_gym.rollouts import Rollouts
+from bmdp_gym.wrappers import BlockObservation
+from decoders.batches import Batch
+from decoders.progress import track
+
+# Wrappers that change nothing in an episode except, for TimeLimit, its length.
+PASSIVE_WRAPPERS = (
+    gym.wrappers.OrderEnforcing,
+    gym.wrappers.PassiveEnvChecker,
+    gym.wrappers.TimeLimit,
+)
+FEW_EPISODES = 4  # up to here, stepping one by one is quicker than stepping arrays
+LONG_WORK = 10**6  # steps, from which the array route draws a progress bar
+
+
+def simulate(
+    env: gym.Env,
+    episodes: int,
+    *,
+    policy: Callable[..., Any] | None = None,
+    seed: int = 0,
+    horizon: int | None = None,
+) -> Rollouts:
+    """Run whole episodes of any Gymnasium environment.
+
+    `policy(observation, step)` or `policy(observation)` gives an action; the default is uniform.
+    `horizon` cuts episodes short. The episodes of this package's environments run side by side,
+    so a policy must not carry anything over from one call to the next.
+    """
+    if not isinstance(env, gym.Env):
+        raise ValueError(f"expected one environment from gym.make, not {type(env).__name__}")
+    episodes = checks.whole_number("episodes", episodes)
+    rng = np.random.default_rng(checks.whole_number("seed", seed, least=0))
+    policy = None if policy is None else with_step(policy)
+    horizon = None if horizon is None else checks.whole_number("horizon", horizon)
+    core, limits = peel(env)
+    if type(core) is BlockEnv and episodes > FEW_EPISODES:
+        horizon = min(core.horizon, horizon or core.horizon, *limits)
+        return run_side_by_side(core.model, episodes, horizon, policy, rng)
+    return run_one_by_one(env, episodes, horizon, policy, rng)
+
+
+def peel(env: gym.Env) -> tuple[gym.Env, list[int]]:
+    """What lies under the passive wrappers, and their time limits."""
+    limits = []
+    while isinstance(env, PASSIVE_WRAPPERS):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return env, limits
+
+
+def emission_of(env: gym.Env) -> Emission | None:
+    core, _ = peel(env)
+    if isinstance(core, BlockEnv):
+        return core.model.emission
+    return core.emission if isinstance(core, BlockObservation) else None
+
+
+def run_side_by_side(
+    model: BlockMDP, episodes: int, horizon: int, policy: Policy | None, rng: np.random.Generator
+) -> Rollouts:
+    emission = model.emission
+    running = np.arange(episodes)
+    states = model.draw_starts(episodes, rng)
+    memory = emission.new_memory(episodes, rng)
+    observations = emission.emit(states, rng, memory)
+    # Each list gets an array a step, with a row for each episode that was still running.
+    owners, seen, visited, taken, paid = [running], [observations], [states], [], []
+    lengths = np.full(episodes, horizon)
+    terminated = np.zeros(episodes, dtype=bool)
+    steps = range(horizon)
+    for step in track(steps, "Simulating") if episodes * horizon >= LONG_WORK else steps:
+        if policy is None:
+            actions = rng.integers(model.n_actions, size=len(running))
+        else:
+            shown = observations.tolist() if observations.ndim == 1 else observations.copy()
+            chosen = [policy(observation, step) for observation in shown]
+            actions = checked_actions(chosen, model.n_actions, len(running))
+        states, rewards = model.draw_steps(states, actions, rng)
+        observations = emission.emit(states, rng, memory)
+        owners.append(running)
+        seen.append(observations)
+        visited.append(states)
+        taken.append(actions)
+        paid.append(rewards)
+        if (ended := model.terminal[states]).any():
+            lengths[running[ended]], terminated[running[ended]] = step + 1, True
+            running, states, observations, memory = (
+                rows[~ended] for rows in (running, states, observations, memory)
+            )
+            if not len(running):
+                break
+    return Rollouts(
+        observations=by_episode(seen, owners, lengths + 1),
+        lengths=lengths,
+        actions=by_episode(taken, owners[1:], lengths),
+        rewards=by_episode(paid, owners[1:], lengths),
+        terminated=terminated,
+        truncated=lengths == horizon,
+        observation_space=emission.space(),
+        action_space=gym.spaces.Discrete(model.n_actions),
+        latent_states=by_episode(visited, owners, lengths + 1),
+        emission=emission,
+    )
+
+
+def by_episode(steps: list[np.ndarray], owners: list[np.ndarray], sizes: np.ndarray) -> np.ndarray:
+    """Reorder rows from step by step to episode by episode, and empty `steps` to free them."""
+    firsts = np.cumsum(sizes) - sizes
+    flat = np.empty((sizes.sum(), *steps[0].shape[1:]), steps[0].dtype)
+    for step in reversed(range(len(steps))):
+        flat[firsts[owners[step]] + step] = steps.pop()
+    return flat
+
+
+def run_one_by_one(
+    env: gym.Env,
+    episodes: int,
+    horizon: int | None,
+    policy: Policy | None,
+    rng: np.random.Generator,
+) -> Rollouts:
+    # Separate seeds, or the uniform policy would echo the environment's own noise.
+    reset_seed, action_seed = rng.integers(2**31, size=2).tolist()
+    action_space = copy.deepcopy(env.action_space)
+    action_space.seed(action_seed)
+    observations, states, actions, rewards, endings = [], [], [], [], []
+
+    def keep(observation: Any, info: dict[str, Any]) -> None:
+        observations.append(copy.deepcopy(observation))  # some environments reuse one array
+        states.append(info.get("latent_state"))
+
+    for episode in track(range(episodes), "Simulating"):
+        observation, info = env.reset(seed=None if episode else reset_seed)
+        keep(observation, info)
+        step, terminated, truncated = 0, False, False
+        while not (terminated or truncated):
+            action = action_space.sample() if policy is None else policy(observation, step)
+            if policy is not None and not is_action(action, action_space):
+                raise ValueError(f"the policy chose {action!r}, which is not in {action_space}")
+            actions.append(copy.deepcopy(action))
+            observation, reward, terminated, truncated, info = env.step(action)
+            keep(observation, info)
+            rewards.append(float(reward))
+            step += 1
+            truncated = truncated or step == horizon
+        endings.append((step, terminated, truncated))
+    lengths, terminations, truncations = np.array(endings, dtype=np.int64).T
+    known = all(isinstance(state, int | np.integer) for state in states)
+    return Rollouts(
+        observations=stack(observations, env.observation_space),
+        lengths=lengths,
+        actions=stack(actions, env.action_space),
+        rewards=np.array(rewards),
+        terminated=terminations.astype(bool),
+        truncated=truncations.astype(bool),
+        observation_space=env.observation_space,
+        action_space=env.action_space,
+        latent_states=np.array(states, dtype=np.int64) if known else None,
+        emission=emission_of(env),
+    )
+
+
+def is_action(action: Any, space: gym.Space) -> bool:
+    """`space.contains`, less its fuss over the type and bounds of continuous actions."""
+    if isinstance(space, gym.spaces.Box):
+        return np.shape(action) == space.shape
+    return space.contains(action)
+
+
+def stack(rows: list[Any], space: gym.Space) -> Batch:
+    if isinstance(space, gym.spaces.Dict):
+        return {key: stack([row[key] for row in rows], part) for key, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(stack([row[i] for row in rows], part) for i, part in enumerate(space))
+    if isinstance(space, gym.spaces.Text):
+        return np.array(rows, dtype=object)
+    if space.shape is None:
+        raise ValueError(f"values of a {type(space).__name__} space cannot be kept in arrays")
+    array = np.asarray(rows, dtype=None if isinstance(space, gym.spaces.Box) else space.dtype)
+    if array.shape[1:] != space.shape:
+        raise ValueError(f"got values of shape {array.shape[1:]}, which are not in {space}")
+    return array

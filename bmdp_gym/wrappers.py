@@ -1,0 +1,161 @@
+"""Wrappers that hide a state behind rich observations, and that find it again."""
+
+import os
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import batch_space
+
+import decoders
+from bmdp_gym.emissions import make_emission
+from bmdp_gym.pictures import square_layout
+from bmdp_gym.specs import plain
+
+
+class BlockObservation(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Make a block MDP of an environment with `Discrete` observations.
+
+    It takes the emission keywords of the registered environments. The old observation, counted
+    from 0, becomes `info["latent_state"]`.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env,
+        n_contexts: int | None = None,
+        *,
+        emission: str = "contexts",
+        instance_seed: int = 0,
+        **options: Any,
+    ) -> None:
+        states = env.observation_space
+        if not isinstance(states, gym.spaces.Discrete):
+            raise ValueError(f"BlockObservation needs Discrete observations, not {states}")
+        if n_contexts is not None:
+            options["n_contexts"] = n_contexts
+        self.emission = make_emission(
+            emission,
+            options,
+            layout=square_layout(int(states.n)),
+            terminal=np.zeros(states.n, dtype=bool),
+            instance_seed=instance_seed,
+        )
+        keywords = plain({"emission": emission, "instance_seed": instance_seed, **options})
+        gym.utils.RecordConstructorArgs.__init__(self, **keywords)
+        gym.Wrapper.__init__(self, env)
+        self.observation_space = self.emission.space()
+        self._first_state = int(states.start)
+        self._rng = np.random.default_rng()
+        self._memory = self.emission.new_memory(1, self._rng)
+
+    @property
+    def decoding(self) -> np.ndarray:
+        """f: the state of each context."""
+        return self.emission.decoding  # type: ignore[attr-defined]
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        state, info = self.env.reset(seed=seed, options=options)
+        if seed is not None:
+            # A stream of its own leaves the inner environment's episodes as they were.
+            self._rng = np.random.default_rng([seed, 2])
+        self._memory = self.emission.new_memory(1, self._rng)
+        return self._hide(state, info)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        state, reward, terminated, truncated, info = self.env.step(action)
+        observation, info = self._hide(state, info)
+        return observation, reward, terminated, truncated, info
+
+    def _hide(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        state = int(observation) - self._first_state
+        if not 0 <= state < self.emission.n_states:
+            raise ValueError(
+                f"the observation {observation} is not in {self.env.observation_space}"
+            )
+        return self.emission.emit_one(state, self._rng, self._memory), info | {
+            "latent_state": state
+        }
+
+
+class DecodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
+    """Show an agent the decoded state: its index, or with `one_hot` a vector.
+
+    `abstraction` is an `Abstraction` or the path of a saved one. Only a path survives in a spec.
+    A vector environment gets a vector wrapper.
+    """
+
+    def __new__(cls, env: Any = None, *arguments: Any, **keywords: Any) -> Any:
+        if isinstance(env, gym.vector.VectorEnv):
+            return DecodeVectorObservation(env, *arguments, **keywords)
+        return super().__new__(cls)
+
+    def __init__(self, env: Any, abstraction: Any, *, one_hot: bool = False) -> None:
+        self.abstraction = as_abstraction(abstraction)
+        gym.utils.RecordConstructorArgs.__init__(
+            self, abstraction=plain(abstraction), one_hot=bool(one_hot), _disable_deepcopy=True
+        )
+        gym.ObservationWrapper.__init__(self, env)
+        self.one_hot = one_hot
+        self.observation_space = state_space(self.abstraction.n_states, one_hot)
+        # Ids repeat, and remembering their states spares a call to `predict` at nearly every step.
+        self._has_ids = isinstance(env.observation_space, gym.spaces.Discrete)
+        self._state_of_id: dict[int, int] = {}
+
+    def observation(self, observation: Any) -> Any:
+        if not self._has_ids:
+            state = self._predict(observation)
+        elif (state := self._state_of_id.get(int(observation), -1)) < 0:
+            state = self._state_of_id[int(observation)] = self._predict(int(observation))
+        return as_one_hot(state, self.abstraction.n_states) if self.one_hot else state
+
+    def _predict(self, observation: Any) -> int:
+        return int(self.abstraction.predict([observation])[0])
+
+
+class DecodeVectorObservation(gym.vector.VectorWrapper):
+    """What `DecodeObservation` makes of a vector environment."""
+
+    def __init__(
+        self, env: gym.vector.VectorEnv, abstraction: Any, *, one_hot: bool = False
+    ) -> None:
+        super().__init__(env)
+        self.abstraction = as_abstraction(abstraction)
+        self.one_hot = one_hot
+        self.single_observation_space = state_space(self.abstraction.n_states, one_hot)
+        self.observation_space = batch_space(self.single_observation_space, env.num_envs)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        observations, info = self.env.reset(seed=seed, options=options)
+        return self._decode(observations), info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Any]:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        if "final_obs" in info:  # where same-step autoreset puts an episode's last observation
+            final = info["final_obs"].copy()
+            for index in np.flatnonzero(info["_final_obs"]):
+                final[index] = self._decode([final[index]])[0]
+            info = info | {"final_obs": final}
+        return self._decode(observations), rewards, terminated, truncated, info
+
+    def _decode(self, observations: Any) -> np.ndarray:
+        states = np.asarray(self.abstraction.predict(observations), dtype=np.int64)
+        return as_one_hot(states, self.abstraction.n_states) if self.one_hot else states
+
+
+def as_abstraction(abstraction: Any) -> Any:
+    if isinstance(abstraction, str | os.PathLike):
+        return decoders.load(abstraction)
+    if not (hasattr(abstraction, "predict") and hasattr(abstraction, "n_states")):
+        raise ValueError(f"expected an Abstraction or its path, not {type(abstraction).__name__}")
+    return abstraction
+
+
+def state_space(n_states: int, one_hot: bool) -> gym.Space:
+    return gym.spaces.Box(0, 1, (n_states,)) if one_hot else gym.spaces.Discrete(n_states)
+
+
+def as_one_hot(states: Any, n_states: int) -> np.ndarray:
+    return np.equal.outer(states, np.arange(n_states)).astype(np.float32)
