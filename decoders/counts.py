@@ -83,33 +83,60 @@ class Counts:
         return cls(contexts, actions, *edges, count, starts, outcomes, endings)
 
     @classmethod
-    def merge(cls, parts: Sequence["Counts"]) -> "Counts":
-        """The counts of all the parts' data together."""
+    def merge(cls, parts: Sequence["Counts"], *, actions: Vocabulary | None = None) -> "Counts":
+        """The counts of all the parts' data together. `actions` adds some that none has tried."""
+        if not parts:
+            raise ValueError("there are no counts to merge")
         contexts, context_maps = Vocabulary.union([part.contexts for part in parts])
-        actions, action_maps = Vocabulary.union([part.actions for part in parts])
+        listed = [part.actions for part in parts] + ([] if actions is None else [actions])
+        actions, action_maps = Vocabulary.union(listed)
         n_contexts, n_actions = len(contexts), len(actions)
         check_table_size(n_contexts, n_actions)
-        packed, outcomes, endings = [], [], []
+        tables, outcomes, endings = [], [], []
         starts = np.zeros(n_contexts, np.int64)
-        for part, context, action in zip(parts, context_maps, action_maps, strict=True):
-            edges = context[part.source], action[part.action], context[part.target]
-            packed.append(_pack(*edges, n_contexts, n_actions))
-            starts[context] += part.starts
+        for part, context, action in zip(parts, context_maps, action_maps, strict=False):
+            tables.append(part._as_table(context, action, n_contexts, n_actions))
+            np.add.at(starts, context, part.starts)
             if part.outcomes is not None:
                 outcomes.append(part.outcomes.renumbered(context, action))
             if part.endings is not None:
                 endings.append(part.endings.renumbered(context, np.arange(1)))
+        # Steps without rewards or endings are not tallied, so tally them once another part is.
+        for part, context, action in zip(parts, context_maps, action_maps, strict=False):
+            if outcomes and part.outcomes is None and len(part.count):
+                plain = Outcomes.uneventful(part.source, part.action, part.count)
+                outcomes.append(plain.renumbered(context, action))
 
-        keys = np.concatenate(packed)
-        del packed
-        order = np.argsort(keys, kind="stable")  # quick on runs that are sorted already
-        keys, count = keys[order], np.concatenate([part.count for part in parts])[order]
-        del order
-        first = np.flatnonzero(_differs_from_previous(keys))
-        count = np.add.reduceat(count, first, dtype=np.int64)
-        merged = _unpack(keys[first], n_contexts, n_actions)
-        tallies = Outcomes.merge(outcomes), Outcomes.merge(endings)
-        return cls(contexts, actions, *merged, count, starts, *tallies)
+        if sum(part.n_transitions for part in parts) >= 2**31:
+            tables = [table.astype(np.int64) for table in tables]
+        while len(tables) > 1:  # adding sorted sparse arrays is a linear merge; smallest first
+            tables.sort(key=lambda table: -table.nnz)
+            tables.append(tables.pop() + tables.pop())
+        (table,) = tables
+        action = (table.indices // max(n_contexts, 1)).astype(np.int16)
+        target = (table.indices - action * np.int32(n_contexts)).astype(np.int32, copy=False)
+        edges = table.indptr.astype(np.int64), action, target, table.data
+        return cls(contexts, actions, *edges, starts, *map(Outcomes.merge, (outcomes, endings)))
+
+    def _as_table(
+        self, context: np.ndarray, action: np.ndarray, n_contexts: int, n_actions: int
+    ) -> "csr_array":
+        """The renumbered counts, with a row for each x and a column for each (a, y)."""
+        from scipy.sparse import csr_array
+
+        def renumber(values: np.ndarray, new: np.ndarray) -> np.ndarray:
+            return values if np.array_equal(new, np.arange(len(new))) else new[values]
+
+        columns = renumber(self.action, action) * np.int32(n_contexts)
+        columns += renumber(self.target, context)
+        shape = n_contexts, n_actions * n_contexts
+        if np.any(np.diff(context) <= 0) or np.any(np.diff(action) <= 0):
+            return csr_array((self.count, (context[self.source], columns)), shape=shape)
+        offsets = np.zeros(n_contexts + 1, np.int32 if len(columns) < 2**31 else np.int64)
+        offsets[context + 1] = np.diff(self.offsets)
+        table = csr_array((self.count, columns, offsets.cumsum(dtype=offsets.dtype)), shape=shape)
+        table.has_canonical_format = True
+        return table
 
     @property
     def n_contexts(self) -> int:

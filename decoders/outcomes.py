@@ -49,6 +49,12 @@ class Outcomes:
         return cls(contexts, actions, steps, ends, totals, squares, extremes)
 
     @classmethod
+    def uneventful(cls, context: np.ndarray, action: np.ndarray, count: np.ndarray) -> "Outcomes":
+        """Sum up counted steps that have no rewards and ended nothing."""
+        contexts, actions, row = _number_pairs(context, action)
+        return cls(contexts, actions, np.bincount(row, count), *np.zeros((3, len(contexts))), None)
+
+    @classmethod
     def merge(cls, parts: Sequence["Outcomes"]) -> "Outcomes | None":
         if not parts:
             return None

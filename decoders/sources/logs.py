@@ -1,0 +1,193 @@
+"""What every kind of source offers, and how several are read or counted together."""
+
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+from warnings import warn
+
+import numpy as np
+
+from decoders.cluster import map_in_order
+from decoders.counts import Counts
+from decoders.episodes import Episodes
+from decoders.progress import track
+from decoders.sources.options import Options
+
+Part = TypeVar("Part")
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+# Each thread holds a chunk, and one thread merges for them all, so more would only cost memory.
+LOCAL_THREADS = 4
+# From this many logs on, handing each to one worker keeps a cluster busier than splitting them.
+MANY_LOGS = 32
+
+
+class SourceError(ValueError):
+    """Bad input, with a message that already says which source it is in."""
+
+
+class TooLong(ValueError):
+    """A log has more rows than the caller is willing to hold."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NamedEpisodes(Episodes):
+    """Episodes with the name that their source gives each: a table's id, or Minari's number."""
+
+    names: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, episodes: Episodes, names: np.ndarray) -> "NamedEpisodes":
+        return cls(**vars(episodes) | {"names": names})
+
+
+class Log(ABC):
+    """One dataset or table. No episode continues from one log into another."""
+
+    name: str
+    has_actions: bool | None  # None if the log cannot tell
+    has_rewards: bool | None
+    has_measurements = False  # vectors or images, which may never repeat
+    known_rows = 0  # as far as is known without reading them
+    n_parts = 1  # how many workers can share the counting
+
+    @abstractmethod
+    def read(self, most_rows: int) -> Episodes:
+        """All the episodes. Raises TooLong on finding more rows than `most_rows`."""
+
+    @abstractmethod
+    def count(self, mapper: Mapper) -> tuple[Counts, list[str]]:
+        """The counts, and warnings for the user. `mapper` runs a function over the parts."""
+
+
+class InMemory(Log):
+    """Episodes or counts that the caller already holds."""
+
+    def __init__(self, data: Episodes | Counts, options: Options) -> None:
+        self.name = type(data).__name__
+        if isinstance(data, Counts):
+            if options.keys is not None:
+                raise ValueError("keys cannot be chosen after counting; give them to `count`")
+            self.has_actions = self.has_rewards = None
+        else:
+            self.has_actions, self.has_rewards = data.actions is not None, data.rewards is not None
+            self.has_measurements = True  # they fit in memory, so counting would gain nothing
+            if options.keys is not None:
+                whole = data.observations
+                keys = options.choose_keys(list(whole) if isinstance(whole, dict) else None)
+                data = replace(data, observations={key: whole[key] for key in keys})
+        self.data = data
+
+    def read(self, most_rows: int) -> Episodes:
+        if isinstance(self.data, Counts):
+            raise TooLong("counts cannot be turned back into episodes")
+        return self.data
+
+    def count(self, mapper: Mapper) -> tuple[Counts, list[str]]:
+        return self.data if isinstance(self.data, Counts) else Counts.from_episodes(self.data), []
+
+
+def read_all(logs: Sequence[Log], most_rows: int = sys.maxsize) -> Episodes:
+    if sum(log.known_rows for log in logs) > most_rows:
+        raise TooLong
+    parts = []
+    for log in track(logs, "Reading") if len(logs) > 1 else logs:
+        parts.append(log.read(most_rows))
+        most_rows -= parts[-1].n_steps
+    _require_steps(logs, sum(part.n_steps for part in parts))
+    if len(parts) == 1:
+        return parts[0]
+    names = [
+        f"{log.name}:{name}"
+        for log, part in zip(logs, parts, strict=True)
+        for name in episode_names(part)
+    ]
+    return NamedEpisodes.of(Episodes.concatenate(parts), np.array(names, dtype=object))
+
+
+def episode_names(episodes: Episodes) -> np.ndarray:
+    names = getattr(episodes, "names", None)
+    return np.arange(episodes.n_episodes) if names is None else names
+
+
+def count_all(logs: Sequence[Log], scheduler: str | None) -> Counts:
+    def mapper(function: Callable[[Any], Any], parts: Sequence[Any]) -> Iterable[Any]:
+        spread = partial(map_in_order, scheduler=scheduler, jobs=LOCAL_THREADS, threads=True)
+        return track(spread(function, parts), "Counting", len(parts)) if parts else ()
+
+    def results() -> Iterator[tuple[Counts, list[str]]]:
+        whole = [log for log in logs if log.n_parts == 1 or len(logs) >= MANY_LOGS]
+        yield from mapper(_count_alone, whole)
+        yield from (log.count(mapper) for log in logs if log not in whole)
+
+    def counts() -> Iterator[Counts]:
+        for counted, warnings in results():
+            for warning in warnings:
+                warn(warning, stacklevel=2)
+            yield counted
+
+    total = merge_counts(counts())
+    _require_steps(logs, total.n_transitions)
+    return total
+
+
+def _count_alone(log: Log) -> tuple[Counts, list[str]]:
+    return log.count(map)
+
+
+def merge_counts(parts: Iterable[Counts]) -> Counts:
+    return fold(parts, Counts.merge, lambda counts: len(counts.count) + counts.n_contexts)
+
+
+def fold(
+    parts: Iterable[Part], merge: Callable[[list[Part]], Part], size: Callable[[Part], int]
+) -> Part:
+    """Merge a stream of parts whenever the new ones outweigh the total so far.
+
+    Memory then stays within a few totals, and time is linear in the sizes of the parts.
+    """
+    held: list[Part] = []
+    waiting = 0
+    for part in parts:
+        waiting += size(part) if held else 0
+        held.append(part)
+        if len(held) > 1 and waiting >= size(held[0]):
+            held, waiting = [merge(held)], 0
+    return held[0] if len(held) == 1 else merge(held)
+
+
+def require_room(n_bytes: int) -> None:
+    """Refuse data that would fill this machine's memory, before allocating it."""
+    if hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if n_bytes > memory // 2:
+            raise ValueError(
+                f"the data takes {n_bytes / 1e9:,.1f} GB, more than half of this machine's memory"
+            )
+
+
+@contextmanager
+def blaming(name: str, *damage: type[Exception]) -> Iterator[None]:
+    """Put the source's name on errors. `damage` is what a library raises for a broken file."""
+    try:
+        yield
+    except (TooLong, SourceError, FileNotFoundError, PermissionError, ConnectionError):
+        raise
+    except MemoryError:
+        raise SourceError(f"{name}: reading it needs more memory than there is") from None
+    except (ValueError, *damage) as error:
+        cause = "".join(c if c.isprintable() else " " for c in str(error)[:500]).strip()
+        if not isinstance(error, ValueError) or isinstance(error, damage):
+            cause = f"the file is damaged or cut short ({cause})"
+        raise SourceError(f"{name}: {cause}") from error
+
+
+def _require_steps(logs: Sequence[Log], n_steps: int) -> None:
+    if not n_steps:
+        names = logs[0].name if len(logs) == 1 else f"the {len(logs)} sources"
+        raise ValueError(f"no transitions in {names}: no episode has two observations in a row")

@@ -1,0 +1,266 @@
+"""CSV, TSV and JSON Lines files, compressed or not. PyArrow parses them."""
+
+import codecs
+import csv
+import io
+import json
+import lzma
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from warnings import warn
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.json
+
+from decoders.sources.options import Options, positions, spelled
+from decoders.sources.table_files import TableFile, suffixes
+
+SEPARATORS = ",\t;|"
+HEADER_LINES = 30  # how far down a header may be
+LONGEST_ROW = 1 << 20
+LONGEST_JSON_ROW = 1 << 24
+
+
+@contextmanager
+def _open_bytes(path: Path) -> Iterator[Any]:
+    compression = suffixes(path.name)[1]
+    try:
+        with lzma.open(path) if compression == "xz" else pa.input_stream(path, compression) as file:
+            yield file
+    except lzma.LZMAError as error:
+        raise OSError(error) from error
+
+
+class CsvTable(TableFile):
+    """Every cell is read as text, so that NA, null and 007 stay as they were typed."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path, self.name, self.encoding = path.absolute(), str(path), options.encoding
+        lines = self._first_lines()
+        separators = "\t" + SEPARATORS if suffixes(path.name)[0] == ".tsv" else SEPARATORS
+        candidates = [
+            (number, separator, _split(line, separator))
+            for number, line in enumerate(lines, 1)
+            for separator in separators
+            if line.strip()
+        ]
+        if not candidates:
+            raise ValueError("the file is empty")
+
+        def merit(candidate: tuple[int, str, list[str]]) -> tuple[int, int, int]:
+            number, _, names = candidate
+            return (
+                options.roles_among(names) if len(names) > 1 or number == 1 else 0,
+                -number,
+                len(names),
+            )
+
+        def lone_merit(candidate: tuple[int, str, list[str]]) -> tuple[int, int, int]:
+            return options.roles_among(candidate[2]), -candidate[0], len(candidate[2])
+
+        best = max(candidates, key=merit)
+        number, self.separator, self.names = (
+            best if merit(best)[0] else max(candidates, key=lone_merit)
+        )
+        self.first_row = number + 1
+        self.is_padded = f"{self.separator} " in lines[number - 1]
+        self.layout = options.layout(self.names)
+
+    def _first_lines(self) -> list[str]:
+        with _open_bytes(self.path) as file:
+            head = file.read(LONGEST_ROW)
+        try:
+            decoder = io.TextIOWrapper(io.BytesIO(), self.encoding).encoding
+            text = codecs.getincrementaldecoder(decoder)().decode(head)
+        except LookupError:
+            raise ValueError(f"there is no text encoding {self.encoding!r}") from None
+        except UnicodeError as error:
+            raise self._wrong_encoding(
+                head[: getattr(error, "start", 0)].count(b"\n") + 1
+            ) from None
+        return re.split(r"\r\n?|\n", text.removeprefix("\ufeff"), maxsplit=HEADER_LINES)[
+            :HEADER_LINES
+        ]
+
+    def _wrong_encoding(self, row: int | str) -> ValueError:
+        advice = f"save it as UTF-8, or name its encoding with {spelled('encoding')}"
+        return ValueError(f"row {row} is not {self.encoding} text; {advice}")
+
+    def read(self, part: Any, n_rows: int) -> Iterator[dict[int, pa.ChunkedArray]]:
+        held: list[pa.RecordBatch] = []
+        waiting = 0
+        for batch in self._batches():
+            held.append(batch)
+            waiting += len(batch)
+            if waiting >= n_rows:
+                yield self._columns(held)
+                held, waiting = [], 0
+        if waiting:
+            yield self._columns(held)
+
+    def _columns(self, held: list[pa.RecordBatch]) -> dict[int, pa.ChunkedArray]:
+        columns = pa.Table.from_batches(held).columns
+        if self.is_padded:
+            columns = [pc.utf8_trim(column, " ") for column in columns]
+        return dict(zip(positions(self.layout), columns, strict=True))
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        numbers = [str(at) for at in range(len(self.names))]
+        reading = pyarrow.csv.ReadOptions(
+            use_threads=False,  # or errors would not know their row
+            block_size=LONGEST_ROW,
+            skip_rows=self.first_row - 1,
+            column_names=numbers,
+            encoding=self.encoding,
+        )
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+        )
+        converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.string()))
+        row = self.first_row
+        try:
+            with _open_bytes(self.path) as file:
+                for batch in pyarrow.csv.open_csv(file, reading, parsing, converting):
+                    self._check_quotes(batch, row)
+                    self._check_for_header(batch, row)
+                    row += len(batch)
+                    yield batch.select(positions(self.layout))
+        except UnicodeError:
+            raise self._wrong_encoding(f"{row:,} or a later one") from None
+        except pa.ArrowInvalid as error:
+            if not re.search("Empty CSV file|Could not skip initial", str(error)):
+                raise self._explained(str(error), row) from None
+
+    def _explained(self, error: str, row: int) -> ValueError:
+        if found := re.search(r"Row #(\d+): Expected (\d+) columns, got (\d+): (.{0,60})", error):
+            row_text, expected, got, text = found.groups()
+            return ValueError(
+                f"row {row_text} has {got} cells, but the header {expected}: {text!r}"
+            )
+        if found := re.search(r"Row #(\d+).*invalid UTF8", error):
+            return self._wrong_encoding(found[1])
+        if "straddl" in error:
+            return ValueError(
+                f"row {row:,} is longer than 1 MB, or opens a quote that never closes"
+            )
+        return ValueError(error)
+
+    def _check_quotes(self, batch: pa.RecordBatch, row: int) -> None:
+        """A stray quote swallows the rows after it, up to the next quote, into one cell."""
+        for column in batch.columns:
+            text = column.buffers()[2].to_pybytes()
+            if b"\n" not in text and b"\r" not in text:
+                continue
+            for at, cell in enumerate(column.to_pylist()):
+                lines = cell.splitlines()
+                if len(lines) < 2 or (self.separator not in cell and len(self.names) > 1):
+                    continue
+                widths = {line.count(self.separator) + 1 for line in lines[1:-1]}
+                if len(lines) > 3 and widths == {len(self.names)} != {1}:
+                    raise ValueError(
+                        f"row {row + at:,} opens a quote that swallows {len(lines) - 1:,} rows; "
+                        'write a quote that is part of a value as "" within quotes'
+                    )
+                message = "a quoted cell spans several lines; if a quote is stray, rows are lost"
+                warn(f"{self.name}: {message}", stacklevel=2)
+                break
+
+    def _check_for_header(self, batch: pa.RecordBatch, row: int) -> None:
+        """Files pasted together may reuse episode ids, which would join unrelated episodes."""
+        first = positions(self.layout)[0]
+        if len(self.names) == 1 or pc.index(batch[first], self.names[first]).as_py() < 0:
+            return
+        same = pc.equal(batch[first], self.names[first])
+        for column, name in zip(batch.columns[1:], self.names[1:], strict=True):
+            same = pc.and_(same, pc.equal(column, name))
+        same = pc.and_(same, pc.ends_with(batch[0], self.names[0]))
+        if (at := pc.index(same, True).as_py()) >= 0:
+            raise ValueError(f"row {row + at:,} repeats the header; give the files separately")
+
+
+def _split(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [line]
+
+
+class JsonTable(TableFile):
+    """One object a line. The keys that the first block of lines uses are the columns."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path, self.name = path.absolute(), str(path)
+        block = next(self._blocks(LONGEST_JSON_ROW), b"")
+        if not block.strip():
+            raise ValueError("the file is empty")
+        if block.lstrip().startswith(b"["):
+            raise ValueError("it holds a JSON array; write JSON Lines, with one object a line")
+        self.names = self._parse(block, 1, None).column_names
+        self.layout = options.layout(self.names)
+
+    def read(self, part: Any, n_rows: int) -> Iterator[dict[int, pa.ChunkedArray]]:
+        names = [self.names[at] for at in positions(self.layout)]
+        line = 1
+        for block in self._blocks(min(64 * n_rows, 4 * LONGEST_JSON_ROW)):
+            if block.strip():
+                table = self._parse(block, line, names)
+                for name in set(names) - set(table.column_names):
+                    table = table.append_column(name, pa.nulls(len(table)))
+                yield self._by_position(table)
+            line += block.count(b"\n")
+
+    def _blocks(self, n_bytes: int) -> Iterator[bytes]:
+        with _open_bytes(self.path) as file:
+            lines = io.BufferedReader(file)
+            while block := lines.read(n_bytes):
+                rest = lines.readline(LONGEST_JSON_ROW)
+                if len(rest) == LONGEST_JSON_ROW:
+                    raise ValueError("a line is longer than 16 MB")
+                yield (block + rest).removeprefix(codecs.BOM_UTF8)
+
+    @staticmethod
+    def _parse(block: bytes, line: int, names: list[str] | None) -> pa.Table:
+        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
+        try:
+            table = pyarrow.json.read_json(io.BytesIO(block), reading)
+            dates = [(f.name, pa.string()) for f in table.schema if pa.types.is_timestamp(f.type)]
+            if dates and names:  # text that looks like a date stays as it was typed
+                parsing = pyarrow.json.ParseOptions(explicit_schema=pa.schema(dates))
+                table = pyarrow.json.read_json(io.BytesIO(block), reading, parsing)
+            table.validate(full=True)
+        except pa.ArrowInvalid:
+            return _parse_mixed(block, line, names)
+        return table
+
+
+def _parse_mixed(block: bytes, first_line: int, names: list[str] | None) -> pa.Table:
+    """Lines that PyArrow refuses, because one is broken or a key has values of several types."""
+    records = []
+    for number, line in enumerate(block.splitlines(), first_line):
+        try:
+            records += [json.loads(line.decode()).copy()] if line.strip() else []
+            if records and not isinstance(records[-1], dict):
+                raise ValueError("it is a list")
+        except (ValueError, AttributeError, RecursionError) as error:
+            cause = getattr(error, "msg", "it is another kind of value")
+            raise ValueError(f"line {number:,} is not a whole JSON object: {cause}") from None
+    if names is None:
+        return pa.table({key: pa.nulls(0) for record in records for key in record})
+    columns = {}
+    for name in names:
+        cells = [record.get(name) for record in records]
+        try:
+            columns[name] = pa.array(cells)
+        except (pa.ArrowException, OverflowError):
+            if any(isinstance(cell, list | dict) for cell in cells):
+                raise ValueError(f"the values of {name!r} have different forms") from None
+            columns[name] = pa.array([None if cell is None else str(cell) for cell in cells])
+    return pa.table(columns)
