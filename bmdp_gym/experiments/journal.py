@@ -1,0 +1,118 @@
+"""The file that keeps an experiment's runs: a line of JSON for its settings, then one a run.
+
+Runs are appended as they finish, so a kill costs at most a torn last line, which is dropped.
+"""
+
+import json
+import os
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from bmdp_gym.experiments.definition import Experiment, Outcome, Row, Run, as_json
+from decoders.files import replacing
+
+FILE_NAME = "runs.jsonl"
+FORMAT, VERSION = "bmdp-experiment", 1
+HEADER_TYPES = {
+    "experiment": str,
+    "revision": int,
+    "seed": int,
+    "sweeps": dict,
+    "methods": list,
+    "measures": list,
+    "release": str,
+}
+ADVICE = "choose another folder, or delete this one"
+
+
+def header_of(experiment: Experiment, seed: int) -> Row:
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "experiment": experiment.name,
+        "revision": experiment.revision,
+        "seed": seed,
+        "sweeps": {sweep.name: list(sweep.settings) for sweep in experiment.sweeps},
+        "methods": list(experiment.methods),
+        "measures": list(experiment.measures),
+        "release": version("bmdp-gym"),
+    }
+    return json.loads(as_json(header))
+
+
+@dataclass
+class Journal:
+    path: Path
+    header: Row
+    outcomes: dict[Run, Outcome]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Journal":
+        path = folder / FILE_NAME
+        lines = path.read_bytes().split(b"\n")[:-1] or [b""]
+        number = 1
+        try:
+            header = json.loads(lines[0])
+            is_newer = header["format"] == FORMAT and header["version"] > VERSION
+            if not is_newer:
+                _check_header(header)
+                outcomes = {}
+                for number, line in enumerate(lines[1:], start=2):  # noqa: B007
+                    run, outcome = _parse_run(json.loads(line), header["measures"])
+                    outcomes[run] = outcome
+                return cls(path, header, outcomes)
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise ValueError(f"{path} is damaged at line {number}") from None
+        raise ValueError(f"{path} has format version {header['version']}: upgrade bmdp-gym")
+
+    @classmethod
+    def open(cls, folder: Path, header: Row) -> "Journal":
+        """Start a journal, or resume one that has the same settings."""
+        path = folder / FILE_NAME
+        if not path.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            if any(not entry.name.startswith(".") for entry in folder.iterdir()):
+                raise FileExistsError(f"{folder} holds files that are not results; choose another")
+            with replacing(path) as temporary:
+                temporary.write_text(as_json(header) + "\n", encoding="utf-8")
+        journal = cls.read(folder)
+        for key in HEADER_TYPES:
+            theirs = journal.header[key]
+            if key != "release" and theirs != header[key]:
+                other = f"other {key}" if isinstance(theirs, dict | list) else f"{key} {theirs}"
+                raise ValueError(f"{folder} holds the results of {other}; {ADVICE}")
+        return journal
+
+    def prepare_to_append(self, release: str) -> None:
+        if self.header["release"] != release:
+            raise ValueError(
+                f"{self.path.parent} holds the results of bmdp-gym {self.header['release']}, which "
+                f"may differ from those of {release}; {ADVICE}"
+            )
+        os.truncate(self.path, self.path.read_bytes().rfind(b"\n") + 1)
+
+    def append(self, run: Run, outcome: Outcome) -> None:
+        entry = run._asdict() | {"setting": json.loads(run.setting)} | outcome._asdict()
+        with self.path.open("ab") as file:
+            file.write(as_json(entry).encode() + b"\n")
+        self.outcomes[run] = outcome
+
+
+def _check_header(header: Any) -> None:
+    is_sound = (
+        header["format"] == FORMAT
+        and all(isinstance(header[key], kind) for key, kind in HEADER_TYPES.items())
+        and all(isinstance(name, str) for name in header["methods"] + header["measures"])
+        and all(isinstance(one, dict) for sweep in header["sweeps"].values() for one in sweep)
+    )
+    if not is_sound:
+        raise ValueError
+
+
+def _parse_run(entry: Any, measures: list[str]) -> tuple[Run, Outcome]:
+    run = Run.of(entry["setting"], str(entry["method"]), int(entry["repeat"]))
+    if not all(isinstance(row[name], int | float) for row in entry["rows"] for name in measures):
+        raise ValueError
+    return run, Outcome(entry["rows"], str(entry["failure"]))
