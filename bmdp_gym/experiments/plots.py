@@ -23,7 +23,8 @@ def panels(count: int, columns: int = 3) -> "tuple[Figure, list[Axes]]":
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(max(5.4 * columns, 8), 3.9 * rows + 0.9), layout="constrained")
-    grid = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    cells = figure.add_gridspec(rows, columns, hspace=0.08, wspace=0.04)
+    grid = [figure.add_subplot(cells[index]) for index in range(count)]
     for axes in grid:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", color="0.92")

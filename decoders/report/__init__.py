@@ -1,0 +1,48 @@
+"""One self-contained web page about an abstraction. It has no scripts and loads nothing."""
+
+from importlib.resources import files
+
+from decoders.abstraction import Abstraction
+from decoders.counts import Counts
+from decoders.episodes import Episodes
+from decoders.files import PathLike, replacing
+from decoders.report import dynamics, findings, states
+from decoders.report.markup import Markup, tag
+from decoders.report.survey import Survey
+
+__all__ = ["write_report"]
+
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def write_report(
+    abstraction: Abstraction, data: Episodes | Counts, path: PathLike, *, title: str | None = None
+) -> None:
+    """Write the report on an abstraction and the data that it was decoded from.
+
+    The page quotes some of the observations. `title` can name their source.
+    """
+    with replacing(path) as temporary:
+        survey = Survey.of(abstraction, data)
+        title = title or "Decoded states"
+        head = tag(
+            "head",
+            tag("meta", charset="utf-8"),
+            tag("meta", http_equiv="Content-Security-Policy", content=POLICY),
+            tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+            tag("title", title),
+            tag("style", Markup(files(__name__).joinpath("style.css").read_text("utf-8"))),
+        )
+        body = tag(
+            "body",
+            tag("h1", title),
+            findings.overview(abstraction, data),
+            findings.verdict(abstraction),
+            dynamics.count_matrices(survey),
+            states.state_table(abstraction, survey),
+            dynamics.latent_transitions(abstraction),
+            findings.number_of_states(abstraction),
+            findings.distrusted_episodes(abstraction, data),
+            tag("footer", "Written by bmdp-gym."),
+        )
+        temporary.write_text(f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n", "utf-8")

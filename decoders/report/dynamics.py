@@ -1,0 +1,133 @@
+"""The sections on transitions: between contexts, and between states."""
+
+from typing import Any
+
+import numpy as np
+
+from decoders import batches
+from decoders.abstraction import Abstraction
+from decoders.report import pictures
+from decoders.report.markup import Markup, counted, folded, note, section, tag
+from decoders.report.matrices import Axis
+from decoders.report.survey import Survey
+from decoders.report.values import show_all
+
+COUNT_PANELS = 4
+PIXELS = 480
+MOST_BINS = 120
+OPEN_ACTIONS = 8
+NUMBERED_STATES = 8  # with more, a matrix is a picture rather than a table
+MOST_NUMBERS, MOST_PIXELS = 20_000, 3_000_000  # of all the matrices together
+
+
+def count_matrices(survey: Survey) -> Markup:
+    # Actions are drawn apart, since their sum can look like noise when each of them does not.
+    totals = np.bincount(survey.action, survey.count)
+    n_used = int(np.count_nonzero(totals))
+    panels: list[tuple[Any, Any]] = []
+    if not 1 < n_used <= COUNT_PANELS:
+        panels.append(("All actions" if n_used > 1 else "All transitions", slice(None)))
+    if n_used > 1:
+        chosen = _commonest(totals, min(n_used, COUNT_PANELS - len(panels)))
+        names = show_all(batches.take(survey.actions, chosen))
+        for action, name in zip(chosen, names, strict=True):
+            panels.append((("Action ", name), survey.action == action))
+
+    figures = [_before_and_after(survey, caption, edges) for caption, edges in panels]
+    return section(
+        "counts",
+        "Counts, before and after sorting by state",
+        note(
+            f"Rows are the {survey.noun} before a step, and columns the one after it; darker "
+            "means more transitions. Even blocks after sorting are what a block MDP looks like, "
+            "though sorting makes faint ones out of noise too: the verdict tells them apart. ",
+            f"A sample of {counted(len(survey.count), 'step')} is drawn."
+            if survey.is_sample
+            else "Each context is as wide as its share of the visits.",
+            f" Only the commonest of the {n_used:,} actions have their own pictures."
+            if n_used > COUNT_PANELS
+            else None,
+        ),
+        tag("div", figures, class_="pairs"),
+    )
+
+
+def _before_and_after(survey: Survey, caption: Any, edges: Any) -> Markup:
+    source, target, count = survey.source[edges], survey.target[edges], survey.count[edges]
+    bins = MOST_BINS
+    if len(survey.state) > MOST_BINS:  # pool until a cell holds several transitions
+        bins = int(np.clip(np.sqrt(count.sum() / 6), 12, MOST_BINS))
+    given = Axis.sorted_by(np.zeros_like(survey.state), survey.visits, bins, PIXELS)
+    by_state = Axis.sorted_by(survey.state, survey.visits, bins, PIXELS)
+    before, after = given.density(source, target, count), by_state.density(source, target, count)
+    darkest = max(np.quantile(after[after > 0], 0.95) if after.any() else 0, 2)
+
+    def picture(density: np.ndarray, axis: Axis, order: str) -> Markup:
+        image = pictures.heatmap(density / darkest, f"counts, {order}", survey.state[axis.shown])
+        return tag("div", image, tag("small", order))
+
+    pair = picture(before, given, "unsorted"), picture(after, by_state, "sorted by state")
+    return tag("figure", tag("figcaption", caption), tag("div", pair, class_="pair"))
+
+
+def latent_transitions(abstraction: Abstraction) -> Markup:
+    n_states, n_actions = abstraction.n_states, abstraction.n_actions
+    numbered = n_states <= NUMBERED_STATES and n_actions * n_states**2 <= MOST_NUMBERS
+    steps = abstraction.pair_counts.sum(axis=0)
+    chosen = _commonest(steps, MOST_PIXELS // n_states**2)
+    chosen = chosen if len(chosen) <= OPEN_ACTIONS else chosen[np.argsort(-steps[chosen])]
+    figures = []
+    names = show_all(batches.take(abstraction.actions, chosen))
+    for action, name in zip(chosen, names, strict=True):
+        caption = ("Action ", name, " ") if n_actions > 1 else None
+        amount = tag("small", counted(round(steps[action]), "step"))
+        matrix = (_matrix_of_numbers if numbered else _matrix_of_shades)(abstraction, action)
+        figures.append(tag("figure", tag("figcaption", caption, amount), matrix))
+
+    rest, n_left_out = figures[OPEN_ACTIONS:], n_actions - len(chosen)
+    return section(
+        "transitions",
+        "Transitions between states",
+        note(
+            "The estimated probability of going from the state of a row to that of a column. "
+            "A row is blank where the data has no such step.",
+            None if numbered else " The darkest shade is each picture's largest probability.",
+            f" The {n_left_out:,} rarest actions are left out." if n_left_out else None,
+        ),
+        tag("div", figures[:OPEN_ACTIONS], class_="matrices"),
+        folded(counted(len(rest), "more action"), tag("div", rest, class_="matrices"))
+        if rest
+        else None,
+    )
+
+
+def _commonest(totals: np.ndarray, number: int) -> np.ndarray:
+    return np.sort(np.argsort(-totals, kind="stable")[:number])
+
+
+def _was_tried(abstraction: Abstraction, action: int) -> np.ndarray:
+    return abstraction.pair_counts[:, action] >= 0.5
+
+
+def _matrix_of_numbers(abstraction: Abstraction, action: int) -> Markup:
+    def cell(probability: float) -> Markup:
+        red, green, blue = pictures.shades(np.array(probability))
+        ink = "#fff" if probability > 0.55 else "inherit"
+        style = f"background:rgb({red},{green},{blue});color:{ink}"
+        return tag("td", f"{probability:.2f}", style=style)
+
+    pays, tried = abstraction.reward.any(), _was_tried(abstraction, action)
+    chips = [tag("th", pictures.state_chip(state)) for state in range(abstraction.n_states)]
+    rows = [tag("tr", tag("td"), chips, tag("th", "reward") if pays else None)]
+    for state, chip in enumerate(chips):
+        reward = tag("td", f"{abstraction.reward[state, action]:.3g}") if pays else None
+        cells = map(cell, abstraction.transition[state, action]), reward
+        rows.append(tag("tr", chip, cells if tried[state] else None))
+    return tag("div", tag("table", rows, class_="matrix"), class_="scroll")
+
+
+def _matrix_of_shades(abstraction: Abstraction, action: int) -> Markup:
+    matrix = abstraction.transition[:, action] * _was_tried(abstraction, action)[:, None]
+    states = np.arange(len(matrix)).repeat(max(120 // len(matrix), 1))
+    scaled = np.sqrt(matrix / (matrix.max() or 1))[np.ix_(states, states)]
+    return pictures.heatmap(scaled, "transition probabilities", states)

@@ -1,0 +1,120 @@
+"""The sections on how far the abstraction can be trusted."""
+
+import numpy as np
+
+from decoders.abstraction import Abstraction
+from decoders.classifiers import ContextTable
+from decoders.counts import Counts
+from decoders.episodes import Episodes
+from decoders.report.markup import Markup, bar, counted, note, percent, section, table, tag
+from decoders.report.values import show_all
+from decoders.sources.logs import episode_names
+
+LISTED_EPISODES = 100
+
+
+def overview(abstraction: Abstraction, data: Episodes | Counts) -> Markup:
+    if isinstance(data, Counts):
+        n_episodes, n_transitions = data.starts.sum(), data.n_transitions
+    else:
+        n_episodes, n_transitions = data.n_episodes, data.n_steps
+    facts = {"states": f"{abstraction.n_states:,}"}
+    if isinstance(abstraction.classifier, ContextTable):
+        facts["contexts"] = f"{len(abstraction.visits):,}"
+    facts["actions"] = f"{abstraction.n_actions:,}"
+    facts["episodes"] = f"{n_episodes:,}"
+    facts["transitions"] = f"{n_transitions:,}"
+    if abstraction.expected_error is not None:
+        facts["expected error"] = percent(abstraction.expected_error)
+    facts["method"] = abstraction.method
+    return tag("dl", (tag("div", tag("dt", name), tag("dd", fact)) for name, fact in facts.items()))
+
+
+def verdict(abstraction: Abstraction) -> Markup:
+    found = abstraction.verdict
+    if found is None:
+        words = (
+            f"There is no verdict: the {abstraction.method} method does not test its states on "
+            "held-out data, and finds some even in noise. The auto method gives one."
+        )
+        return section("verdict", "Verdict", tag("p", words, class_="banner"))
+
+    scores = {"One state": found.one_state, "This abstraction": found.abstraction}
+    if found.table is not None:
+        scores["A smoothed full table"] = found.table
+    gains = np.array(list(scores.values())) - found.one_state
+    rows = [
+        [name, f"{score:.3f}", f"{gain:+.3f}", bar(gain / max(gains.max(), 0.05), strong=k == 1)]
+        for k, ((name, score), gain) in enumerate(zip(scores.items(), gains, strict=True))
+    ]
+    mood = {"helps": "good", "table is better": "mixed"}.get(found.outcome, "bad")
+    return section(
+        "verdict",
+        "Verdict",
+        tag("p", str(found), class_=f"banner {mood}"),
+        table(["Model", "Log-likelihood", "Gain", ""], rows, "figures"),
+        note(
+            f"How well each model predicts {counted(found.held_out, 'transition')} that it was "
+            "not fitted to, in nats a transition. Higher is better.",
+            " The expected error above is the share of labels that would be wrong if the data "
+            "were a block MDP with this many states."
+            if abstraction.expected_error is not None
+            else None,
+        ),
+    )
+
+
+def number_of_states(abstraction: Abstraction) -> Markup:
+    evidence, used = abstraction.state_evidence, abstraction.n_states
+    if len(evidence) < 2:
+        words = f"No number but {used:,} was tried. Decode without one to compare others."
+        return section("evidence", "The number of states", note(words))
+    best = max(evidence, key=evidence.__getitem__)
+    rows = [
+        [
+            tag("b", number) if number == used else number,
+            f"{value:,.1f}",
+            "best" if number == best else f"{value - evidence[best]:,.1f}",
+            bar(value / max(evidence[best], 1), strong=number == used),
+        ]
+        for number, value in sorted(evidence.items())
+    ]
+    return section(
+        "evidence",
+        "The number of states",
+        note(
+            f"Of the numbers tried, the data supports {best:,} best",
+            ". " if best == used else f"; this abstraction has {used:,}. ",
+            "Evidence is the log-odds against one state, in nats, after paying for every "
+            "parameter and label.",
+        ),
+        table(["States", "Evidence", "Against the best", ""], rows, "figures"),
+    )
+
+
+def distrusted_episodes(abstraction: Abstraction, data: Episodes | Counts) -> Markup:
+    reliability, distrusted = abstraction.episode_reliability, abstraction.distrusted_episodes
+    if reliability is None:
+        return section("episodes", "Distrusted episodes", note("The episodes were not judged."))
+    total = counted(len(reliability), "episode")
+    if not len(distrusted):
+        return section("episodes", "Distrusted episodes", note(f"None of the {total} stands out."))
+
+    names = np.arange(len(reliability))
+    if isinstance(data, Episodes) and data.n_episodes == len(reliability):
+        names = episode_names(data)
+    worst = distrusted[np.argsort(reliability[distrusted], kind="stable")[:LISTED_EPISODES]]
+    listed = (
+        tag("span", name, tag("small", percent(chance)), class_="doubt")
+        for name, chance in zip(show_all(names[worst]), reliability[worst], strict=True)
+    )
+    return section(
+        "episodes",
+        "Distrusted episodes",
+        note(
+            f"Probably corrupted: {len(distrusted):,} of the {total}. ",
+            f"These are the worst {len(worst)}. " if len(worst) < len(distrusted) else None,
+            "Beside each is the probability that it is sound.",
+        ),
+        tag("p", listed),
+    )

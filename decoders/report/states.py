@@ -1,0 +1,93 @@
+"""The section that says what each state consists of."""
+
+from typing import Any
+
+import numpy as np
+
+from decoders import batches
+from decoders.abstraction import Abstraction
+from decoders.report.markup import Markup, bar, counted, folded, note, percent, section, table, tag
+from decoders.report.pictures import state_chip
+from decoders.report.survey import Survey
+from decoders.report.values import show_all
+
+OPEN_STATES = 30
+TYPICAL, DOUBTFUL = 8, 4
+MOST_EXAMPLES = 4_000
+SURE = 0.9995
+
+
+def state_table(abstraction: Abstraction, survey: Survey) -> Markup:
+    n_states = abstraction.n_states
+    has_doubts = bool((survey.confidence < 1).any())
+    ranks_rarity = not has_doubts and not survey.is_sample
+    typical, doubtful = _examples(survey, n_states, ranks_rarity)
+    picked = np.concatenate(typical + doubtful)
+    shown = dict(zip(picked, show_all(batches.take(survey.items, picked)), strict=True))
+
+    def with_doubt(item: int) -> Markup:
+        rarity = f"×{survey.visits[item]:,}"
+        doubt = tag("small", rarity if ranks_rarity else percent(survey.confidence[item]))
+        return tag("span", shown[item], doubt, class_="doubt")
+
+    shares = np.bincount(survey.state, survey.visits, n_states) / survey.visits.sum()
+    sizes = np.bincount(survey.state, minlength=n_states)
+    flows = np.einsum("sa,sat->st", abstraction.pair_counts, abstraction.transition)
+    rows: list[list[Any]] = [
+        [
+            state_chip(state),
+            (bar(shares[state] / shares.max()), percent(shares[state])),
+            f"{sizes[state]:,}",
+            "the end" if abstraction.terminal[state] else _successors(flows[state]),
+            [shown[item] for item in typical[state]],
+            [with_doubt(item) for item in doubtful[state]],
+        ]
+        for state in range(n_states)
+    ]
+    header = ["State", "Share of visits", "Sampled" if survey.is_sample else "Contexts"]
+    header += ["Leads to", "Typical", "Least seen" if ranks_rarity else "Least certain"]
+    rest = []
+    if n_states > OPEN_STATES:
+        rows = [rows[state] for state in np.argsort(-shares, kind="stable")]
+        rows, rest = rows[:OPEN_STATES], rows[OPEN_STATES:]
+
+    doubts = "Beside each of the least certain is the probability that it belongs to the state."
+    if ranks_rarity:
+        doubts = "No context comes with a doubt, so the ones with the fewest visits are listed."
+    return section(
+        "states",
+        "The states",
+        note(
+            f"Typical {survey.noun}s are the surest",
+            ". " if survey.is_sample else " of the most visited. ",
+            doubts,
+        ),
+        table(header, rows, "states"),
+        folded(counted(len(rest), "rarer state"), table(header, rest, "states")) if rest else None,
+    )
+
+
+def _examples(
+    survey: Survey, n_states: int, ranks_rarity: bool
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The typical items of each state, and its least certain or least seen ones."""
+    scale = min(MOST_EXAMPLES / (n_states * (TYPICAL + DOUBTFUL)), 1)
+    typical, doubtful = [], []
+    order = np.argsort(survey.state, kind="stable")
+    for members in np.split(order, np.searchsorted(survey.state[order], np.arange(1, n_states))):
+        visits, confidence = survey.visits[members], survey.confidence[members]
+        best = np.argsort(-visits * confidence, kind="stable")[: int(TYPICAL * scale)]
+        worst = np.argsort(visits if ranks_rarity else confidence, kind="stable")
+        worst = worst[~np.isin(worst, best) if ranks_rarity else confidence[worst] < SURE]
+        typical.append(members[best])
+        doubtful.append(members[worst[: int(DOUBTFUL * scale)]])
+    return typical, doubtful
+
+
+def _successors(flows: np.ndarray) -> list[Markup]:
+    """The states that follow most often."""
+    return [
+        tag("span", state_chip(state), tag("small", f"{share:.0%}"), class_="doubt")
+        for state in np.argsort(-flows, kind="stable")[:2]
+        if (share := flows[state] / (flows.sum() or 1)) >= 0.005
+    ]

@@ -1,0 +1,50 @@
+"""Show observations and actions of any form."""
+
+from typing import Any
+
+import numpy as np
+
+from decoders.batches import Batch
+from decoders.report import pictures
+from decoders.report.markup import Markup, join, tag
+
+LONGEST_TEXT = 60
+LONGEST_VECTOR = 6  # longer ones are drawn
+
+
+def show_all(batch: Batch) -> list[Markup]:
+    """Each value of a batch. Its pictures share one scale of brightness."""
+    return [tag("span", parts, class_="value") for parts in _parts(batch)]
+
+
+def _parts(batch: Batch) -> list[Any]:
+    if isinstance(batch, dict):
+        keys = [tag("i", _shortened(str(key)), ": ") for key in batch]
+        rows = zip(*map(_parts, batch.values()), strict=True)
+        return [_listed(list(zip(keys, row, strict=True))) for row in rows]
+    if isinstance(batch, tuple):
+        return [("(", _listed(row), ")") for row in zip(*map(_parts, batch), strict=True)]
+    if batch.dtype != object and batch.size > LONGEST_VECTOR * len(batch):
+        scaled = batch.astype(np.float32) - float(batch.min())
+        scaled /= scaled.max() or 1
+        return [_drawn(row) for row in scaled]
+    return [tag("bdi", _shortened(_as_text(value))) for value in batch.tolist()]
+
+
+def _drawn(array: np.ndarray) -> Markup:
+    image = pictures.as_image(array)
+    return pictures.barcode(array.ravel()) if image is None else pictures.thumbnail(image)
+
+
+def _listed(parts: Any) -> Markup:
+    return Markup(", ".join(map(join, parts)))
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_text, value))}]"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 1] + "…"
