@@ -16,7 +16,7 @@ COUNT_PANELS = 4
 PIXELS = 480
 MOST_BINS = 120
 OPEN_ACTIONS = 8
-NUMBERED_STATES = 8  # with more, a matrix is a picture rather than a table
+NUMBERED_STATES = 20  # with more, a matrix is a picture rather than a table
 MOST_NUMBERS, MOST_PIXELS = 20_000, 3_000_000  # of all the matrices together
 
 
@@ -91,7 +91,7 @@ def latent_transitions(abstraction: Abstraction) -> Markup:
         note(
             "The estimated probability of going from the state of a row to that of a column. "
             "A row is blank where the data has no such step.",
-            None if numbered else " The darkest shade is each picture's largest probability.",
+            None if numbered else " States run in order from the top left.",
             f" The {n_left_out:,} rarest actions are left out." if n_left_out else None,
         ),
         tag("div", figures[:OPEN_ACTIONS], class_="matrices"),

@@ -114,10 +114,14 @@ def test_a_method_without_findings_claims_none(report):
     assert report(abstraction, Counts.from_episodes(episodes)).elements == page.elements
 
 
-def dark_blocks(picture):
-    """Which of 3 × 3 blocks are dark, judged away from their edges."""
+def block_brightness(picture):
+    """The means of 3 × 3 blocks, away from their edges."""
     thirds = [slice(40, 150), slice(200, 310), slice(360, 470)]
-    return [[int(picture[rows, columns].mean() < 200) for columns in thirds] for rows in thirds]
+    return np.array([[picture[rows, columns].mean() for columns in thirds] for rows in thirds])
+
+
+def dark_blocks(picture):
+    return (block_brightness(picture) < 200).tolist()
 
 
 def test_sorting_shows_blocks_without_a_dense_matrix(report):
@@ -127,7 +131,7 @@ def test_sorting_shows_blocks_without_a_dense_matrix(report):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert dark_blocks(after) == [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
-    assert before[40:, 40:].std() < after[40:, 40:].std() / 4
+    assert np.ptp(block_brightness(before)) < 10
     assert peak < 100e6
 
 
