@@ -13,7 +13,7 @@ from bmdp_gym.pictures import square_layout
 from bmdp_gym.policies import checked_actions, with_step
 from bmdp_gym.sampling import Sampler
 
-MAX_TABLE = 10**8
+MAX_TABLE = 5 * 10**7
 
 
 def require_small_table(n_states: int, n_actions: int) -> None:

@@ -1,6 +1,7 @@
 """Run a policy in an environment, and keep the episodes in memory."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +11,9 @@ import numpy as np
 from bmdp_gym import checks
 from bmdp_gym.emissions import Emission
 from bmdp_gym.envs import BlockEnv
-from bmdp_gym.model import BlockMDP
-from bmdp_gym.policies import Policy, checked_actions, with_step
+from bmdp_gym.policies import Policy, with_step
 from bmdp_gym.rollouts import Rollouts
+from bmdp_gym.side_by_side import run_side_by_side
 from bmdp_gym.wrappers import BlockObservation
 from decoders.batches import Batch
 from decoders.progress import track
@@ -24,7 +25,6 @@ PASSIVE_WRAPPERS = (
     gym.wrappers.TimeLimit,
 )
 FEW_EPISODES = 4  # up to here, stepping one by one is quicker than stepping arrays
-LONG_WORK = 10**6  # steps, from which the array route draws a progress bar
 
 
 def simulate(
@@ -41,17 +41,32 @@ def simulate(
     `horizon` cuts episodes short. The episodes of this package's environments run side by side,
     so a policy must not carry anything over from one call to the next.
     """
-    if not isinstance(env, gym.Env):
-        raise ValueError(f"expected one environment from gym.make, not {type(env).__name__}")
+    require_single_env(env)
     episodes = checks.whole_number("episodes", episodes)
     rng = np.random.default_rng(checks.whole_number("seed", seed, least=0))
     policy = None if policy is None else with_step(policy)
     horizon = None if horizon is None else checks.whole_number("horizon", horizon)
     core, limits = peel(env)
-    if type(core) is BlockEnv and episodes > FEW_EPISODES:
+    if type(core) is BlockEnv:
         horizon = min(core.horizon, horizon or core.horizon, *limits)
-        return run_side_by_side(core.model, episodes, horizon, policy, rng)
+        require_memory(episodes * (horizon + 1), core.observation_space)
+        if episodes > FEW_EPISODES:
+            return run_side_by_side(core.model, episodes, horizon, policy, rng)
     return run_one_by_one(env, episodes, horizon, policy, rng)
+
+
+def require_single_env(env: Any) -> None:
+    if not isinstance(env, gym.Env):
+        raise ValueError(f"expected one environment from gym.make, not {type(env).__name__}")
+
+
+def require_memory(rows: int, space: Any) -> None:
+    """Refuse at once a request that would slowly fill the machine."""
+    n_bytes = rows * (math.prod(space.shape) * space.dtype.itemsize + 24)  # state, action, reward
+    if n_bytes > 10**8:
+        from decoders.sources.logs import require_room
+
+        require_room(n_bytes)
 
 
 def peel(env: gym.Env) -> tuple[gym.Env, list[int]]:
@@ -69,63 +84,6 @@ def emission_of(env: gym.Env) -> Emission | None:
     if isinstance(core, BlockEnv):
         return core.model.emission
     return core.emission if isinstance(core, BlockObservation) else None
-
-
-def run_side_by_side(
-    model: BlockMDP, episodes: int, horizon: int, policy: Policy | None, rng: np.random.Generator
-) -> Rollouts:
-    emission = model.emission
-    running = np.arange(episodes)
-    states = model.draw_starts(episodes, rng)
-    memory = emission.new_memory(episodes, rng)
-    observations = emission.emit(states, rng, memory)
-    # Each list gets an array a step, with a row for each episode that was still running.
-    owners, seen, visited, taken, paid = [running], [observations], [states], [], []
-    lengths = np.full(episodes, horizon)
-    terminated = np.zeros(episodes, dtype=bool)
-    steps = range(horizon)
-    for step in track(steps, "Simulating") if episodes * horizon >= LONG_WORK else steps:
-        if policy is None:
-            actions = rng.integers(model.n_actions, size=len(running))
-        else:
-            shown = observations.tolist() if observations.ndim == 1 else observations.copy()
-            chosen = [policy(observation, step) for observation in shown]
-            actions = checked_actions(chosen, model.n_actions, len(running))
-        states, rewards = model.draw_steps(states, actions, rng)
-        observations = emission.emit(states, rng, memory)
-        owners.append(running)
-        seen.append(observations)
-        visited.append(states)
-        taken.append(actions)
-        paid.append(rewards)
-        if (ended := model.terminal[states]).any():
-            lengths[running[ended]], terminated[running[ended]] = step + 1, True
-            running, states, observations, memory = (
-                rows[~ended] for rows in (running, states, observations, memory)
-            )
-            if not len(running):
-                break
-    return Rollouts(
-        observations=by_episode(seen, owners, lengths + 1),
-        lengths=lengths,
-        actions=by_episode(taken, owners[1:], lengths),
-        rewards=by_episode(paid, owners[1:], lengths),
-        terminated=terminated,
-        truncated=lengths == horizon,
-        observation_space=emission.space(),
-        action_space=gym.spaces.Discrete(model.n_actions),
-        latent_states=by_episode(visited, owners, lengths + 1),
-        emission=emission,
-    )
-
-
-def by_episode(steps: list[np.ndarray], owners: list[np.ndarray], sizes: np.ndarray) -> np.ndarray:
-    """Reorder rows from step by step to episode by episode, and empty `steps` to free them."""
-    firsts = np.cumsum(sizes) - sizes
-    flat = np.empty((sizes.sum(), *steps[0].shape[1:]), steps[0].dtype)
-    for step in reversed(range(len(steps))):
-        flat[firsts[owners[step]] + step] = steps.pop()
-    return flat
 
 
 def run_one_by_one(
@@ -195,4 +153,8 @@ def stack(rows: list[Any], space: gym.Space) -> Batch:
     array = np.asarray(rows, dtype=None if isinstance(space, gym.spaces.Box) else space.dtype)
     if array.shape[1:] != space.shape:
         raise ValueError(f"got values of shape {array.shape[1:]}, which are not in {space}")
+    if isinstance(space, gym.spaces.Discrete):
+        for value in (array.min(), array.max()):
+            if not space.contains(value):
+                raise ValueError(f"the environment gave {value}, which is not in {space}")
     return array

@@ -8,9 +8,19 @@ import numpy as np
 from gymnasium.vector.utils import batch_space
 
 import decoders
-from bmdp_gym.emissions import make_emission
+from bmdp_gym import checks
+from bmdp_gym.emissions import Emission, make_emission
+from bmdp_gym.emissions.contexts import MAX_CONTEXTS
 from bmdp_gym.pictures import square_layout
 from bmdp_gym.specs import plain
+
+
+def wrapper_emission(n_states: int, emission: str, instance_seed: int, **options: Any) -> Emission:
+    n_states = checks.whole_number("n_states", n_states, most=MAX_CONTEXTS)
+    layout, terminal = square_layout(n_states), np.zeros(n_states, dtype=bool)
+    return make_emission(
+        emission, options, layout=layout, terminal=terminal, instance_seed=instance_seed
+    )
 
 
 class BlockObservation(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -34,14 +44,14 @@ class BlockObservation(gym.Wrapper, gym.utils.RecordConstructorArgs):
             raise ValueError(f"BlockObservation needs Discrete observations, not {states}")
         if n_contexts is not None:
             options["n_contexts"] = n_contexts
-        self.emission = make_emission(
-            emission,
-            options,
-            layout=square_layout(int(states.n)),
-            terminal=np.zeros(states.n, dtype=bool),
-            instance_seed=instance_seed,
-        )
+        # With the number of states in the spec, a dataset's emission can be rebuilt without
+        # running the inner environment's code.
+        if options.setdefault("n_states", int(states.n)) != states.n:
+            raise ValueError(
+                f"n_states is {options['n_states']}, but the observations are {states}"
+            )
         keywords = plain({"emission": emission, "instance_seed": instance_seed, **options})
+        self.emission = wrapper_emission(**keywords)
         gym.utils.RecordConstructorArgs.__init__(self, **keywords)
         gym.Wrapper.__init__(self, env)
         self.observation_space = self.emission.space()

@@ -4,7 +4,7 @@ import numpy as np
 
 from bmdp_gym import checks
 
-MAX_WIDTH = 2**14
+MAX_WIDTH = 4096
 REACH = 10  # Gaussian noise is clipped at this many deviations, so that spaces have bounds
 
 

@@ -1,0 +1,79 @@
+"""Recipes: TOML files that say how to make a dataset."""
+
+import tomllib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bmdp_gym.corruption import corrupt_rollouts
+from bmdp_gym.emissions import keywords_of
+from bmdp_gym.envs.naming import full_id, make_env
+from bmdp_gym.envs.registry import NAMESPACE
+from bmdp_gym.recording import record_corrupted
+from decoders.files import PathLike
+
+if TYPE_CHECKING:
+    from minari import MinariDataset
+
+FORMAT = 1
+MAX_BYTES = 10**7
+REQUIRED = {"dataset_id": str, "env": str, "episodes": int}
+OPTIONAL = {
+    "format": int,
+    "description": str,
+    "seed": int,
+    "horizon": int,
+    "keywords": dict,
+    "block": dict,
+    "corrupt": dict,
+}
+TYPE_NAMES = {str: "text", int: "a whole number", dict: "a table"}
+
+
+def read_recipe(path: PathLike) -> dict[str, Any]:
+    path = Path(path)
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} is too large for a recipe, which has at most {MAX_BYTES:,} bytes")
+    try:
+        recipe = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        check_recipe(recipe)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not a valid recipe: {error}") from None
+    return recipe
+
+
+def check_recipe(recipe: dict[str, Any]) -> None:
+    if recipe.get("format", FORMAT) != FORMAT:
+        raise ValueError(f"it has format {recipe['format']!r}, and this release reads {FORMAT}")
+    types = REQUIRED | OPTIONAL
+    for key, value in recipe.items():
+        if key not in types:
+            raise ValueError(f"unknown key {key!r}; the keys are {', '.join(types)}")
+        if type(value) is not types[key]:
+            raise ValueError(f"{key} must be {TYPE_NAMES[types[key]]}, not {value!r}")
+    if missing := [key for key in REQUIRED if key not in recipe]:
+        raise ValueError(f"it needs {', '.join(missing)}, above the first table")
+    if ":" in recipe["env"]:
+        raise ValueError("env may not name a module, because importing it would run its code")
+    known = keywords_of(corrupt_rollouts)
+    if unknown := [key for key in recipe.get("corrupt", {}) if key not in known]:
+        raise ValueError(f"unknown key corrupt.{unknown[0]}; the keys are {', '.join(known)}")
+
+
+def record_recipe(recipe: dict[str, Any], *, overwrite: bool = False) -> "MinariDataset":
+    """Make the dataset of a recipe from `read_recipe`."""
+    corruption = recipe.get("corrupt")
+    keywords = recipe.get("keywords", {})
+    if "horizon" in recipe and full_id(recipe["env"]).startswith(f"{NAMESPACE}/"):
+        keywords = keywords | {"horizon": recipe["horizon"]}  # so that it can lengthen, too
+    with make_env(recipe["env"], keywords, recipe.get("block")) as env:
+        return record_corrupted(
+            env,
+            recipe["dataset_id"],
+            None if corruption is None else keywords_of(corrupt_rollouts) | corruption,
+            overwrite=overwrite,
+            **{
+                key: recipe[key]
+                for key in ("episodes", "seed", "horizon", "description")
+                if key in recipe
+            },
+        )

@@ -1,0 +1,151 @@
+"""Make Minari datasets: by running an environment, or by corrupting another dataset."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from bmdp_gym import checks
+from bmdp_gym.corruption import check_rates, corrupt_rollouts, replacement_source
+from bmdp_gym.rollouts import Rollouts
+from bmdp_gym.simulation import require_single_env, simulate
+
+# Minari and h5py load only when a dataset is touched, which keeps `import bmdp_gym` quick.
+if TYPE_CHECKING:
+    from minari import MinariDataset
+
+# Minari's fields that stay true of a corrupted copy.
+INHERITED = (
+    "algorithm_name",
+    "author",
+    "author_email",
+    "code_permalink",
+    "eval_env_spec",
+    "num_episodes_average_score",
+    "ref_max_score",
+    "ref_min_score",
+    "requirements",
+)
+
+
+def record(
+    env: gym.Env,
+    dataset_id: str,
+    *,
+    episodes: int,
+    policy: Callable[..., Any] | None = None,
+    seed: int = 0,
+    horizon: int | None = None,
+    description: str | None = None,
+    overwrite: bool = False,
+) -> "MinariDataset":
+    """Run episodes as `simulate` does, and add them to the local Minari store.
+
+    The dataset appears whole or not at all. Of each `info`, only `latent_state` is kept.
+    """
+    return record_corrupted(
+        env,
+        dataset_id,
+        None,
+        episodes=episodes,
+        policy=policy,
+        seed=seed,
+        horizon=horizon,
+        description=description,
+        overwrite=overwrite,
+    )
+
+
+def record_corrupted(
+    env: gym.Env,
+    dataset_id: str,
+    corruption: dict[str, Any] | None,
+    *,
+    episodes: int,
+    policy: Callable[..., Any] | None = None,
+    seed: int = 0,
+    horizon: int | None = None,
+    description: str | None = None,
+    overwrite: bool = False,
+) -> "MinariDataset":
+    """`record` and then `corrupt`, without storing the clean episodes."""
+    from bmdp_gym import storage
+
+    require_single_env(env)
+    storage.check_new_id(dataset_id, overwrite)
+    storage.check_spaces(env.observation_space, env.action_space)
+    rollouts = simulate(env, episodes, policy=policy, seed=seed, horizon=horizon)
+    provenance: dict[str, Any] = {"seed": seed}
+    if corruption is not None:
+        rollouts, note = corrupted(rollouts, corruption)
+        provenance["corruptions"] = [note]
+    spec = env.spec
+    if spec is not None and horizon is not None:
+        limit = min(int(horizon), spec.max_episode_steps or int(horizon))
+        spec = dataclasses.replace(spec, max_episode_steps=limit)
+    algorithm = "uniform" if policy is None else getattr(policy, "__name__", type(policy).__name__)
+    return storage.write_rollouts(
+        rollouts,
+        dataset_id,
+        env_spec=spec,
+        provenance=provenance,
+        metadata={"algorithm_name": algorithm, "description": description},
+        overwrite=overwrite,
+    )
+
+
+def corrupt(
+    dataset: "MinariDataset | str",
+    dataset_id: str,
+    *,
+    episodes: float = 1.0,
+    contexts: float = 0.0,
+    actions: float = 0.0,
+    seed: int = 0,
+    description: str | None = None,
+    overwrite: bool = False,
+) -> "MinariDataset":
+    """Store a corrupted copy of a dataset, which is itself never changed.
+
+    Of T episodes, ⌊episodes·T⌋ are chosen. In one of H steps, ⌊contexts·H⌋ observations are
+    replaced by ones from another latent state, and ⌊actions·H⌋ actions by other actions. The
+    infos `corrupted_observation` and `corrupted_action` mark them.
+    """
+    from bmdp_gym import storage
+
+    check_rates(episodes, contexts, actions)
+    checks.whole_number("seed", seed, least=0)
+    source = storage.open_dataset(dataset)
+    path = storage.check_new_id(dataset_id, overwrite)
+    if path.exists() and path.samefile(source.storage.data_path.parent):
+        raise ValueError(f"{dataset_id} is the source, which is never changed: choose another id")
+    settings = {"episodes": episodes, "contexts": contexts, "actions": actions, "seed": seed}
+    rollouts, note = corrupted(storage.read_rollouts(source), settings)
+    note["source"] = source.id
+    if not np.array_equal(source.episode_indices, np.arange(source.storage.total_episodes)):
+        note["source_episodes"] = source.episode_indices
+    inherited = source.storage.metadata
+    provenance = inherited.get("bmdp_gym", {})
+    return storage.write_rollouts(
+        rollouts,
+        dataset_id,
+        env_spec=source.env_spec,
+        provenance=provenance | {"corruptions": [*provenance.get("corruptions", []), note]},
+        metadata={name: inherited.get(name) for name in INHERITED}
+        | {"description": description or f"A corrupted copy of {source.id}."},
+        overwrite=overwrite,
+    )
+
+
+def corrupted(rollouts: Rollouts, settings: dict[str, Any]) -> tuple[Rollouts, dict[str, Any]]:
+    """Corrupt rollouts, and say how for the dataset's metadata."""
+    rollouts = corrupt_rollouts(rollouts, **settings)
+    assert rollouts.touched is not None
+    return rollouts, settings | {
+        "replacements": replacement_source(rollouts),
+        "touched_episodes": np.flatnonzero(rollouts.touched.episodes),
+        "touched_observations": rollouts.touched.observations.sum(),
+        "touched_actions": rollouts.touched.actions.sum(),
+    }
