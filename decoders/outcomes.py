@@ -52,7 +52,8 @@ class Outcomes:
     def uneventful(cls, context: np.ndarray, action: np.ndarray, count: np.ndarray) -> "Outcomes":
         """Sum up counted steps that have no rewards and ended nothing."""
         contexts, actions, row = _number_pairs(context, action)
-        return cls(contexts, actions, np.bincount(row, count), *np.zeros((3, len(contexts))), None)
+        ends, totals, squares = np.zeros((3, len(contexts)))
+        return cls(contexts, actions, np.bincount(row, count), ends, totals, squares, None)
 
     @classmethod
     def merge(cls, parts: Sequence["Outcomes"]) -> "Outcomes | None":

@@ -180,7 +180,9 @@ def blaming(name: str, *damage: type[Exception]) -> Iterator[None]:
         raise
     except MemoryError:
         raise SourceError(f"{name}: reading it needs more memory than there is") from None
-    except (ValueError, *damage) as error:
+    except Exception as error:
+        if not isinstance(error, (ValueError, *damage)):
+            raise
         cause = "".join(c if c.isprintable() else " " for c in str(error)[:500]).strip()
         if not isinstance(error, ValueError) or isinstance(error, damage):
             cause = f"the file is damaged or cut short ({cause})"

@@ -8,7 +8,7 @@ from warnings import warn
 import numpy as np
 import pyarrow as pa
 
-from decoders.sources.cells import to_batch
+from decoders.sources.cells import BadCell, to_batch
 from decoders.sources.minari_spaces import Leaf
 
 # Minari writes a longer episode in blocks of this many rows, and not always in order.
@@ -26,7 +26,7 @@ def read_episodes(
     columns = sorted({str(leaf.path[0]) for leaf in leaves})
     for index in indices:
         table = _read_table(folder / str(index), columns)
-        yield [_array(table, leaf) for leaf in leaves]
+        yield [leaf.shaped(_array(table, leaf)) for leaf in leaves]
 
 
 def _read_table(folder: Path, columns: list[str]) -> pa.Table:
@@ -61,10 +61,13 @@ def _read_table(folder: Path, columns: list[str]) -> pa.Table:
 
 def _array(table: pa.Table, leaf: Leaf) -> np.ndarray:
     column = table[leaf.path[0]].combine_chunks()
-    if leaf.path[0] != "observations":
+    if not leaf.extra_rows:
         column = column[:-1]
     for key in leaf.path[1:]:
         column = column.field(str(key))
     if leaf.may_be_jpeg and pa.types.is_binary(column.type):
         return leaf.from_jpeg(column.to_pylist())
-    return to_batch(column)
+    try:
+        return to_batch(column)
+    except BadCell as error:
+        raise ValueError(f"{leaf.name} {error.args[1]}") from None

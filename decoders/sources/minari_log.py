@@ -138,7 +138,7 @@ class MinariLog(Log):
             )
 
     def _chunks(self, indices: Sequence[int]) -> Iterator[Episodes]:
-        wanted = [*leaves(self.observations), *leaves(self.actions), REWARDS, TERMINATIONS]
+        wanted = [REWARDS, TERMINATIONS, *leaves(self.observations), *leaves(self.actions)]
         stored = self._storage.read_episodes(self.folder, indices, wanted)
         held: list[list[np.ndarray]] = []
         n_bytes = 0
@@ -159,7 +159,7 @@ class MinariLog(Log):
     def _join(self, wanted: list[Leaf], held: list[list[np.ndarray]]) -> Episodes:
         columns = zip(wanted, zip(*held, strict=True), strict=True)
         arrays = {leaf: leaf.checked(np.concatenate(parts)) for leaf, parts in columns}
-        lengths = np.array([len(episode[-1]) for episode in held])
+        lengths = np.array([len(episode[0]) for episode in held])
         terminated = np.zeros(len(lengths), bool)
         terminated[lengths > 0] = arrays[TERMINATIONS][np.cumsum(lengths)[lengths > 0] - 1]
         return Episodes(
@@ -172,11 +172,10 @@ class MinariLog(Log):
         )
 
 
-def _checked_episode(wanted: list[Leaf], stored: list[np.ndarray]) -> list[np.ndarray]:
-    arrays = [leaf.shaped(array) for leaf, array in zip(wanted, stored, strict=True)]
-    n_steps = len(arrays[-2])
+def _checked_episode(wanted: list[Leaf], arrays: list[np.ndarray]) -> list[np.ndarray]:
+    n_steps = len(arrays[0])
     for leaf, array in zip(wanted, arrays, strict=True):
-        if len(array) != n_steps + (leaf.path[0] == "observations"):
+        if len(array) != n_steps + leaf.extra_rows:
             raise ValueError(f"it has {n_steps:,} rewards but {len(array):,} {leaf.name}")
     return arrays
 

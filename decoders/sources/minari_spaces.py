@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,12 +33,19 @@ class Leaf:
     def name(self) -> str:
         return "/".join(map(str, self.path))
 
+    @cached_property
+    def extra_rows(self) -> int:
+        """How many more values than steps an episode has."""
+        return int(self.path[0] == "observations")
+
     @property
     def may_be_jpeg(self) -> bool:
         return self.dtype == np.uint8 and len(self.shape) in (2, 3) and min(self.shape[:2]) >= 32
 
     def shaped(self, stored: np.ndarray) -> np.ndarray:
         """One episode's stored values, with one row a value."""
+        if stored.dtype == self.dtype and stored.shape[1:] == self.shape:
+            return stored
         if stored.ndim == 0 or math.prod(stored.shape[1:]) != math.prod(self.shape):
             raise ValueError(
                 f"{self.name} has the shape {stored.shape}, not (steps, *{self.shape})"
@@ -145,4 +153,5 @@ def every_action(space: Space) -> np.ndarray | None:
     sizes = np.broadcast_to(space.size, space.shape).ravel().tolist()
     if min(sizes, default=0) < 1 or math.prod(sizes) > MAX_ACTIONS:
         return None
+    assert space.start is not None
     return np.indices(sizes).reshape(len(sizes), -1).T.reshape(-1, *space.shape) + space.start

@@ -51,21 +51,9 @@ class CsvTable(TableFile):
         ]
         if not candidates:
             raise ValueError("the file is empty")
-
-        def merit(candidate: tuple[int, str, list[str]]) -> tuple[int, int, int]:
-            number, _, names = candidate
-            return (
-                options.roles_among(names) if len(names) > 1 or number == 1 else 0,
-                -number,
-                len(names),
-            )
-
-        def lone_merit(candidate: tuple[int, str, list[str]]) -> tuple[int, int, int]:
-            return options.roles_among(candidate[2]), -candidate[0], len(candidate[2])
-
-        best = max(candidates, key=merit)
-        number, self.separator, self.names = (
-            best if merit(best)[0] else max(candidates, key=lone_merit)
+        # The header is the first line, under any title, that names the most roles.
+        number, self.separator, self.names = max(
+            candidates, key=lambda found: (options.roles_among(found[2]), -found[0], len(found[2]))
         )
         self.first_row = number + 1
         self.is_padded = f"{self.separator} " in lines[number - 1]
@@ -178,10 +166,9 @@ class CsvTable(TableFile):
         first = positions(self.layout)[0]
         if len(self.names) == 1 or pc.index(batch[first], self.names[first]).as_py() < 0:
             return
-        same = pc.equal(batch[first], self.names[first])
+        same = pc.ends_with(batch[0], self.names[0])  # a byte-order mark may precede it
         for column, name in zip(batch.columns[1:], self.names[1:], strict=True):
             same = pc.and_(same, pc.equal(column, name))
-        same = pc.and_(same, pc.ends_with(batch[0], self.names[0]))
         if (at := pc.index(same, True).as_py()) >= 0:
             raise ValueError(f"row {row + at:,} repeats the header; give the files separately")
 
