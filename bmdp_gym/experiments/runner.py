@@ -1,9 +1,12 @@
 """The one runner of all experiments."""
 
 import json
+import signal
+import threading
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -45,7 +48,8 @@ def run(
     if pending := [one for one in runs if one not in journal.outcomes]:
         journal.prepare_to_append(header["release"])
         work = partial(_attempt, experiment.trial, experiment.if_failed, experiment.measures, seed)
-        outcomes = map_in_order(work, pending, jobs=jobs, scheduler=scheduler)
+        with _ignoring_interrupts():
+            outcomes = map_in_order(work, pending, jobs=jobs, scheduler=scheduler)
         try:
             for index, outcome in enumerate(track(outcomes, experiment.name, len(pending))):
                 journal.append(pending[index], outcome)
@@ -66,6 +70,19 @@ def run(
         with replacing(folder / "plot.png") as temporary:
             experiment.plot(results).savefig(temporary, dpi=130)
     return results
+
+
+@contextmanager
+def _ignoring_interrupts() -> Iterator[None]:
+    """Workers that start now leave Ctrl-C to this process, instead of printing tracebacks."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def _plan(

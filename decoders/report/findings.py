@@ -65,7 +65,8 @@ def verdict(abstraction: Abstraction) -> Markup:
 
 
 def number_of_states(abstraction: Abstraction) -> Markup:
-    evidence, used = abstraction.state_evidence, abstraction.n_states
+    evidence = {n: nats for n, nats in abstraction.state_evidence.items() if np.isfinite(nats)}
+    used = abstraction.n_states
     if len(evidence) < 2:
         words = f"No number but {used:,} was tried. Decode without one to compare others."
         return section("evidence", "The number of states", note(words))
