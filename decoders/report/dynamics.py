@@ -59,14 +59,15 @@ def _before_and_after(survey: Survey, caption: Any, edges: Any) -> Markup:
         bins = int(np.clip(np.sqrt(count.sum() / 6), 12, MOST_BINS))
     given = Axis.sorted_by(np.zeros_like(survey.state), survey.visits, bins, PIXELS)
     by_state = Axis.sorted_by(survey.state, survey.visits, bins, PIXELS)
-    before, after = given.density(source, target, count), by_state.density(source, target, count)
-    darkest = max(np.quantile(after[after > 0], 0.95) if after.any() else 0, 2)
 
-    def picture(density: np.ndarray, axis: Axis, order: str) -> Markup:
+    def picture(axis: Axis, order: str) -> Markup:
+        density = axis.density(source, target, count)
+        # The floor keeps noise around the mean density, which is 1, from looking like a pattern.
+        darkest = max(np.quantile(density[density > 0], 0.95) if density.any() else 0, 3)
         image = pictures.heatmap(density / darkest, f"counts, {order}", survey.state[axis.shown])
         return tag("div", image, tag("small", order))
 
-    pair = picture(before, given, "unsorted"), picture(after, by_state, "sorted by state")
+    pair = picture(given, "unsorted"), picture(by_state, "sorted by state")
     return tag("figure", tag("figcaption", caption), tag("div", pair, class_="pair"))
 
 

@@ -12,7 +12,7 @@ from decoders.report.survey import Survey
 from decoders.report.values import show_all
 
 OPEN_STATES = 30
-TYPICAL, DOUBTFUL = 8, 4
+TYPICAL, DOUBTFUL = 8, 3
 MOST_EXAMPLES = 4_000
 SURE = 0.9995
 
