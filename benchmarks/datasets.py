@@ -1,7 +1,7 @@
 """Recording and reading datasets.
 
 1,000 episodes of 100 steps of `TwoState`, the best of three runs (one for `DataCollector`).
-`record` is timed from an empty store to a loaded dataset, and stores the true states as well;
+`record` is timed from `gym.make` to a loaded dataset, and stores the true states as well;
 `DataCollector` is timed over the same span, with its default of storing no infos. It needs JAX,
 which is no dependency of this project: `pip install jax` first, or that row is left out.
 Reading compares `decoders.read` with a pass of `iterate_episodes`, on a dataset of each writer.
@@ -22,9 +22,9 @@ EPISODES = 1000
 OURS, STOCK = "benchmark/record-v0", "benchmark/collector-v0"
 
 
-def record():
+def record(policy=None):
     env = gym.make("bmdp_gym/TwoState-v0", horizon=100)
-    bmdp_gym.record(env, OURS, episodes=EPISODES, overwrite=True)
+    bmdp_gym.record(env, OURS, episodes=EPISODES, policy=policy, overwrite=True)
 
 
 def collect():
@@ -67,5 +67,7 @@ def run():
         yield Row(
             "`record` against `DataCollector`", measured, "at least 10 times", slow >= 10 * quick
         )
+        own = best_seconds(lambda: record(lambda context, step: (context + step) % 3))
+        yield Row("The same with a policy in Python", f"{slow / own:.1f} times ({own:.2f} s)")
         yield reading(STOCK, "`DataCollector`")
     yield reading(OURS, "`record`")

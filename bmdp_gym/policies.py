@@ -20,18 +20,24 @@ def with_step(policy: Callable[..., Any]) -> Policy:
             f"a policy must be a function of (observation, step), not {type(policy).__name__}"
         )
     try:
-        parameters = list(inspect.signature(policy).parameters.values())
-    except ValueError:  # some built-in functions, such as a dict's __getitem__, have no signature
-        parameters = []
-    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    required = [p for p in positional if p.default is p.empty]
-    if len(required) > 2 or (parameters and parameters[0].kind is parameters[0].KEYWORD_ONLY):
-        raise ValueError("a policy must take (observation, step) or (observation)")
-    if len(required) == 2:
-        return policy
-    if any(parameter.name == "step" for parameter in parameters[1:]):
+        signature = inspect.signature(policy)
+    except ValueError:  # some built-in functions, such as a dict's __getitem__, have none
+        return lambda observation, step: policy(observation)
+
+    def accepts(*arguments: Any, **keywords: Any) -> bool:
+        try:
+            signature.bind(*arguments, **keywords)
+        except TypeError:
+            return False
+        return True
+
+    if "step" in signature.parameters and accepts(0, step=0):
         return lambda observation, step: policy(observation, step=step)
-    return lambda observation, step: policy(observation)
+    if accepts(0):
+        return lambda observation, step: policy(observation)
+    if accepts(0, 0):
+        return policy
+    raise ValueError(f"a policy must take (observation, step) or (observation), not {signature}")
 
 
 def checked_actions(actions: Any, n_actions: int, count: int) -> np.ndarray:

@@ -64,6 +64,10 @@ def record_recipe(recipe: dict[str, Any], *, overwrite: bool = False) -> "Minari
     corruption = recipe.get("corrupt")
     keywords = recipe.get("keywords", {})
     if "horizon" in recipe and full_id(recipe["env"]).startswith(f"{NAMESPACE}/"):
+        if keywords.get("horizon", recipe["horizon"]) != recipe["horizon"]:
+            raise ValueError(
+                f"two horizons are given, {recipe['horizon']} and {keywords['horizon']}"
+            )
         keywords = keywords | {"horizon": recipe["horizon"]}  # so that it can lengthen, too
     with make_env(recipe["env"], keywords, recipe.get("block")) as env:
         return record_corrupted(

@@ -121,18 +121,18 @@ def corrupt(
     path = storage.check_new_id(dataset_id, overwrite)
     if path.exists() and path.samefile(source.storage.data_path.parent):
         raise ValueError(f"{dataset_id} is the source, which is never changed: choose another id")
+    provenance = storage.provenance_of(source)
     settings = {"episodes": episodes, "contexts": contexts, "actions": actions, "seed": seed}
     rollouts, note = corrupted(storage.read_rollouts(source), settings)
     note["source"] = source.id
     if not np.array_equal(source.episode_indices, np.arange(source.storage.total_episodes)):
         note["source_episodes"] = source.episode_indices
     inherited = source.storage.metadata
-    provenance = inherited.get("bmdp_gym", {})
     return storage.write_rollouts(
         rollouts,
         dataset_id,
         env_spec=source.env_spec,
-        provenance=provenance | {"corruptions": [*provenance.get("corruptions", []), note]},
+        provenance=provenance | {"corruptions": [*provenance["corruptions"], note]},
         metadata={name: inherited.get(name) for name in INHERITED}
         | {"description": description or f"A corrupted copy of {source.id}."},
         overwrite=overwrite,

@@ -1,4 +1,4 @@
-"""Run many episodes of a model at once, as arrays."""
+"""Run many episodes of the uniform policy at once, as arrays."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,6 @@ import gymnasium as gym
 import numpy as np
 
 from bmdp_gym.model import BlockMDP
-from bmdp_gym.policies import Policy, checked_actions
 from bmdp_gym.rollouts import Rollouts
 from decoders.progress import track
 
@@ -15,7 +14,7 @@ LONG_WORK = 10**6  # steps, from which a progress bar is worth drawing
 
 
 def run_side_by_side(
-    model: BlockMDP, episodes: int, horizon: int, policy: Policy | None, rng: np.random.Generator
+    model: BlockMDP, episodes: int, horizon: int, rng: np.random.Generator
 ) -> Rollouts:
     sizes: Iterable[int] = np.diff([*range(0, episodes, GROUP), episodes]).tolist()
     steps: Iterable[int] = range(horizon)
@@ -23,7 +22,7 @@ def run_side_by_side(
         sizes = track(sizes, "Simulating")
     elif episodes * horizon >= LONG_WORK:
         steps = track(steps, "Simulating")
-    groups = [run_group(model, size, steps, policy, rng) for size in sizes]
+    groups = [run_group(model, size, steps, rng) for size in sizes]
 
     def joined(name: str) -> np.ndarray:
         parts = [group.pop(name) for group in groups]  # popped, so that each is freed in turn
@@ -48,37 +47,33 @@ def run_group(
     model: BlockMDP,
     episodes: int,
     steps: Iterable[int],
-    policy: Policy | None,
     rng: np.random.Generator,
 ) -> dict[str, np.ndarray]:
     emission = model.emission
     running = np.arange(episodes)
     states = model.draw_starts(episodes, rng)
     memory = emission.new_memory(episodes, rng)
-    observations = emission.emit(states, rng, memory)
     # Each list gets an array a step, with a row for each episode that was still running.
-    owners, seen, visited, taken, paid = [running], [observations], [states], [], []
+    owners, seen, visited, taken, paid = (
+        [running],
+        [emission.emit(states, rng, memory)],
+        [states],
+        [],
+        [],
+    )
     lengths = np.zeros(episodes, dtype=np.int64)
     terminated = np.zeros(episodes, dtype=bool)
     for step in steps:
-        if policy is None:
-            actions = rng.integers(model.n_actions, size=len(running))
-        else:
-            shown = observations.tolist() if observations.ndim == 1 else observations.copy()
-            chosen = [policy(observation, step) for observation in shown]
-            actions = checked_actions(chosen, model.n_actions, len(running))
+        actions = rng.integers(model.n_actions, size=len(running))
         states, rewards = model.draw_steps(states, actions, rng)
-        observations = emission.emit(states, rng, memory)
         owners.append(running)
-        seen.append(observations)
+        seen.append(emission.emit(states, rng, memory))
         visited.append(states)
         taken.append(actions)
         paid.append(rewards)
         if (ended := model.terminal[states]).any():
             lengths[running[ended]], terminated[running[ended]] = step + 1, True
-            running, states, observations, memory = (
-                rows[~ended] for rows in (running, states, observations, memory)
-            )
+            running, states, memory = running[~ended], states[~ended], memory[~ended]
             if not len(running):
                 break
     lengths[running] = len(taken)

@@ -24,6 +24,7 @@ PASSIVE_WRAPPERS = (
     gym.wrappers.PassiveEnvChecker,
     gym.wrappers.TimeLimit,
 )
+INTEGERS = (int, np.integer)
 FEW_EPISODES = 4  # up to here, stepping one by one is quicker than stepping arrays
 
 
@@ -38,8 +39,8 @@ def simulate(
     """Run whole episodes of any Gymnasium environment.
 
     `policy(observation, step)` or `policy(observation)` gives an action; the default is uniform.
-    `horizon` cuts episodes short. The episodes of this package's environments run side by side,
-    so a policy must not carry anything over from one call to the next.
+    `horizon` cuts episodes short. Uniform episodes of this package's environments run side by
+    side, as arrays. A policy may have a memory, so it is always asked in order.
     """
     require_single_env(env)
     episodes = checks.whole_number("episodes", episodes)
@@ -50,8 +51,8 @@ def simulate(
     if type(core) is BlockEnv:
         horizon = min(core.horizon, horizon or core.horizon, *limits)
         require_memory(episodes * (horizon + 1), core.observation_space)
-        if episodes > FEW_EPISODES:
-            return run_side_by_side(core.model, episodes, horizon, policy, rng)
+        if policy is None and episodes > FEW_EPISODES:
+            return run_side_by_side(core.model, episodes, horizon, rng)
     return run_one_by_one(env, episodes, horizon, policy, rng)
 
 
@@ -93,14 +94,14 @@ def run_one_by_one(
     policy: Policy | None,
     rng: np.random.Generator,
 ) -> Rollouts:
-    # Separate seeds, or the uniform policy would echo the environment's own noise.
-    reset_seed, action_seed = rng.integers(2**31, size=2).tolist()
-    action_space = copy.deepcopy(env.action_space)
-    action_space.seed(action_seed)
+    # A seed of its own, or the uniform policy would echo the environment's noise.
+    reset_seed = int(rng.integers(2**31))
+    space = env.action_space
+    act = uniform_policy(space, rng) if policy is None else checked_policy(policy, space)
     observations, states, actions, rewards, endings = [], [], [], [], []
 
     def keep(observation: Any, info: dict[str, Any]) -> None:
-        observations.append(copy.deepcopy(observation))  # some environments reuse one array
+        observations.append(snapshot(observation))
         states.append(info.get("latent_state"))
 
     for episode in track(range(episodes), "Simulating"):
@@ -108,10 +109,8 @@ def run_one_by_one(
         keep(observation, info)
         step, terminated, truncated = 0, False, False
         while not (terminated or truncated):
-            action = action_space.sample() if policy is None else policy(observation, step)
-            if policy is not None and not is_action(action, action_space):
-                raise ValueError(f"the policy chose {action!r}, which is not in {action_space}")
-            actions.append(copy.deepcopy(action))
+            action = act(observation, step)
+            actions.append(snapshot(action))
             observation, reward, terminated, truncated, info = env.step(action)
             keep(observation, info)
             rewards.append(float(reward))
@@ -119,7 +118,7 @@ def run_one_by_one(
             truncated = truncated or step == horizon
         endings.append((step, terminated, truncated))
     lengths, terminations, truncations = np.array(endings, dtype=np.int64).T
-    known = all(isinstance(state, int | np.integer) for state in states)
+    known = all(isinstance(state, INTEGERS) for state in states)
     return Rollouts(
         observations=stack(observations, env.observation_space),
         lengths=lengths,
@@ -134,11 +133,37 @@ def run_one_by_one(
     )
 
 
-def is_action(action: Any, space: gym.Space) -> bool:
-    """`space.contains`, less its fuss over the type and bounds of continuous actions."""
-    if isinstance(space, gym.spaces.Box):
-        return np.shape(action) == space.shape
-    return space.contains(action)
+def snapshot(value: Any) -> Any:
+    """A copy, because some environments and policies reuse one array."""
+    return value if isinstance(value, INTEGERS) else copy.deepcopy(value)
+
+
+def uniform_policy(space: gym.Space, rng: np.random.Generator) -> Policy:
+    if isinstance(space, gym.spaces.Discrete):
+        first, count = int(space.start), int(space.n)
+        return lambda observation, step: first + int(rng.random() * count)
+    space = copy.deepcopy(space)  # the user's own keeps its seed
+    space.seed(int(rng.integers(2**31)))
+    return lambda observation, step: space.sample()
+
+
+def checked_policy(policy: Policy, space: gym.Space) -> Policy:
+    known: set[Any] = set()  # `contains` takes longer than a step, and integers repeat
+
+    def act(observation: Any, step: int) -> Any:
+        action = policy(observation, step)
+        is_integer = isinstance(action, INTEGERS)
+        if is_integer and action in known:
+            return action
+        # Environments with continuous actions commonly take any float type, and clip.
+        is_box = isinstance(space, gym.spaces.Box)
+        if not (np.shape(action) == space.shape if is_box else space.contains(action)):
+            raise ValueError(f"the policy chose {action!r}, which is not in {space}")
+        if is_integer:
+            known.add(action)
+        return action
+
+    return act
 
 
 def stack(rows: list[Any], space: gym.Space) -> Batch:

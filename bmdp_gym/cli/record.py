@@ -37,7 +37,10 @@ def command(
     recipe |= {key: value for key, value in given.items() if value is not None}
     if "dataset_id" not in recipe or "episodes" not in recipe:
         raise ValueError("give ENV DATASET_ID --episodes N, or the path of a recipe (.toml)")
-    for table, values in {"keywords": settings, "block": block}.items():
-        if values:
-            recipe[table] = recipe.get(table, {}) | options.parse_settings(values)
+    keywords = options.parse_settings(settings)
+    if horizon is None and "horizon" in keywords and "horizon" in recipe:
+        recipe["horizon"] = keywords["horizon"]
+    recipe["keywords"] = recipe.get("keywords", {}) | keywords
+    if block:
+        recipe["block"] = recipe.get("block", {}) | options.parse_settings(block)
     print(options.describe_dataset(record_recipe(recipe, overwrite=overwrite)))

@@ -1,7 +1,5 @@
 """Vector observations: a code of the state, then padding, then distractors."""
 
-from typing import Any
-
 import gymnasium as gym
 import numpy as np
 
@@ -28,11 +26,9 @@ class Gaussian(Emission):
         dimension = needed if dimension is None else dimension
         padding = checks.whole_number("dimension", dimension, needed, MAX_WIDTH) - needed
         self._means = np.pad(codes, [(0, 0), (0, padding)]).astype(np.float32)
-        self._set_bounds(-REACH * self._noise, 1 + REACH * self._noise)
-
-    def _set_bounds(self, low: float, high: float) -> None:
-        widths = [self._means.shape[1], self._distractors.count]
-        bounds = np.array([(low, high), self._distractors.bounds], dtype=np.float32)
+        reach = REACH * self._noise
+        bounds = np.array([(0 - reach, 1 + reach), distractors.bounds], dtype=np.float32)
+        widths = [self._means.shape[1], distractors.count]
         self._low, self._high = bounds.repeat(widths, axis=0).T
 
     def _signal(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -99,5 +95,5 @@ class Hadamard(Gaussian):
     def space(self) -> gym.Space:
         return gym.spaces.Box(-self._limit, self._limit, self._rotation.shape[1:])
 
-    def emit(self, states: np.ndarray, rng: np.random.Generator, memory: np.ndarray) -> Any:
+    def emit(self, states: np.ndarray, rng: np.random.Generator, memory: np.ndarray) -> np.ndarray:
         return super().emit(states, rng, memory) @ self._rotation

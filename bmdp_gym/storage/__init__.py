@@ -1,7 +1,14 @@
 """Rollouts to and from the local Minari store."""
 
-from bmdp_gym.storage.reading import open_dataset, read_rollouts
+from bmdp_gym.storage.reading import open_dataset, provenance_of, read_rollouts
 from bmdp_gym.storage.store import check_new_id
 from bmdp_gym.storage.writing import check_spaces, write_rollouts
 
-__all__ = ["check_new_id", "check_spaces", "open_dataset", "read_rollouts", "write_rollouts"]
+__all__ = [
+    "check_new_id",
+    "check_spaces",
+    "open_dataset",
+    "provenance_of",
+    "read_rollouts",
+    "write_rollouts",
+]

@@ -12,6 +12,7 @@ from bmdp_gym.emissions import Contexts, Emission
 from bmdp_gym.envs import BlockEnv
 from bmdp_gym.envs.registry import ENTRY_POINT
 from bmdp_gym.rollouts import Rollouts, Touched
+from bmdp_gym.storage.writing import FORMAT
 from bmdp_gym.wrappers import BlockObservation, wrapper_emission
 from decoders import batches
 from decoders.progress import track
@@ -44,6 +45,18 @@ def open_dataset(source: minari.MinariDataset | str) -> minari.MinariDataset:
 
 def damaged(dataset_id: str, cause: object) -> ValueError:
     return ValueError(f"the dataset {dataset_id} is damaged: {cause}")
+
+
+def provenance_of(dataset: minari.MinariDataset) -> dict[str, Any]:
+    """How this package made a dataset. Any other dataset has an empty list of corruptions."""
+    provenance = dataset.storage.metadata.get("bmdp_gym", {})
+    if not isinstance(provenance, dict) or not isinstance(provenance.get("corruptions", []), list):
+        raise damaged(dataset.id, "its metadata under bmdp_gym has the wrong form")
+    if provenance.get("format", FORMAT) != FORMAT:
+        raise ValueError(
+            f"{dataset.id} has format {provenance['format']!r}, and this release reads {FORMAT}"
+        )
+    return {"corruptions": []} | provenance
 
 
 def read_rollouts(source: minari.MinariDataset | str) -> Rollouts:

@@ -1,0 +1,140 @@
+import pickle
+
+import gymnasium as gym
+import minari
+import numpy as np
+import pytest
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils.env_checker import check_env
+
+import bmdp_gym
+import decoders
+from bmdp_gym import BlockObservation, DecodeObservation
+
+
+@pytest.fixture(scope="module")
+def abstraction():
+    episodes = bmdp_gym.simulate(gym.make("bmdp_gym/TwoState-v0", n_contexts=20), 50).episodes
+    return decoders.decode(episodes, 2, method="spectral")
+
+
+class Signs:
+    """The state of a vector is whether its second number is the larger."""
+
+    n_states = 2
+
+    def predict(self, observations):
+        return np.argmax(observations, axis=1)
+
+
+def test_the_inner_episodes_are_unchanged_and_hidden():
+    env = BlockObservation(gym.make("FrozenLake-v1"), 64)
+    hidden, bare = bmdp_gym.simulate(env, 30), bmdp_gym.simulate(gym.make("FrozenLake-v1"), 30)
+    assert env.observation_space == gym.spaces.Discrete(64)
+    assert (hidden.latent_states == bare.observations).all()
+    assert (env.decoding[hidden.observations] == bare.observations).all()
+    assert len(set(hidden.observations[hidden.latent_states == 0])) == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*different from the unwrapped")
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"n_contexts": np.int64(50), "zipf": 1, "instance_seed": 3},
+        {"emission": "hadamard", "distractors": 4, "distractor_kind": "flipping"},
+        {"emission": "image"},
+    ],
+)
+def test_the_block_wrapper_survives_a_spec_and_a_pickle(keywords):
+    env = BlockObservation(gym.make("FrozenLake-v1"), **keywords)
+    check_env(env, skip_render_check=True)
+    expected = bmdp_gym.simulate(env, 3).observations
+    for twin in (gym.make(EnvSpec.from_json(env.spec.to_json())), pickle.loads(pickle.dumps(env))):
+        assert np.array_equal(bmdp_gym.simulate(twin, 3).observations, expected)
+
+
+def test_states_that_start_from_five_are_counted_from_zero():
+    space = gym.spaces.Discrete(16, start=5)
+    shifted = gym.wrappers.TransformObservation(gym.make("FrozenLake-v1"), lambda x: x + 5, space)
+    assert BlockObservation(shifted).reset(seed=0)[1]["latent_state"] == 0
+
+
+def test_the_block_wrapper_refuses_what_it_cannot_hide():
+    with pytest.raises(ValueError, match="needs Discrete"):
+        BlockObservation(gym.make("CartPole-v1"))
+    with pytest.raises(ValueError, match="more states"):
+        BlockObservation(gym.make("FrozenLake-v1"), 15)
+
+
+@pytest.mark.filterwarnings("ignore:.*is set to None")
+def test_stock_data_collector_records_the_block_wrapper():
+    pytest.importorskip("jax")
+    env = BlockObservation(gym.make("FrozenLake-v1"), 64)
+    collector = minari.DataCollector(env, record_infos=True)
+    bmdp_gym.simulate(collector, 5)
+    dataset = collector.create_dataset("stock-v0")
+    decoding = dataset.recover_environment().decoding
+    assert len(dataset) == 5
+    for episode in dataset:
+        assert (decoding[episode.observations] == episode.infos["latent_state"]).all()
+
+
+def test_a_single_environment_shows_decoded_states(abstraction):
+    env = DecodeObservation(gym.make("bmdp_gym/TwoState-v0", n_contexts=20), abstraction)
+    rollouts = bmdp_gym.simulate(pickle.loads(pickle.dumps(env)), 2)
+    assert env.observation_space == gym.spaces.Discrete(2)
+    assert decoders.misclassification(rollouts.latent_states, rollouts.observations) == 0
+
+
+def test_a_saved_abstraction_survives_in_the_spec(abstraction, tmp_path):
+    abstraction.save(tmp_path / "states.npz")
+    env = DecodeObservation(
+        gym.make("bmdp_gym/TwoState-v0", n_contexts=20), tmp_path / "states.npz"
+    )
+    recovered = bmdp_gym.record(env, "decoded-v0", episodes=1).recover_environment()
+    assert (
+        recovered.abstraction.predict(range(20)).tolist() == abstraction.predict(range(20)).tolist()
+    )
+
+
+def test_recording_warns_that_an_unsaved_abstraction_cannot_be_recovered(abstraction):
+    env = DecodeObservation(gym.make("bmdp_gym/TwoState-v0", n_contexts=20), abstraction)
+    with pytest.warns(UserWarning, match="recover_environment"):
+        assert bmdp_gym.record(env, "decoded-v0", episodes=1).env_spec is None
+
+
+def test_vectors_are_decoded_to_one_hot():
+    env = DecodeObservation(
+        gym.make("bmdp_gym/TwoState-v0", emission="gaussian"), Signs(), one_hot=True
+    )
+    rollouts = bmdp_gym.simulate(env, 1)
+    assert rollouts.observations[0] in env.observation_space
+    assert (rollouts.observations == np.eye(2)[rollouts.latent_states]).all()
+
+
+@pytest.mark.parametrize("one_hot", [False, True])
+@pytest.mark.parametrize("mode", ["vector_entry_point", "sync"])
+def test_vector_environments_are_decoded(mode, one_hot):
+    inner = gym.make_vec("bmdp_gym/TwoState-v0", 8, vectorization_mode=mode, emission="gaussian")
+    envs = DecodeObservation(inner, Signs(), one_hot=one_hot)
+    assert isinstance(envs, gym.vector.VectorEnv)
+    for observations, *_, info in (envs.reset(seed=0), envs.step(np.zeros(8, int))):
+        states = info["latent_state"]
+        assert observations in envs.observation_space
+        assert (observations == (np.eye(2)[states] if one_hot else states)).all()
+
+
+def test_final_observations_are_decoded_too():
+    same_step = {"autoreset_mode": gym.vector.AutoresetMode.SAME_STEP}
+    inner = gym.make_vec(
+        "bmdp_gym/TwoState-v0", 8, "sync", same_step, horizon=1, emission="gaussian"
+    )
+    envs = DecodeObservation(inner, Signs())
+    envs.reset(seed=0)
+    info = envs.step(np.zeros(8, int))[-1]
+    assert info["final_obs"].tolist() == info["final_info"]["latent_state"].tolist()
+
+
+def test_something_that_is_no_abstraction_is_refused():
+    with pytest.raises(ValueError, match="expected an Abstraction"):
+        DecodeObservation(gym.make("bmdp_gym/TwoState-v0"), [0, 1])
