@@ -12,7 +12,7 @@ def misclassification(true: Any, predicted: Any) -> float:
     true, predicted = np.asarray(true), np.asarray(predicted)
     if true.shape != predicted.shape or true.size == 0:
         raise ValueError(
-            f"expected two non-empty labellings of one shape, got {true.shape} and {predicted.shape}"
+            f"expected non-empty labellings of one shape, got {true.shape} and {predicted.shape}"
         )
     true_names, row = np.unique(true.ravel(), return_inverse=True)
     predicted_names, column = np.unique(predicted.ravel(), return_inverse=True)

@@ -25,6 +25,8 @@ class Verdict:
         abstraction, one_state: The scores of the abstraction and of ignoring the observation.
         table: The score of a smoothed full table, or None where observations never repeat.
         held_out: How many transitions were scored.
+        by_outcomes: Whether it helps only because its states pay or end differently, which the
+            scores do not show.
     """
 
     outcome: Outcome
@@ -32,6 +34,7 @@ class Verdict:
     one_state: float
     table: float | None
     held_out: int
+    by_outcomes: bool = False
 
     @classmethod
     def judge(
@@ -75,6 +78,8 @@ class Verdict:
 
     def __str__(self) -> str:
         gain = f"{self.abstraction - self.one_state:.3f} nats a transition"
+        if self.by_outcomes:
+            return "The abstraction helps: its states move alike, but pay or end differently."
         if self.outcome == "helps":
             rival = "" if self.table is None else ", and no worse than a full table"
             return f"The abstraction helps: it predicts {gain} better than one state{rival}."

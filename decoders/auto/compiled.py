@@ -1,0 +1,94 @@
+"""Compile kernels with Numba, and run them on all cores.
+
+Work is cut into pieces by its size alone, and the pieces' results are combined in order, so the
+result does not depend on the number of cores.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, event, types
+from numba.extending import intrinsic
+
+# Starting threads costs more than a loop over fewer edges than this.
+EDGES_PER_PIECE = 100_000
+MAX_PIECES = 32
+# Sums over states or vectors are formed this many at a time, in registers.
+LANES = 4
+# Kernels ask for a neighbour's row this many edges before they need it.
+LOOKAHEAD = 24
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, keep the result on disk, and let threads run it side by side."""
+    return numba.njit(function, cache=True, nogil=True, error_model="numpy")
+
+
+def inner_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that creates no arrays, and so can skip counting references to its arguments."""
+    return numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=False)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, row: Any) -> Any:
+    """In a kernel, start loading a row of an array.
+
+    Graphs are walked in short loops whose ends the processor cannot predict, so left to itself it
+    waits for one row at a time.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        view = context.make_array(array)(context, builder, arguments[0])
+        index = context.cast(builder, arguments[1], row, types.intp)
+        offset = builder.mul(index, builder.extract_value(view.strides, 0))
+        address = builder.gep(builder.bitcast(view.data, cgutils.voidptr_t), [offset])
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        instruction = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        for_reading, keep_close, is_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(instruction, [address, for_reading, keep_close, is_data])
+
+    return types.void(array, row), generate
+
+
+def in_threads(function: Callable[..., Any], tasks: Sequence[tuple], n_edges: int) -> list[Any]:
+    """The results of `function(*task)` for each task, in order."""
+    n_threads = min(numba.config.NUMBA_NUM_THREADS, len(tasks))  # type: ignore[attr-defined]
+    if n_threads == 1 or n_edges < EDGES_PER_PIECE:
+        return [function(*task) for task in tasks]
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(lambda task: function(*task), tasks))
+
+
+def over_contexts(function: Callable[..., Any], offsets: np.ndarray, *arguments: Any) -> list[Any]:
+    """Call `function(begin, end, *arguments)` on ranges of contexts with equally many edges."""
+    n_contexts, n_edges = len(offsets) - 1, int(offsets[-1])
+    n_pieces = min(n_edges // EDGES_PER_PIECE, MAX_PIECES)
+    if n_pieces < 2:
+        return [function(0, n_contexts, *arguments)]
+    cuts = np.searchsorted(offsets, np.arange(n_pieces) * n_edges // n_pieces).tolist()
+    tasks = [(begin, end, *arguments) for begin, end in pairwise([*cuts, n_contexts])]
+    return in_threads(function, tasks, n_edges)
+
+
+class _Announcer(event.Listener):
+    """Explain the pause, the first time that a kernel is not in the cache."""
+
+    announced = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        is_ours = compilation.data["dispatcher"].py_func.__module__.startswith("decoders.")
+        if is_ours and not self.announced:
+            self.announced = True
+            print("Compiling the decoder. This takes some seconds, once.", file=sys.stderr)
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

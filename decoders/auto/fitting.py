@@ -1,0 +1,113 @@
+"""One whole fit: search, weigh the rewards, settle the number of states, find probabilities."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from decoders.auto import evidence
+from decoders.auto.graph import Graph
+from decoders.auto.merges import merge_path
+from decoders.auto.partition import Partition
+from decoders.auto.posterior import SURE, Fit, can_propagate, propagate, soften, with_labels
+from decoders.auto.search import Search
+from decoders.auto.traits import Traits
+from decoders.counts import Counts
+
+# Propagation must favour one more state by this many nats.
+ANOTHER_STATE = 4.0
+# Past this many edges × states, numbers of states are compared by their best labellings alone.
+CAREFUL_CHOICE = 1_000_000
+
+
+class Fitter:
+    """Fits the counts, or a reweighting of their `graph`."""
+
+    def __init__(self, counts: Counts, n_states: int | None, rng: np.random.Generator) -> None:
+        self.counts, self.rng = counts, rng
+        kinds, pure_outcomes = evidence.terminal_kinds(counts, n_states)
+        self.search = Search(n_states, pure_outcomes, rng)
+        self._rewards = evidence.Rewards.vary(counts.outcomes, counts.n_contexts)
+        self._fixed = Traits.join([evidence.start_traits(counts), evidence.ending_traits(counts)])
+        traits = self._traits(self._rewards.overall) if self._rewards else self._fixed
+        self.graph = Graph.of(counts, traits, kinds)
+
+    def fit(self, graph: Graph, start: Fit | None = None, effort: float = 1.0) -> Fit:
+        """Fit from the spectrum, or from an earlier fit. `effort` is as in `soften`."""
+        if start is None:
+            partition = self.search.start(graph)
+        else:
+            graph = replace(graph, traits=start.partition.graph.traits)
+            partition = Partition(graph, start.partition.labels)
+        partition = self._weigh_rewards(self.search.improve(partition, effort))
+        if self.search.n_states is None:
+            partition = self._add_faint_states(partition, effort)
+        return soften(partition, effort, self.rng)
+
+    def with_visit_counts(self, fit: Fit) -> Fit:
+        """Add how often each context was seen, if that clearly differs between the states.
+
+        It comes last because frequent and rare contexts must not become states of their own.
+        """
+        partition, graph = fit.partition, fit.partition.graph
+        visits = evidence.visit_traits(self.counts, partition.n_states)
+        tallies = (visits.answers.T @ fit.proba).T.astype(float)
+        gain = visits.log_evidence(tallies).sum() - visits.log_evidence(tallies.sum(axis=0))
+        if fit.doubt < SURE or gain < 0:
+            return fit
+        graph = replace(graph, traits=Traits.join([graph.traits, visits]))
+        return soften(Partition(graph, partition.labels).polished(4), 1.0, self.rng)
+
+    def state_evidence(self, fit: Fit) -> dict[int, float]:
+        """The evidence of the fit, its merges and a few splits, against one state."""
+        partition = finer = fit.partition
+        tried = [blocks for _, blocks in merge_path(partition, 1, self.search.pure_outcomes)]
+        for _ in range(2 if partition.graph.n_edges * partition.n_states < CAREFUL_CHOICE else 0):
+            finer = self.search.finer(finer, at_least=1)
+            tried.append(finer.blocks)
+        one_state = partition.blocks.pooled().evidence
+        found = {1: 0.0} | {len(blocks.sizes): blocks.evidence - one_state for blocks in tried}
+        return dict(sorted(found.items()))
+
+    def _traits(self, noise: evidence.RewardNoise) -> Traits:
+        assert self._rewards is not None
+        return Traits.join([self._fixed, self._rewards.traits(noise)])
+
+    def _weigh_rewards(self, partition: Partition) -> Partition:
+        """Trust the rewards as far as the states explain them.
+
+        What they leave unexplained is either states that move alike and pay differently, or
+        rewards that depend on the context. We try the first, and keep it if it explains nearly
+        all the rest and does not cost the dynamics.
+        """
+        if self._rewards is None:
+            return partition
+
+        def searched(noise: evidence.RewardNoise) -> Partition:
+            graph = replace(partition.graph, traits=self._traits(noise))
+            return self.search.improve(Partition(graph, partition.labels))
+
+        noise = self._rewards.noise(partition.labels)
+        if self._rewards.varies_within_states(noise):
+            bold = searched(noise._replace(between=noise.between / 20))
+            left = self._rewards.noise(bold.labels)
+            cost = partition.blocks.dynamics_evidence - bold.blocks.dynamics_evidence
+            if left.between < noise.between / 4 and cost < bold.graph.n_contexts:
+                partition, noise = bold, left
+        return searched(noise)
+
+    def _add_faint_states(self, partition: Partition, effort: float) -> Partition:
+        """Add states that are too faint to pay for one labelling, but show when all are summed."""
+        while partition.n_states < self.search.most_states(partition.graph):
+            if partition.graph.n_edges * partition.n_states > CAREFUL_CHOICE:
+                break
+            finer = self.search.finer(partition, at_least=partition.n_states == 1)
+            if finer is partition or not can_propagate(finer):
+                break
+            current = (
+                0.0 if partition.n_states == 1 else propagate(partition, 0.1, self.rng).evidence
+            )
+            run = propagate(finer, effort / 2, self.rng)
+            if run.evidence < current + ANOTHER_STATE:
+                break
+            partition = with_labels(finer, run.beliefs)
+        return partition

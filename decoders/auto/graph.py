@@ -1,0 +1,167 @@
+"""The counts as a weighted graph that can be walked in both directions."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from decoders.auto.compiled import LOOKAHEAD, kernel, over_contexts, prefetch
+from decoders.auto.traits import Traits
+from decoders.counts import Counts
+
+
+class Edges(NamedTuple):
+    """The edges on one side of each context x, at `offsets[x]:offsets[x + 1]`, by action."""
+
+    offsets: np.ndarray
+    neighbour: np.ndarray
+    action: np.ndarray
+    weight: np.ndarray
+
+    def of(self, contexts: np.ndarray) -> "Edges":
+        """The edges of some contexts alone."""
+        lengths = self.offsets[contexts + 1] - self.offsets[contexts]
+        offsets = np.append(0, np.cumsum(lengths))
+        edge = np.repeat(self.offsets[contexts] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return Edges(offsets, self.neighbour[edge], self.action[edge], self.weight[edge])
+
+    def by_action(self, n_actions: int) -> csr_array:
+        """Each context's weight for each action, as a sparse (n, A) array."""
+        entries = self.weight.copy(), self.action.astype(np.int32), self.offsets.astype(np.int32)
+        totals = csr_array(entries, shape=(len(self.offsets) - 1, n_actions))
+        totals.sum_duplicates()
+        return totals
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Everything that speaks for or against a labelling of the contexts.
+
+    Attributes:
+        leaving, entering: The same edges, listed by source and by target.
+        twin: For each entering edge, its place among the leaving ones.
+        traits: The evidence that concerns one context alone.
+        kinds: Contexts of different kinds never share a state. Kind 0 is not terminal.
+    """
+
+    leaving: Edges
+    entering: Edges
+    twin: np.ndarray
+    n_actions: int
+    traits: Traits
+    kinds: np.ndarray
+
+    @classmethod
+    def of(cls, counts: Counts, traits: Traits, kinds: np.ndarray) -> "Graph":
+        weight = counts.count.astype(np.float32)
+        leaving = Edges(counts.offsets, counts.target, counts.action, weight)
+        return cls(leaving, *_reverse(leaving, counts.n_actions), counts.n_actions, traits, kinds)
+
+    def reweighted(self, weight: np.ndarray) -> "Graph":
+        """The same graph with other weights, given in the order of the leaving edges."""
+        weight = weight.astype(np.float32, copy=False)
+        entering = self.entering._replace(
+            weight=_by_target(self.entering.offsets, self.twin, weight)
+        )
+        return replace(self, leaving=self.leaving._replace(weight=weight), entering=entering)
+
+    @property
+    def n_contexts(self) -> int:
+        return len(self.kinds)
+
+    @property
+    def n_edges(self) -> int:
+        return len(self.twin)
+
+    @cached_property
+    def arrivals(self) -> np.ndarray:
+        """The weight that enters each context."""
+        return _strength(self.entering)
+
+    @cached_property
+    def degree(self) -> np.ndarray:
+        """The weight that enters or leaves each context."""
+        return self.arrivals + _strength(self.leaving)
+
+
+def _reverse(leaving: Edges, n_actions: int) -> tuple[Edges, np.ndarray]:
+    """Sorting packed keys is far quicker than scattering edges to their targets."""
+    n_contexts, n_edges = len(leaving.offsets) - 1, len(leaving.weight)
+    edge_bits = n_edges.bit_length()
+    keys, source = np.empty(n_edges, np.int64), np.empty(n_edges, np.int32)
+    over_contexts(_pack, leaving.offsets, leaving, n_actions, edge_bits, keys, source)
+    keys.sort()
+    offsets = np.searchsorted(keys, np.arange(n_contexts + 1) * n_actions << edge_bits)
+    twin, action = np.empty(n_edges, np.int32), np.empty(n_edges, np.int16)
+    over_contexts(_unpack, offsets, offsets, n_actions, edge_bits, keys, twin, action)
+    del keys
+    neighbour, weight = (_by_target(offsets, twin, values) for values in (source, leaving.weight))
+    return Edges(offsets, neighbour, action, weight), twin
+
+
+def _by_target(offsets: np.ndarray, twin: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`values[twin]`, on all cores."""
+    out = np.empty_like(values)
+    over_contexts(_gather, offsets, offsets, twin, values, out)
+    return out
+
+
+def _strength(edges: Edges) -> np.ndarray:
+    strength = np.zeros(len(edges.offsets) - 1)
+    over_contexts(_add_weights, edges.offsets, edges, strength)
+    return strength
+
+
+@kernel
+def _pack(
+    begin: int,
+    end: int,
+    leaving: Edges,
+    n_actions: int,
+    edge_bits: int,
+    keys: np.ndarray,
+    source: np.ndarray,
+) -> None:
+    offsets, target, action, _ = leaving
+    for x in range(begin, end):
+        for edge in range(offsets[x], offsets[x + 1]):
+            keys[edge] = (target[edge] * n_actions + action[edge]) << edge_bits | edge
+            source[edge] = x
+
+
+@kernel
+def _unpack(
+    begin: int,
+    end: int,
+    offsets: np.ndarray,
+    n_actions: int,
+    edge_bits: int,
+    keys: np.ndarray,
+    twin: np.ndarray,
+    action: np.ndarray,
+) -> None:
+    for y in range(begin, end):
+        for edge in range(offsets[y], offsets[y + 1]):
+            twin[edge] = keys[edge] & ((1 << edge_bits) - 1)
+            action[edge] = (keys[edge] >> edge_bits) - y * n_actions
+
+
+@kernel
+def _gather(
+    begin: int, end: int, offsets: np.ndarray, twin: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    for edge in range(offsets[begin], offsets[end]):
+        prefetch(values, twin[min(edge + 2 * LOOKAHEAD, len(twin) - 1)])
+        out[edge] = values[twin[edge]]
+
+
+@kernel
+def _add_weights(begin: int, end: int, edges: Edges, strength: np.ndarray) -> None:
+    offsets, _, _, weight = edges
+    for x in range(begin, end):
+        total = 0.0
+        for edge in range(offsets[x], offsets[x + 1]):
+            total += weight[edge]
+        strength[x] = total

@@ -1,0 +1,104 @@
+"""From the best labelling to probabilities, with as much work as its doubt calls for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from decoders.auto import sampling
+from decoders.auto.partition import Partition
+from decoders.auto.propagation import Propagation
+from decoders.auto.restarts import DECISIVE, best_restart
+from decoders.scoring import misclassification
+
+# Expected error rates. Below the first, labels are taken as known. Above the second, the best
+# labelling is a poor guide, and may be fitted to noise.
+SURE, UNSURE = 0.001, 0.04
+# A chain this small finds its way between solutions without restarts.
+SMALL = 300
+# Budgets, in edges × states summed over sweeps, and in edges × states² for propagation.
+LOCAL_WORK, FREE_WORK, RESTART_WORK, PROPAGATION_WORK = 2e7, 2e7, 2e7, 2e9
+MAX_SWEEPS, MAX_RESTARTS = 2_000, 64
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A labelling, each context's posterior (n, S), and the expected counts (S, A, S)."""
+
+    partition: Partition
+    proba: np.ndarray
+    flows: np.ndarray
+
+    @property
+    def doubt(self) -> float:
+        """The mean probability that a context is not in its most probable state."""
+        return doubt(self.proba)
+
+    def expected_error(self, rng: np.random.Generator) -> float:
+        """`doubt`, less what the best matching of names wins back when few contexts are guessed."""
+        if self.doubt < UNSURE or self.proba.size > 100_000:
+            return self.doubt
+        guess, cumulative = self.proba.argmax(axis=1), self.proba.cumsum(axis=1)[:, :-1]
+        worlds = ((rng.random((len(guess), 1)) > cumulative).sum(axis=1) for _ in range(50))
+        return float(np.mean([misclassification(world, guess) for world in worlds]))
+
+
+def doubt(proba: np.ndarray) -> float:
+    likeliest = proba[np.arange(len(proba)), proba.argmax(axis=1)]
+    return max(1 - float(likeliest.mean(dtype=float)), 0.0)
+
+
+def soften(partition: Partition, effort: float, rng: np.random.Generator) -> Fit:
+    """The posterior around a labelling. `effort`, up to 1, scales the work spent on doubt."""
+    graph, n_states = partition.graph, partition.n_states
+    if n_states == len(np.unique(partition.blocks.kinds)):  # nothing is left to choose
+        proba = np.eye(n_states, dtype=np.float32)[partition.labels]
+        return Fit(partition, proba, partition.blocks.flows)
+
+    proba, unsettled = sampling.conditional(partition)
+    if (level := doubt(proba)) < UNSURE:
+        work = n_states * graph.n_edges * len(unsettled) / graph.n_contexts
+        n_sweeps = int(effort * min(LOCAL_WORK / (work + 1), 20 + 5_000 * level))
+        if level > SURE and n_sweeps >= 10:
+            proba[unsettled] = sampling.sample_locally(partition, unsettled, n_sweeps, rng)
+        return Fit(partition, proba, partition.blocks.flows)
+
+    n_sweeps = int(effort * min(FREE_WORK / (n_states * graph.n_edges), MAX_SWEEPS))
+    if graph.n_contexts > SMALL and can_propagate(partition):
+        run = propagate(partition, effort, rng)
+        partition = with_labels(partition, run.beliefs)
+        # With few parameters for its contexts, the model is as good as known.
+        if n_sweeps < 20 or graph.n_contexts > 300 * n_states:
+            return Fit(partition, run.beliefs, run.flows)
+    if n_sweeps < 20:
+        return Fit(partition, proba, partition.blocks.flows)
+    proba, flows = sampling.sample_freely(partition, n_sweeps, rng)
+    return Fit(with_labels(partition, proba), proba, flows)
+
+
+def can_propagate(partition: Partition) -> bool:
+    return partition.graph.n_edges * partition.n_states**2 < PROPAGATION_WORK / 5
+
+
+def propagate(partition: Partition, effort: float, rng: np.random.Generator) -> Propagation:
+    """Propagate from a labelling, and from random models too if that finds no clear structure."""
+    graph, blocks = partition.graph, partition.blocks
+    work = graph.n_edges * partition.n_states**2
+    max_sweeps = int(np.clip(effort * PROPAGATION_WORK / work, 5, 60))
+    beliefs = sampling.conditional(partition)[0]
+    run = Propagation(graph, beliefs, blocks.flows, blocks.kinds).converge(max_sweeps)
+    n_restarts = int(effort * min(RESTART_WORK / work, MAX_RESTARTS))
+    if run.evidence < DECISIVE and n_restarts:
+        rival = best_restart(graph, blocks.kinds, n_restarts, rng).converge(max_sweeps)
+        return max(run, rival, key=lambda run: run.evidence)
+    return run
+
+
+def with_labels(partition: Partition, proba: np.ndarray) -> Partition:
+    """The most probable labels, with every state of the partition kept in use."""
+    labels = proba.argmax(axis=1)
+    for state in range(proba.shape[1]):
+        sizes = np.bincount(labels, minlength=proba.shape[1])
+        if sizes[state] == 0:
+            is_free = (sizes[labels] > 1) & (partition.graph.kinds == partition.blocks.kinds[state])
+            labels[np.where(is_free, proba[:, state], -1).argmax()] = state
+    return Partition(partition.graph, labels)

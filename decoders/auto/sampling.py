@@ -1,0 +1,75 @@
+"""The posterior of each context's state, by Gibbs sampling with the model integrated out."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.special import expit, logsumexp
+
+from decoders.auto.partition import Partition, Walk
+
+# A context whose state leads by this many nats is as good as certain, and is not sampled.
+SETTLED = 7.0
+# Where the data say little, a state's size is drawn towards the mean by up to this many contexts.
+EVENING = 25
+N_BATCHES = 100
+# The prior odds that data in which states were asked for has none.
+ODDS_OF_NOISE = 0.1
+
+
+def conditional(partition: Partition) -> tuple[np.ndarray, np.ndarray]:
+    """The (n, S) posterior of each context were all other labels right, and the unsettled ones."""
+    walk = Walk(partition)
+    scores = walk.scores()
+    unsettled, flattered = walk.restless(scores, SETTLED), walk.restless(scores)
+    scores -= scores[np.arange(len(scores)), partition.labels, None]
+    np.exp(np.minimum(scores, 50, out=scores), out=scores)
+    scores /= scores @ np.ones((partition.n_states, 1), np.float32)
+    walk.sweep(flattered, 0.0)
+    scores[flattered] = walk.proba[flattered]
+    return scores, unsettled
+
+
+def sample_locally(
+    start: Partition, contexts: np.ndarray, n_sweeps: int, rng: np.random.Generator
+) -> np.ndarray:
+    """The posterior of a few unsettled contexts, while the rest hold the states in place."""
+    walk = Walk(start)
+    walk.sweep(np.tile(contexts, n_sweeps), 1.0, rng)
+    return walk.proba[contexts] / n_sweeps
+
+
+def sample_freely(
+    start: Partition, n_sweeps: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The posterior (n, S) and mean flows, where states may dissolve, re-form and trade names."""
+    n_contexts, n_states = start.graph.n_contexts, start.n_states
+    walk = Walk(start)
+    walk.tables.sizes[:] += min(EVENING, n_contexts / (2 * n_states))
+    n_batches = min(n_sweeps // 4, N_BATCHES)
+    turns = np.tile(np.arange(n_contexts), n_sweeps // n_batches)
+    batches, blocks = [], []
+    for batch in range(n_batches):
+        walk.proba = np.zeros_like(walk.proba)
+        walk.sweep(turns, 1.0, rng)
+        if batch >= n_batches // 10:
+            batches.append(walk.proba / (n_sweeps // n_batches))
+            blocks.append(walk.blocks())
+    orders = align(batches)
+    proba = np.mean([batch[:, order] for batch, order in zip(batches, orders, strict=True)], axis=0)
+    flows = [part.flows[order][..., order] for part, order in zip(blocks, orders, strict=True)]
+
+    # The mean of P(data | one state) / P(data | labels) is the Bayes factor for no structure.
+    log_ratios = start.blocks.pooled().fit - np.array([part.fit for part in blocks])
+    log_odds = logsumexp(log_ratios) + np.log(ODDS_OF_NOISE / len(log_ratios))
+    no_structure = np.float32(min(expit(log_odds), 0.99))
+    return proba + no_structure * (1 / n_states - proba), np.mean(flows, axis=0)
+
+
+def align(batches: list[np.ndarray]) -> list[np.ndarray]:
+    """For each (n, S) array, the order of its states that agrees best with the other arrays."""
+    total = batches[0].copy()
+    for _ in range(3):
+        total, orders = total / 2, []
+        for batch in batches:
+            orders.append(linear_sum_assignment(total.T @ batch, maximize=True)[1])
+            total += batch[:, orders[-1]]
+    return orders
