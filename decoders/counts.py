@@ -44,12 +44,14 @@ class Counts:
         contexts, codes = Vocabulary.encode(episodes.observations)
         actions, action = episodes.encode_actions()
         source, target = episodes.before_and_after(codes)
-        first = codes[episodes.first_rows]
+        starts = np.bincount(codes[episodes.first_rows], minlength=len(contexts))
         del codes
-        ended = episodes.step_ends_episode
-        return cls.from_steps(
-            contexts, actions, source, action, target, first, episodes.rewards, ended
-        )
+        sizes = len(contexts), len(actions)
+        check_table_size(*sizes)
+        tallies = _tally(source, action, target, episodes.rewards, episodes.step_ends_episode)
+        keys = _pack(source, action, target, *sizes)
+        del source, action, target  # which is why this does not call from_steps
+        return cls(contexts, actions, *_count_keys(keys, *sizes), starts, *tallies)
 
     @classmethod
     def from_steps(
@@ -64,23 +66,12 @@ class Counts:
         ended: np.ndarray | None = None,
     ) -> "Counts":
         """Count numbered steps. `first` lists the contexts that episodes began in."""
-        n_contexts, n_actions = len(contexts), len(actions)
-        check_table_size(n_contexts, n_actions)
-        outcomes = endings = None
-        if ended is not None and ended.any():
-            final_rewards = None if rewards is None else rewards[ended]
-            endings = Outcomes.tally(target[ended], action[ended] * 0, final_rewards, ended[ended])
-        if len(source) and (rewards is not None or endings is not None):
-            outcomes = Outcomes.tally(source, action, rewards, ended)
-
-        keys = _pack(source, action, target, n_contexts, n_actions)
-        keys.sort()
-        is_new = _differs_from_previous(keys)
-        count = _run_lengths(is_new)
-        keys = keys[is_new]
-        starts = np.bincount(first, minlength=n_contexts)
-        edges = _unpack(keys, n_contexts, n_actions)
-        return cls(contexts, actions, *edges, count, starts, outcomes, endings)
+        sizes = len(contexts), len(actions)
+        check_table_size(*sizes)
+        edges = _count_keys(_pack(source, action, target, *sizes), *sizes)
+        starts = np.bincount(first, minlength=len(contexts))
+        tallies = _tally(source, action, target, rewards, ended)
+        return cls(contexts, actions, *edges, starts, *tallies)
 
     @classmethod
     def merge(cls, parts: Sequence["Counts"], *, actions: Vocabulary | None = None) -> "Counts":
@@ -189,39 +180,58 @@ class Counts:
 _CHUNK = 1 << 18  # temporaries of this many edges stay in the cache
 
 
+def _tally(
+    source: np.ndarray,
+    action: np.ndarray,
+    target: np.ndarray,
+    rewards: np.ndarray | None,
+    ended: np.ndarray | None,
+) -> tuple[Outcomes | None, Outcomes | None]:
+    """The outcomes and the endings of steps."""
+    outcomes = endings = None
+    if ended is not None and ended.any():
+        final_rewards = None if rewards is None else rewards[ended]
+        endings = Outcomes.tally(target[ended], action[ended] * 0, final_rewards, ended[ended])
+    if len(source) and (rewards is not None or endings is not None):
+        outcomes = Outcomes.tally(source, action, rewards, ended)
+    return outcomes, endings
+
+
+def _bits(n_values: int) -> int:
+    return max(n_values - 1, 0).bit_length()
+
+
 def _pack(
     source: np.ndarray, action: np.ndarray, target: np.ndarray, n_contexts: int, n_actions: int
 ) -> np.ndarray:
-    """One integer an edge, which sorts like (source, action, target)."""
-    keys = source.astype(np.int64)
-    keys <<= n_actions.bit_length()
+    """One integer a step, which sorts like (source, action, target). Narrow ones sort faster."""
+    is_narrow = 2 * _bits(n_contexts) + _bits(n_actions) < 32
+    keys = source.astype(np.int32) if is_narrow else source.astype(np.int64)
+    keys <<= _bits(n_actions)
     keys |= action
-    keys <<= n_contexts.bit_length()
+    keys <<= _bits(n_contexts)
     keys |= target
     return keys
 
 
-def _unpack(
+def _count_keys(
     keys: np.ndarray, n_contexts: int, n_actions: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Offsets, actions and targets of sorted keys, which are used up."""
-    context_bits, action_bits = n_contexts.bit_length(), n_actions.bit_length()
-    offsets = np.searchsorted(keys, np.arange(n_contexts + 1) << (context_bits + action_bits))
-    target = keys.astype(np.int32)
-    target &= (1 << context_bits) - 1
-    keys >>= context_bits
-    action = keys.astype(np.int16)
-    action &= (1 << action_bits) - 1
-    return offsets, action, target
-
-
-def _differs_from_previous(keys: np.ndarray) -> np.ndarray:
-    differs = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=differs[1:])
-    return differs
-
-
-def _run_lengths(is_new: np.ndarray) -> np.ndarray:
-    first = np.flatnonzero(np.append(is_new, True))
-    lengths = np.empty(len(first) - 1, np.int32 if len(is_new) < 2**31 else np.int64)
-    return np.subtract(first[1:], first[:-1], out=lengths, casting="unsafe")
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The offsets, actions, targets and counts of packed steps, which are used up."""
+    keys.sort()
+    is_last = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_last[:-1])
+    count = np.empty(np.count_nonzero(is_last), np.int32 if len(keys) < 2**31 else np.int64)
+    action, target = np.empty(len(count), np.int16), np.empty(len(count), np.int32)
+    context_bits, action_bits = _bits(n_contexts), _bits(n_actions)
+    n_edges, previous = 0, -1
+    for begin in range(0, len(keys), _CHUNK):
+        last = begin + np.flatnonzero(is_last[begin : begin + _CHUNK])
+        distinct, edges = keys[last], slice(n_edges, n_edges + len(last))
+        count[edges] = np.diff(last, prepend=previous)
+        target[edges] = distinct & ((1 << context_bits) - 1)
+        action[edges] = (distinct >> context_bits) & ((1 << action_bits) - 1)
+        keys[edges] = distinct >> (context_bits + action_bits)
+        n_edges, previous = edges.stop, last[-1] if len(last) else previous
+    offsets = np.searchsorted(keys[:n_edges], np.arange(n_contexts + 1, dtype=keys.dtype))
+    return offsets, action, target, count

@@ -42,7 +42,8 @@ class Vocabulary:
     @classmethod
     def union(cls, parts: Sequence["Vocabulary"]) -> tuple["Vocabulary", list[np.ndarray]]:
         """One vocabulary for all the parts, and the new numbers of each part's values."""
-        whole, codes = cls.encode(batches.concatenate([part.values for part in parts]))
+        filled = [part for part in parts if len(part)] or parts  # an empty part may be of any form
+        whole, codes = cls.encode(batches.concatenate([part.values for part in filled]))
         return whole, np.split(codes, np.cumsum([len(part) for part in parts])[:-1])
 
     def __len__(self) -> int:

@@ -53,7 +53,7 @@ def gather(source: Any, *, scheduler: str | None = None, **options: Any) -> Epis
 
     found = locating.open_logs(source, options)
     try:
-        if any(log.has_measurements for log in found):
+        if any(log.needs_episodes(MODEST_ROWS) for log in found):
             return logs.read_all(found)
         return logs.read_all(found, MODEST_ROWS)
     except logs.TooLong:

@@ -1,6 +1,7 @@
 """Turn the cells of Arrow columns into ids, numbers, times and flags."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +53,22 @@ class Ids:
         return vocabulary if self.names is None else Vocabulary(
             self.names[vocabulary.values]
         ), codes
+
+    def used_names(self, rows: Any) -> np.ndarray | None:
+        return None if self.names is None else self.encode(rows)[0].values
+
+
+def look_alikes(names: Batch, *, loosely: bool) -> tuple[str, str] | None:
+    """Two ids that differ only in spaces or Unicode form, or loosely in case or a final .0."""
+    if not isinstance(names, np.ndarray) or as_integers(names).dtype != object:
+        return None
+    seen: dict[str, str] = {}
+    for name in names:
+        look = unicodedata.normalize("NFC", name).strip() or name
+        look = look.casefold().removesuffix(".0") if loosely else look
+        if seen.setdefault(look, name) != name:
+            return seen[look], name
+    return None
 
 
 def as_integers(names: Batch) -> Batch:

@@ -23,7 +23,7 @@ class _Form(NamedTuple):
     dtype: np.dtype
     shape: tuple[int, ...]
     n_bytes: int
-    index: bytes  # the B-tree node up to the address of its one chunk; empty if there is none
+    node: bytes  # the B-tree node up to the address of its one chunk; empty if there is none
 
 
 class Twins:
@@ -66,9 +66,9 @@ class Twins:
         return (header[:start], header[end:]), _integer(header[start:end])
 
     def _values(self, form: _Form, target: int) -> np.ndarray | None:
-        if form.index:
-            node = self._bytes(target, len(form.index) + 8)
-            if node[:-8] != form.index:
+        if form.node:
+            node = self._bytes(target, len(form.node) + 8)
+            if node[:-8] != form.node:
                 return None
             target = _integer(node[-8:])
         stored = self._bytes(target, form.n_bytes)

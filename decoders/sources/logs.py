@@ -12,17 +12,19 @@ from warnings import warn
 
 import numpy as np
 
+from decoders.batches import Batch
 from decoders.cluster import map_in_order
 from decoders.counts import Counts
 from decoders.episodes import Episodes
 from decoders.progress import track
 from decoders.sources.options import Options
+from decoders.vocabulary import Vocabulary
 
 Part = TypeVar("Part")
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 # Each thread holds a chunk, and one thread merges for them all, so more would only cost memory.
-LOCAL_THREADS = 4
+LOCAL_THREADS = 3
 # From this many logs on, handing each to one worker keeps a cluster busier than splitting them.
 MANY_LOGS = 32
 
@@ -55,6 +57,17 @@ class Log(ABC):
     has_measurements = False  # vectors or images, which may never repeat
     known_rows = 0  # as far as is known without reading them
     n_parts = 1  # how many workers can share the counting
+
+    def needs_episodes(self, most_rows: int) -> bool:
+        """Whether counting might lose what a decoder needs: observations that never repeat."""
+        if not self.has_measurements or self.known_rows <= most_rows:
+            return self.has_measurements
+        vocabulary, codes = Vocabulary.encode(self.first_observations())
+        return 2 * len(vocabulary) > len(codes)
+
+    def first_observations(self) -> Batch:
+        """A sample. Only logs that know their number of rows are asked."""
+        raise NotImplementedError
 
     @abstractmethod
     def read(self, most_rows: int) -> Episodes:
@@ -107,6 +120,7 @@ def read_all(logs: Sequence[Log], most_rows: int = sys.maxsize) -> Episodes:
         for log, part in zip(logs, parts, strict=True)
         for name in episode_names(part)
     ]
+    parts = [part for part in parts if part.n_episodes]  # an empty shard's columns have no type
     return NamedEpisodes.of(Episodes.concatenate(parts), np.array(names, dtype=object))
 
 

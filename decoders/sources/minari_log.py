@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from decoders.batches import Batch
 from decoders.counts import Counts
 from decoders.episodes import Episodes
 from decoders.sources import minari_arrow, minari_hdf5
@@ -102,6 +103,9 @@ class MinariLog(Log):
         }
         indices = np.asarray(dataset.episode_indices).tolist()
         return cls(Path(dataset.storage.data_path), dataset.id, options, indices, spaces)
+
+    def first_observations(self) -> Batch:
+        return next(self._chunks(self.indices)).observations
 
     def read(self, most_rows: int) -> Episodes:
         parts = []

@@ -206,19 +206,26 @@ class Rows:
         self.steps, self.ended = self.usable, terminated[self.usable]
         self.gaps = np.flatnonzero(~self.usable)
 
+    @property
+    def shown(self) -> np.ndarray | slice:
+        """Which of `observations` belong to an episode."""
+        if self.usable.all() or not self.usable.any():
+            return slice(None if self.usable.all() else 0)  # which copies nothing
+        return np.tile(self.usable, 2) if self.are_transitions else self.usable
+
     def episodes(self) -> Episodes:
         """One episode for each unbroken run of rows."""
         used = np.flatnonzero(self.usable)
         firsts = np.flatnonzero(~self.follows[used])
         sizes = np.diff(firsts, append=len(used))
         lengths = sizes if self.are_transitions else sizes - 1
-        shown = used
+        order = used
         if self.are_transitions:
-            shown = np.insert(used + len(self.table), firsts, used[firsts])
+            order = np.insert(used + len(self.table), firsts, used[firsts])
         terminated = np.zeros(len(lengths), bool)
         terminated[lengths > 0] = self.ended[np.cumsum(lengths)[lengths > 0] - 1]
         episodes = Episodes(
-            self.observations.take(shown),
+            self.observations.take(order),
             lengths,
             None if self.actions is None else self.actions.take(self.steps),
             self.rewards,
@@ -239,9 +246,8 @@ class Rows:
         return replace(counts, starts=-counts.starts)
 
     def _count(self, starts: np.ndarray, *, with_steps: bool) -> Counts:
-        shown = np.tile(self.usable, 2) if self.are_transitions else self.usable
-        rows = slice(None) if shown.all() else shown
-        contexts, codes = self.observations.encode(rows if shown.any() else slice(0))
+        rows = self.shown
+        contexts, codes = self.observations.encode(rows)
         if self.are_transitions:
             source, target = np.split(codes, 2)
             first = source[starts[self.usable]]

@@ -12,6 +12,7 @@ from warnings import warn
 import numpy as np
 import pyarrow as pa
 
+from decoders.batches import Batch
 from decoders.counts import Counts
 from decoders.episodes import SMALL_ACTION, Episodes, encode_actions
 from decoders.sources import cells
@@ -112,13 +113,19 @@ class TableLog(Log):
     def _inspect(self) -> None:
         """See what the observations are, and drop the optional columns that are wholly empty."""
         empty = self.files[0].layout.keys() - {"observation"}
+        n_rows = 0
         for chunk in self._chunks(SAMPLE_ROWS):
+            n_rows += len(chunk)
             self.has_measurements |= _is_measurement(chunk["observation"])
             empty = {r for r in empty if not cells.is_filled(chunk[r].combine_chunks()).any()}
             if not empty and len(chunk):
                 break
-        for file in self.files:
+        for file in self.files if n_rows > 1 else ():  # an empty shard says nothing
             file.layout = {role: at for role, at in file.layout.items() if role not in empty}
+
+    def first_observations(self) -> Batch:
+        with self._naming_errors():
+            return Rows(*arrange(next(self._chunks(self._chunk_rows)))).episodes().observations
 
     def read(self, most_rows: int) -> Episodes:
         with self._naming_errors():
@@ -132,9 +139,10 @@ class TableLog(Log):
             rows = Rows(*arrange(stack(held)))
             held.clear()
             episodes = rows.episodes()
-            if rows.actions is not None and rows.actions.names is not None:
-                _check_discrete(rows.actions.encode(rows.steps)[0].values, episodes.n_steps)
-        for warning in self._warnings(Gaps.of(rows), rows.observations.names):
+            actions = None if rows.actions is None else rows.actions.used_names(rows.steps)
+            _check_discrete(actions, episodes.n_steps)
+        observations = rows.observations.used_names(rows.shown)
+        for warning in self._warnings(Gaps.of(rows), observations, actions):
             warn(warning, stacklevel=2)
         return episodes
 
@@ -142,7 +150,8 @@ class TableLog(Log):
         with self._naming_errors():
             counts, gaps = self._count_as_written(mapper)
             _check_discrete(counts.actions.values, counts.n_transitions)
-            return _with_integers(counts), self._warnings(gaps, counts.contexts.values)
+            warnings = self._warnings(gaps, counts.contexts.values, counts.actions.values)
+            return _with_integers(counts), warnings
 
     def _count_as_written(self, mapper: Mapper) -> tuple[Counts, Gaps]:
         """Try the cheapest way first. A wrong guess usually shows by the second chunk."""
@@ -190,7 +199,7 @@ class TableLog(Log):
         except BadRow as error:
             raise ValueError(f"{self._place(error.args[0])}: {error.args[1]}") from None
 
-    def _warnings(self, gaps: Gaps, observations: Any) -> list[str]:
+    def _warnings(self, gaps: Gaps, observations: Any, actions: Any) -> list[str]:
         found = []
         if gaps.count:
             found.append(
@@ -206,12 +215,9 @@ class TableLog(Log):
                 f"{self.name} is read as one episode; if one of {listed(unused)} tells episodes "
                 f"apart, name it with {spelled('episode')}"
             )
-        if isinstance(observations, np.ndarray) and observations.dtype == object:
-            padded = {name.strip(): name for name in observations if name != name.strip()}
-            twins = sorted(padded.keys() & set(observations) - {""}) if padded else []
-            if twins and cells.as_integers(observations[observations != ""]).dtype == object:
-                pair = f"{twins[0]!r} and {padded[twins[0]]!r}"
-                found.append(f"{self.name}: {pair} differ only in spaces, but are two observations")
+        for what, names in {"observations": observations, "actions": actions}.items():
+            if pair := cells.look_alikes(names, loosely=what == "actions"):
+                found.append(f"{self.name}: {pair[0]!a} and {pair[1]!a} count as two {what}")
         return found
 
 

@@ -113,19 +113,29 @@ class CsvTable(TableFile):
             invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
         )
         converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.string()))
-        row = self.first_row
+        row, last_cell = self.first_row, None
         try:
             with _open_bytes(self.path) as file:
                 for batch in pyarrow.csv.open_csv(file, reading, parsing, converting):
                     self._check_quotes(batch, row)
                     self._check_for_header(batch, row)
                     row += len(batch)
+                    last_cell = batch.columns[-1][-1].as_py() if len(batch) else last_cell
                     yield batch.select(positions(self.layout))
+            if last_cell is not None and self._ends_in_quote(last_cell):
+                raise ValueError(f"row {row - 1:,} opens a quote that never closes")
         except UnicodeError:
             raise self._wrong_encoding(f"{row:,} or a later one") from None
         except pa.ArrowInvalid as error:
             if not re.search("Empty CSV file|Could not skip initial", str(error)):
                 raise self._explained(str(error), row) from None
+
+    def _ends_in_quote(self, last_cell: str) -> bool:
+        """PyArrow takes the end of a file that was cut short for a closing quote."""
+        opened = ('"' + last_cell.replace('"', '""')).encode()
+        with self.path.open("rb") as file:
+            file.seek(max(self.path.stat().st_size - len(opened) - 1, 0))
+            return file.read() in (self.separator.encode() + opened, b"\n" + opened)
 
     def _explained(self, error: str, row: int) -> ValueError:
         if found := re.search(r"Row #(\d+): Expected (\d+) columns, got (\d+): (.{0,60})", error):

@@ -1,0 +1,43 @@
+"""Episodes and counts as plain Python values, which tests can compare with literals."""
+
+from collections import Counter
+
+import numpy as np
+
+from decoders import batches
+
+
+def walks(episodes):
+    """The observations of each episode."""
+    rows = batches.rows(episodes.observations)
+    ends = zip(episodes.first_rows, episodes.last_rows, strict=True)
+    return [rows[first : last + 1] for first, last in ends]
+
+
+def content(episodes):
+    return {
+        "walks": walks(episodes),
+        "actions": None if episodes.actions is None else batches.rows(episodes.actions),
+        "rewards": None if episodes.rewards is None else episodes.rewards.tolist(),
+        "terminated": episodes.has_terminated.tolist(),
+    }
+
+
+def edges(counts):
+    """{(x, a, y): count}"""
+    contexts, actions = batches.rows(counts.contexts.values), batches.rows(counts.actions.values)
+    columns = zip(counts.source, counts.action, counts.target, counts.count, strict=True)
+    return Counter({(contexts[x], actions[a], contexts[y]): int(n) for x, a, y, n in columns})
+
+
+def everything(counts):
+    """All that counts hold, in their own order."""
+    found = {name: batches.rows(getattr(counts, name).values) for name in ("contexts", "actions")}
+    for name in ("offsets", "action", "target", "count", "starts"):
+        found[name] = getattr(counts, name).tolist()
+    for name in ("outcomes", "endings"):
+        tally = getattr(counts, name)
+        found[name] = tally and {
+            key: np.array(value).tolist() for key, value in vars(tally).items()
+        }
+    return found
