@@ -37,7 +37,7 @@ def command(
     print(f"Episodes of {horizon:,} uniform steps for an expected error of {error:g}:")
     line("estimate", needed.estimate, too_many, f"trials of the {method} decoder; plan with this")
     line("oracle", needed.oracle, too_many, "a floor: knows the model and all other contexts")
-    line("threshold", needed.threshold, "none", "with fewer, the transitions' pattern is noise")
+    line("threshold", needed.threshold, "none", "a guide: with fewer, hints do not spread")
     line("bound", needed.bound, "never", "the published lower bound, which is loose")
     if needed.trial_contexts < model.n_contexts:
         print(f"The trials used {needed.trial_contexts:,} of the {model.n_contexts:,} contexts.")

@@ -23,7 +23,7 @@ SMALLEST_ERROR = 0.001  # rarer mistakes would take too many trials to count
 TRIAL_CONTEXTS, TRIAL_CONTEXTS_A_STATE = 4_000, 100  # larger models are tried in miniature
 MAX_STEPS = 2_000_000  # of all the trials of one number of episodes
 MAX_TRIALS = 40
-PRECISION = 1.05
+GROWTH, PRECISION = 1.5, 1.06
 
 
 @dataclass(frozen=True)
@@ -95,12 +95,12 @@ def _episodes_by_bound(
 def fewest(
     suffice: Callable[[int], bool], least: int, start: int, most: int, precision: float = PRECISION
 ) -> int | None:
-    """The smallest number from `least` to `most` that suffices, by doubling and then bisection."""
+    """The smallest number from `least` to `most` that suffices, by growth and then bisection."""
     too_few, enough = least - 1, start
     while not suffice(enough):
         if enough == most:
             return None
-        too_few, enough = enough, min(2 * enough, most)
+        too_few, enough = enough, min(math.ceil(GROWTH * enough), most)
     while enough > max(too_few + 1, too_few * precision):
         middle = (too_few + enough) // 2
         too_few, enough = (too_few, middle) if suffice(middle) else (middle, enough)
@@ -138,7 +138,7 @@ class _Trials:
     def suffice_for(self, error_of: Callable[[decoders.Episodes], float]) -> Callable[[int], bool]:
         env = BlockEnv(self.model, self.horizon)
         # Enough contexts in all to expect some tens of mistakes, and more than one draw of luck.
-        wanted = max(math.ceil(max(3_000, 30 / self.error) / self.model.n_contexts), 3)
+        wanted = max(math.ceil(max(2_000, 25 / self.error) / self.model.n_contexts), 3)
 
         def suffice(episodes: int) -> bool:
             count = min(wanted, MAX_TRIALS, MAX_STEPS // (episodes * self.horizon))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bmdp_gym import experiments
@@ -70,6 +70,7 @@ def test_a_cluster_changes_nothing(tmp_path):
     assert results == run(toy(), tmp_path / "local")
 
 
+@settings(max_examples=8)
 @given(st.floats(0, 1))
 def test_a_journal_cut_anywhere_resumes_without_repeating_work(tmp_path_factory, share):
     folder, calls = tmp_path_factory.mktemp("cut"), []

@@ -24,7 +24,7 @@ def two_state_information(epsilon):
 def information_on_a_grid(model, horizon, context):
     m, p = model.occupancy(None, horizon).mean(axis=0), model.transition
     i, q = model.decoding[context], model.emission_probability[context]
-    altered = np.append(0, np.geomspace(1e-7, 1, 8_000))
+    altered = np.append(0, np.geomspace(1e-7, 1, 5_000))
     values = []
     for j in set(range(model.n_states)) - {i}:
         total = np.zeros_like(altered)

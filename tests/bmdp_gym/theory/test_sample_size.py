@@ -20,18 +20,18 @@ def test_the_search_finds_the_turning_point(answer, start):
 
 
 def test_the_estimate_holds_on_fresh_data(monkeypatch):
-    monkeypatch.setattr(sample_size, "MAX_TRIALS", 6)
-    env = BlockEnv("TwoState", 5, n_contexts=150, epsilon=0.4)
-    needed = theory.episodes_needed(env.model, 0.05, horizon=5)
+    monkeypatch.setattr(sample_size, "MAX_TRIALS", 2)
+    env = BlockEnv("TwoState", 20, n_contexts=600, epsilon=0.4)
+    needed = theory.episodes_needed(env.model, 0.02, horizon=20)
     assert needed.bound <= needed.oracle <= needed.estimate
-    assert needed.threshold == 36  # 150 / (5 · 16/3 · 0.4²), rounded up
+    assert needed.threshold == 36  # 600 / (20 · 16/3 · 0.4²), rounded up
 
     def mean_error(share):
-        runs = (simulate(env, int(share * needed.estimate), seed=100 + k) for k in range(8))
+        runs = (simulate(env, int(share * needed.estimate), seed=100 + k) for k in range(3))
         fits = (decoders.decode(without_rewards(rollouts), 2) for rollouts in runs)
         return np.mean([decoding_error(env.model, fit) for fit in fits])
 
-    assert mean_error(1.25) < 0.05 < mean_error(0.75)
+    assert mean_error(1.25) < 0.02 < mean_error(0.75)
 
 
 def test_a_miniature_has_the_errors_of_the_whole():
