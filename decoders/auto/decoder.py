@@ -1,5 +1,6 @@
 """The default decoder from end to end: counts in, an abstraction with its verdict out."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from decoders.abstraction import Abstraction
 from decoders.auto import holdout
 from decoders.auto.fitting import Fitter
-from decoders.auto.posterior import Fit
+from decoders.auto.graph import Graph
+from decoders.auto.partition import Partition
+from decoders.auto.posterior import Fit, soften
 from decoders.auto.restarts import DECISIVE
 from decoders.counts import Counts
 from decoders.estimation import abstraction_of_counts
@@ -45,7 +48,7 @@ def cross_validate(
     fitter: Fitter, fit: Fit, folds: list[holdout.Fold], first_scores: holdout.Scores
 ) -> Verdict:
     """Refit without each fold in turn, until the abstraction clearly helps or the folds run out."""
-    counts, n_states = fitter.counts, fit.partition.n_states
+    counts, graph, n_states = fitter.counts, fit.partition.graph, fit.partition.n_states
 
     def judge(scores: list[holdout.Scores]) -> Verdict:
         abstraction, one_state, table, repeats = map(np.concatenate, zip(*scores, strict=True))
@@ -53,25 +56,33 @@ def cross_validate(
         abstraction = one_state if n_states == 1 else abstraction
         return Verdict.judge(abstraction, one_state, table, repeats, ample=ample)
 
-    def refitted(fold: holdout.Fold, effort: float) -> holdout.Scores:
-        return holdout.score(fold, fitter.fit(fold.left_out_of(fitter.graph), effort=effort))
+    def judge_folds(scores: list[holdout.Scores], refit: Callable[[Graph], Fit]) -> Verdict:
+        for fold in folds[len(scores) :]:
+            if scores and judge(scores).helps:
+                break
+            scores.append(holdout.score(fold, refit(fold.left_out_of(graph))))
+        return judge(scores)
+
+    def from_found_states(part: Graph) -> Fit:
+        return soften(Partition(part, fit.partition.labels).polished(4), FOLD_EFFORT, fitter.rng)
 
     fitter.search.n_states = n_states
-    scores = [first_scores]
-    for fold in folds[1:]:
-        if judge(scores).helps:
-            break
-        scores.append(refitted(fold, FOLD_EFFORT))
-    verdict = judge(scores)
-    if verdict.outcome in ("helps", "table is better") or n_states == 1:
+    verdict = judge_folds([first_scores], lambda part: fitter.fit(part, effort=FOLD_EFFORT))
+    if verdict.helps or n_states == 1:
         return verdict
 
     blocks, pooled = fit.partition.blocks, fit.partition.blocks.pooled()
     by_dynamics = blocks.dynamics_evidence - pooled.dynamics_evidence
+    is_evident = blocks.evidence > pooled.evidence + DECISIVE
+    is_real = is_evident or (len(folds) == 1 and fit.doubt < 0.6 * (1 - 1 / n_states))
+    if (
+        is_real
+        and (verdict.abstraction - verdict.one_state) * counts.n_transitions < by_dynamics / 2
+    ):
+        # The states cannot be chance, but quick fits of less data may have missed them.
+        verdict = judge_folds([], from_found_states)
     by_traits = blocks.fit - pooled.fit - by_dynamics
-    has_outcomes = counts.outcomes is not None and by_traits > by_dynamics
-    if has_outcomes and blocks.evidence > pooled.evidence + DECISIVE:
+    is_negative = verdict.outcome in ("no structure", "too little data")
+    if is_negative and is_evident and counts.outcomes is not None and by_traits > by_dynamics:
         return replace(verdict, outcome="helps", by_outcomes=True)
-    if fit.doubt < 0.6 * (1 - 1 / n_states) and len(folds) == 1:
-        return judge([refitted(folds[0], 1.0)])  # the quick fit missed what the full one found
     return verdict

@@ -71,7 +71,7 @@ def ending_traits(counts: Counts) -> Traits:
 
 
 def visit_traits(counts: Counts, n_states: int) -> Traits:
-    """How often a context was seen, in coarse bins: states differ in how rare their contexts are."""
+    """How often a context was seen, in coarse bins: states differ in how rare theirs are."""
     n_bins = np.clip(counts.n_contexts // (10 * n_states), 3, MAX_VISIT_BINS)
     cuts = np.unique(np.quantile(counts.visits, np.arange(1, n_bins) / n_bins, method="lower"))
     return Traits.one_of(np.searchsorted(cuts, counts.visits))

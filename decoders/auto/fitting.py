@@ -5,17 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from decoders.auto import evidence
+from decoders.auto.faint import find_faint_states
 from decoders.auto.graph import Graph
 from decoders.auto.merges import merge_path
 from decoders.auto.partition import Partition
-from decoders.auto.posterior import SURE, Fit, can_propagate, propagate, soften, with_labels
+from decoders.auto.posterior import SURE, Fit, soften
 from decoders.auto.search import Search
 from decoders.auto.traits import Traits
 from decoders.counts import Counts
 
-# Propagation must favour one more state by this many nats.
-ANOTHER_STATE = 4.0
-# Past this many edges × states, numbers of states are compared by their best labellings alone.
+# Past this many edges × states, no extra states are tried just to report their evidence.
 CAREFUL_CHOICE = 1_000_000
 
 
@@ -39,8 +38,7 @@ class Fitter:
             graph = replace(graph, traits=start.partition.graph.traits)
             partition = Partition(graph, start.partition.labels)
         partition = self._weigh_rewards(self.search.improve(partition, effort))
-        if self.search.n_states is None:
-            partition = self._add_faint_states(partition, effort)
+        partition = find_faint_states(self.search, partition, effort)
         return soften(partition, effort, self.rng)
 
     def with_visit_counts(self, fit: Fit) -> Fit:
@@ -94,20 +92,3 @@ class Fitter:
             if left.between < noise.between / 4 and cost < bold.graph.n_contexts:
                 partition, noise = bold, left
         return searched(noise)
-
-    def _add_faint_states(self, partition: Partition, effort: float) -> Partition:
-        """Add states that are too faint to pay for one labelling, but show when all are summed."""
-        while partition.n_states < self.search.most_states(partition.graph):
-            if partition.graph.n_edges * partition.n_states > CAREFUL_CHOICE:
-                break
-            finer = self.search.finer(partition, at_least=partition.n_states == 1)
-            if finer is partition or not can_propagate(finer):
-                break
-            current = (
-                0.0 if partition.n_states == 1 else propagate(partition, 0.1, self.rng).evidence
-            )
-            run = propagate(finer, effort / 2, self.rng)
-            if run.evidence < current + ANOTHER_STATE:
-                break
-            partition = with_labels(finer, run.beliefs)
-        return partition

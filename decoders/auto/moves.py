@@ -1,12 +1,14 @@
-"""Kernels that score and move single contexts, given the labels of all the others."""
+"""Kernels that move single contexts by their exact conditional posterior."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from decoders.auto.compiled import LANES, inner_kernel, kernel, prefetch
+from decoders.auto.compiled import inner_kernel, kernel, prefetch
 from decoders.auto.graph import Edges
+
+LEAVING, ENTERING, LOOP = range(3)
 
 
 class Tables(NamedTuple):
@@ -35,60 +37,24 @@ class TraitRows(NamedTuple):
     question: np.ndarray
 
 
+class Own(NamedTuple):
+    """The counts of the context that is being moved. They are all zero between moves.
+
+    `counts` is by side, action and the neighbour's state, and `cells` lists those that are filled.
+    """
+
+    counts: np.ndarray
+    cells: np.ndarray
+    departures: np.ndarray
+    asked: np.ndarray
+
+
 @inner_kernel
 def log_rise(base: float, steps: float) -> float:
     """ln Γ(base + steps) − ln Γ(base), by one logarithm wherever that is accurate to 0.001."""
-    if steps == 1 or steps * (steps * steps + 1) < 0.024 * base * base:
+    if steps * (steps * steps + 1) < 0.024 * base * base:
         return steps * math.log(base + (steps - 1) / 2)
     return math.lgamma(base + steps) - math.lgamma(base)
-
-
-@kernel
-def count_flows(
-    begin: int, end: int, leaving: Edges, labels: np.ndarray, n_states: int, n_actions: int
-) -> np.ndarray:
-    offsets, target, action, weight = leaving
-    flows = np.zeros((n_states, n_actions, n_states))
-    for x in range(begin, end):
-        state = labels[x]
-        for edge in range(offsets[x], offsets[x + 1]):
-            flows[state, action[edge], labels[np.uint32(target[edge])]] += weight[edge]
-    return flows
-
-
-@inner_kernel
-def add_scores(
-    begin: int, end: int, edges: Edges, labels: np.ndarray, table: np.ndarray, scores: np.ndarray
-) -> None:
-    """Add Σ weight·table[action, the neighbour's state] to each context's row of scores.
-
-    The table's last axis is padded to a multiple of LANES.
-    """
-    offsets, neighbour, action, weight = edges
-    for x in range(begin, end):
-        for first in range(0, scores.shape[1], LANES):
-            lanes = table[:, :, first:]
-            s0 = s1 = s2 = s3 = np.float32(0)
-            for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
-                a, seen = np.uint16(action[edge]), np.uint16(labels[np.uint32(neighbour[edge])])
-                w = weight[edge]
-                s0, s1 = s0 + w * lanes[a, seen, 0], s1 + w * lanes[a, seen, 1]
-                s2, s3 = s2 + w * lanes[a, seen, 2], s3 + w * lanes[a, seen, 3]
-            sums = s0, s1, s2, s3
-            for lane in range(min(LANES, scores.shape[1] - first)):
-                scores[x, first + lane] += sums[lane]
-
-
-@inner_kernel
-def measure_lead(
-    begin: int, end: int, scores: np.ndarray, labels: np.ndarray, lead: np.ndarray
-) -> None:
-    """How far each context's own state scores above the best other one."""
-    for x in range(begin, end):
-        rival = -np.inf
-        for state in range(scores.shape[1]):
-            rival = rival if state == labels[x] else max(rival, scores[x, state])
-        lead[x] = scores[x, labels[x]] - rival
 
 
 @kernel
@@ -108,69 +74,121 @@ def move(
     At temperature 0 it goes to its best state, and at 1 to a draw from its exact conditional
     posterior, which is added to its row of `proba`. No state is left empty.
     """
-    flows, departures, arrivals, answers, asked, sizes, members, kinds = tables
-    n_states, n_actions = departures.shape
-    # The context's own counts, by side (leaving, entering, to itself), action and state.
-    own = np.zeros((3, n_actions, n_states))
-    cells = np.empty((own.size + 1, 3), np.int64)
-    own_departures, own_asked = np.zeros(n_actions), np.zeros(asked.shape[1])
-    scores = np.empty(n_states)
+    n_states, n_actions = tables.departures.shape
+    own = Own(
+        np.zeros((3, n_actions, n_states)),
+        np.empty((3 * n_actions * n_states + 1, 3), np.int64),
+        np.zeros(n_actions),
+        np.zeros(tables.asked.shape[1]),
+    )
+    scratch = np.empty((5, n_states))
+    state = leaving, entering, traits, labels, tables, proba
+    return _move_each(contexts, uniforms, temperature, *state, own, scratch)
+
+
+@inner_kernel
+def _move_each(
+    contexts: np.ndarray,
+    uniforms: np.ndarray,
+    temperature: float,
+    leaving: Edges,
+    entering: Edges,
+    traits: TraitRows,
+    labels: np.ndarray,
+    tables: Tables,
+    proba: np.ndarray,
+    own: Own,
+    scratch: np.ndarray,
+) -> int:
     n_moved = 0
     for turn, x in enumerate(contexts):
-        for edges in leaving, entering:
-            _prepare(edges, labels, contexts, turn)
+        _prepare(leaving, labels, contexts, turn)
+        _prepare(entering, labels, contexts, turn)
         old = labels[x]
-        if members[old] == 1:
+        if tables.members[old] == 1:
             proba[x, old] += 1
             continue
-        n_cells = _tally(x, 0, leaving, labels, own, cells, 0)
-        n_cells = _tally(x, 1, entering, labels, own, cells, n_cells)
-        _shift(x, old, -1.0, own, cells, n_cells, traits, tables)
-
-        for state in range(n_states):
-            scores[state] = math.log(sizes[state]) if kinds[state] == kinds[old] else -np.inf
-        own_arrivals = 0.0
-        for cell in range(n_cells):
-            side, a, seen = cells[cell, 0], cells[cell, 1], cells[cell, 2]
-            weight = own[side, a, seen]
-            own_departures[a] += weight * (side != 1)
-            own_arrivals += weight * (side != 0)
-            # All three sides can meet in flows[s, a, s]: each builds on those before it.
-            for state in range(n_states):
-                if side == 0:
-                    base = flows[state, a, seen]
-                elif side == 1:
-                    base = flows[seen, a, state] + own[0, a, state] * (seen == state)
-                else:
-                    base = flows[state, a, state] + own[0, a, state] + own[1, a, state]
-                scores[state] += log_rise(base, weight)
-        for cell in range(n_cells):
-            a = cells[cell, 1]
-            if own_departures[a] > 0:
-                for state in range(n_states):
-                    base = departures[state, a]
-                    scores[state] -= log_rise(base, own_departures[a])
-                own_departures[a] = 0
-        for state in range(n_states):
-            scores[state] -= log_rise(arrivals[state], own_arrivals)
-        for entry in range(traits.offsets[x], traits.offsets[x + 1]):
-            answer, tally = traits.answer[entry], np.float64(traits.tally[entry])
-            own_asked[traits.question[answer]] += tally
-            for state in range(n_states):
-                scores[state] += log_rise(answers[state, answer], tally)
-        for entry in range(traits.offsets[x], traits.offsets[x + 1]):
-            question = traits.question[traits.answer[entry]]
-            if own_asked[question] > 0:
-                for state in range(n_states):
-                    scores[state] -= log_rise(asked[state, question], own_asked[question])
-                own_asked[question] = 0
-
-        labels[x] = _choose(scores, temperature, uniforms[turn], proba[x])
+        n_cells = _tally(x, LEAVING, leaving, labels, own, 0)
+        n_cells = _tally(x, ENTERING, entering, labels, own, n_cells)
+        cells = own.cells[:n_cells]
+        _shift(x, old, -1.0, own.counts, cells, traits, tables)
+        _conditional(x, tables.kinds[old], own, cells, traits, tables, scratch)
+        labels[x] = _choose(scratch[4], temperature, uniforms[turn], proba[x])
         n_moved += labels[x] != old
-        _shift(x, labels[x], 1.0, own, cells, n_cells, traits, tables)
+        _shift(x, labels[x], 1.0, own.counts, cells, traits, tables)
         for cell in range(n_cells):
-            own[cells[cell, 0], cells[cell, 1], cells[cell, 2]] = 0
+            own.counts[cells[cell, 0], cells[cell, 1], cells[cell, 2]] = 0
     return n_moved
+
+
+@inner_kernel
+def _conditional(
+    x: int,
+    kind: int,
+    own: Own,
+    cells: np.ndarray,
+    traits: TraitRows,
+    tables: Tables,
+    scratch: np.ndarray,
+) -> None:
+    """Write to `scratch[4]` the evidence gained by putting the context back in each state."""
+    above, below, bases = scratch[0:2], scratch[2:4], scratch[4]
+    for state in range(len(bases)):
+        above[0, state], above[1, state] = tables.sizes[state], 0.0
+        below[0, state], below[1, state] = 1.0, 0.0
+
+    arrivals = 0.0
+    for cell in range(len(cells)):
+        side, a, seen = cells[cell, 0], cells[cell, 1], cells[cell, 2]
+        weight = own.counts[side, a, seen]
+        own.departures[a] += weight * (side != ENTERING)
+        arrivals += weight * (side != LEAVING)
+        # All three sides can meet in flows[s, a, s]: each builds on those before it.
+        for state in range(len(bases)):
+            if side == LEAVING:
+                bases[state] = tables.flows[state, a, seen]
+            elif side == ENTERING:
+                bases[state] = tables.flows[seen, a, state]
+            else:
+                earlier = own.counts[LEAVING, a, state] + own.counts[ENTERING, a, state]
+                bases[state] = tables.flows[state, a, state] + earlier
+        if side == ENTERING:
+            bases[seen] += own.counts[LEAVING, a, seen]
+        _rise(above, bases, weight)
+    for a in cells[:, 1]:
+        _rise(below, tables.departures[:, a], own.departures[a])
+        own.departures[a] = 0
+    _rise(below, tables.arrivals[:], arrivals)
+
+    for entry in range(traits.offsets[x], traits.offsets[x + 1]):
+        answer, tally = traits.answer[entry], np.float64(traits.tally[entry])
+        own.asked[traits.question[answer]] += tally
+        _rise(above, tables.answers[:, answer], tally)
+    for answer in traits.answer[traits.offsets[x] : traits.offsets[x + 1]]:
+        question = traits.question[answer]
+        _rise(below, tables.asked[:, question], own.asked[question])
+        own.asked[question] = 0
+
+    for state in range(len(bases)):
+        score = math.log(above[0, state] / below[0, state]) + above[1, state] - below[1, state]
+        bases[state] = score if tables.kinds[state] == kind else -np.inf
+
+
+@inner_kernel
+def _rise(total: np.ndarray, bases: np.ndarray, steps: float) -> None:
+    """Multiply each state's total by Γ(base + steps) / Γ(base).
+
+    A total is a product in row 0 times the exponential of row 1, since logarithms are slow.
+    """
+    if steps > 4 or steps != int(steps):
+        for state in range(len(bases)):
+            total[1, state] += log_rise(bases[state], steps)
+        return
+    for step in range(int(steps)):
+        for state in range(len(bases)):
+            total[0, state] *= bases[state] + step
+            if not 1e-100 < total[0, state] < 1e100:
+                total[0, state], total[1, state] = 1.0, total[1, state] + math.log(total[0, state])
 
 
 @inner_kernel
@@ -187,27 +205,18 @@ def _prepare(edges: Edges, labels: np.ndarray, contexts: np.ndarray, turn: int) 
 
 
 @inner_kernel
-def _tally(
-    x: int,
-    side: int,
-    edges: Edges,
-    labels: np.ndarray,
-    own: np.ndarray,
-    cells: np.ndarray,
-    n_cells: int,
-) -> int:
-    """Add one side's edges to `own`, list the cells that they fill, and return the list's length."""
+def _tally(x: int, side: int, edges: Edges, labels: np.ndarray, own: Own, n_cells: int) -> int:
+    """Add one side's edges to the context's counts, and return how many cells are now filled."""
     offsets, neighbour, action, weight = edges
+    counts, cells = own.counts, own.cells
     for edge in range(offsets[x], offsets[x + 1]):
         is_loop = neighbour[edge] == x
-        if weight[edge] == 0 or (is_loop and side == 1):
+        if weight[edge] == 0 or (is_loop and side == ENTERING):
             continue
-        where, a, seen = (
-            (2, action[edge], 0) if is_loop else (side, action[edge], labels[neighbour[edge]])
-        )
-        cells[n_cells, 0], cells[n_cells, 1], cells[n_cells, 2] = where, a, seen
-        n_cells += own[where, a, seen] == 0
-        own[where, a, seen] += weight[edge]
+        where, seen = (LOOP, 0) if is_loop else (side, np.int64(labels[neighbour[edge]]))
+        cells[n_cells, 0], cells[n_cells, 1], cells[n_cells, 2] = where, action[edge], seen
+        n_cells += counts[where, action[edge], seen] == 0
+        counts[where, action[edge], seen] += weight[edge]
     return n_cells
 
 
@@ -216,20 +225,19 @@ def _shift(
     x: int,
     state: int,
     sign: float,
-    own: np.ndarray,
+    counts: np.ndarray,
     cells: np.ndarray,
-    n_cells: int,
     traits: TraitRows,
     tables: Tables,
 ) -> None:
     """Add a context's counts to a state, or with a negative sign take them out."""
     flows, departures, arrivals, answers, asked, sizes, members, _ = tables
-    for cell in range(n_cells):
+    for cell in range(len(cells)):
         side, a, seen = cells[cell, 0], cells[cell, 1], cells[cell, 2]
-        weight = sign * own[side, a, seen]
-        flows[seen if side == 1 else state, a, seen if side == 0 else state] += weight
-        departures[state, a] += weight * (side != 1)
-        arrivals[state] += weight * (side != 0)
+        weight = sign * counts[side, a, seen]
+        flows[seen if side == ENTERING else state, a, seen if side == LEAVING else state] += weight
+        departures[state, a] += weight * (side != ENTERING)
+        arrivals[state] += weight * (side != LEAVING)
     for entry in range(traits.offsets[x], traits.offsets[x + 1]):
         answers[state, traits.answer[entry]] += sign * traits.tally[entry]
         asked[state, traits.question[traits.answer[entry]]] += sign * traits.tally[entry]

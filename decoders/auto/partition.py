@@ -14,6 +14,7 @@ from scipy.special import gammaln
 from decoders.auto import moves
 from decoders.auto.compiled import LANES, over_contexts
 from decoders.auto.graph import Graph
+from decoders.auto.scores import add_scores, count_flows, measure_lead
 from decoders.auto.traits import PSEUDO_ANSWERS, Traits
 
 # The Dirichlet prior of the state sizes, which leans a little towards even ones.
@@ -106,7 +107,7 @@ class Partition:
     def blocks(self) -> Blocks:
         graph, labels, n_states = self.graph, self.labels, self.n_states
         arguments = graph.leaving, labels, n_states, graph.n_actions
-        flows = sum(over_contexts(moves.count_flows, graph.leaving.offsets, *arguments))
+        flows = sum(over_contexts(count_flows, graph.leaving.offsets, *arguments))
         table = graph.traits.answers
         cells = np.repeat(labels.astype(np.int32), np.diff(table.indptr)) * table.shape[1]
         answers = np.bincount(cells + table.indices, table.data, n_states * table.shape[1])
@@ -166,7 +167,7 @@ class Walk:
         padded = np.zeros((graph.n_actions, len(table), len(table) + LANES), np.float32)
         for edges, axes in (graph.leaving, (1, 2, 0)), (graph.entering, (1, 0, 2)):
             padded[..., : len(table)] = table.transpose(axes)
-            over_contexts(moves.add_scores, edges.offsets, edges, self.labels, padded, scores)
+            over_contexts(add_scores, edges.offsets, edges, self.labels, padded, scores)
         return scores
 
     def restless(self, scores: np.ndarray | None = None, margin: float = 0.0) -> np.ndarray:
@@ -177,7 +178,7 @@ class Walk:
             return everyone
         lead = np.empty(graph.n_contexts, np.float32)
         scores = self.scores() if scores is None else scores
-        over_contexts(moves.measure_lead, graph.leaving.offsets, scores, self.labels, lead)
+        over_contexts(measure_lead, graph.leaving.offsets, scores, self.labels, lead)
         # Frozen tables flatter a context's own state, by about its share of that state's counts.
         volume = (tables.arrivals + tables.departures.sum(axis=1))[self.labels]
         flattery = graph.degree * (graph.degree + 2 * tables.departures.size) / volume

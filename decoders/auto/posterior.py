@@ -68,7 +68,7 @@ def soften(partition: Partition, effort: float, rng: np.random.Generator) -> Fit
         partition = with_labels(partition, run.beliefs)
         # With few parameters for its contexts, the model is as good as known.
         if n_sweeps < 20 or graph.n_contexts > 300 * n_states:
-            return Fit(partition, run.beliefs, run.flows)
+            return Fit(partition, sampling.hedged(run.beliefs, partition, -run.evidence), run.flows)
     if n_sweeps < 20:
         return Fit(partition, proba, partition.blocks.flows)
     proba, flows = sampling.sample_freely(partition, n_sweeps, rng)
@@ -83,10 +83,10 @@ def propagate(partition: Partition, effort: float, rng: np.random.Generator) -> 
     """Propagate from a labelling, and from random models too if that finds no clear structure."""
     graph, blocks = partition.graph, partition.blocks
     work = graph.n_edges * partition.n_states**2
-    max_sweeps = int(np.clip(effort * PROPAGATION_WORK / work, 5, 60))
+    max_sweeps = int(min(PROPAGATION_WORK / work, 25 + 50 * effort))
     beliefs = sampling.conditional(partition)[0]
     run = Propagation(graph, beliefs, blocks.flows, blocks.kinds).converge(max_sweeps)
-    n_restarts = int(effort * min(RESTART_WORK / work, MAX_RESTARTS))
+    n_restarts = int(effort * min(RESTART_WORK / work, 8 + graph.n_contexts / 100, MAX_RESTARTS))
     if run.evidence < DECISIVE and n_restarts:
         rival = best_restart(graph, blocks.kinds, n_restarts, rng).converge(max_sweeps)
         return max(run, rival, key=lambda run: run.evidence)

@@ -60,8 +60,14 @@ def sample_freely(
     # The mean of P(data | one state) / P(data | labels) is the Bayes factor for no structure.
     log_ratios = start.blocks.pooled().fit - np.array([part.fit for part in blocks])
     log_odds = logsumexp(log_ratios) + np.log(ODDS_OF_NOISE / len(log_ratios))
-    no_structure = np.float32(min(expit(log_odds), 0.99))
-    return proba + no_structure * (1 / n_states - proba), np.mean(flows, axis=0)
+    return hedged(proba, start, log_odds), np.mean(flows, axis=0)
+
+
+def hedged(proba: np.ndarray, partition: Partition, log_odds_of_noise: float) -> np.ndarray:
+    """Mix in the chance that the states are not there at all. The likeliest ones stay so."""
+    allowed = partition.graph.kinds[:, None] == partition.blocks.kinds
+    guess = (allowed / allowed.sum(axis=1, keepdims=True)).astype(np.float32)
+    return proba + np.float32(min(expit(log_odds_of_noise), 0.99)) * (guess - proba)
 
 
 def align(batches: list[np.ndarray]) -> list[np.ndarray]:

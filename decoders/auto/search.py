@@ -33,9 +33,9 @@ class Search:
     pure_outcomes: bool
     rng: np.random.Generator
 
-    def start(self, graph: Graph, depth: int = KRYLOV_DEPTH) -> Partition:
+    def start(self, graph: Graph, guess: int = FIRST_GUESS, depth: int = KRYLOV_DEPTH) -> Partition:
         """Cluster the spectral embedding. Terminal contexts start with one state a kind."""
-        n_ordinary = self.n_states - int(graph.kinds.max()) if self.n_states else FIRST_GUESS
+        n_ordinary = self.n_states - int(graph.kinds.max()) if self.n_states else guess
         n_clusters = min(n_ordinary, self.most_states(graph))
         labels = np.zeros(graph.n_contexts, np.int32)
         if n_clusters > 1:

@@ -18,7 +18,7 @@ PSEUDO_ANSWERS = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Traits:
-    """`answers` (n, F) holds the tallies, and `question` (F,) says which columns belong together."""
+    """`answers` (n, F) holds the tallies; `question` (F,) says which columns belong together."""
 
     answers: sparse.csr_array
     question: np.ndarray

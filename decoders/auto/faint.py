@@ -1,0 +1,114 @@
+"""Find states that hard labels miss.
+
+With few transitions a context, the best labelling freezes around noise before the real states can
+form. Soft labels keep moving, and a faint pattern grows in them until the search can take over.
+"""
+
+import math
+from itertools import islice
+
+import numpy as np
+
+from decoders.auto import sampling
+from decoders.auto.merges import merge_path
+from decoders.auto.partition import Partition, Walk
+from decoders.auto.posterior import UNSURE, can_propagate, doubt, propagate, with_labels
+from decoders.auto.propagation import Propagation
+from decoders.auto.restarts import DECISIVE
+from decoders.auto.search import Search
+
+# Propagation must favour a labelling with more, or fainter, states by this many nats.
+CONVINCING = 4.0
+# A thaw is this many sweeps of propagation and of sampling. Its budget is in edges × states.
+PROPAGATION_SWEEPS, SAMPLING_SWEEPS, THAW_WORK = 40, 100, 1e7
+# Propagation costs S² an edge, so past this many states only sampling is used.
+MOST_PROPAGATED = 12
+MAX_THAWS = 6
+DEEP_KRYLOV = 12
+GUESSES = (10, 20)
+
+
+def find_faint_states(search: Search, best: Partition, effort: float) -> Partition:
+    """A better labelling than `best`, if there are signs that it misses states."""
+    if search.n_states:
+        return best if _is_convincing(best) else _thaw_given(search, best, effort)
+    if best.n_states == 1 or not _is_convincing(best):
+        best = _thaw_unknown(search, best, effort)
+    return _add_single_states(search, best, effort)
+
+
+def _thaw_given(search: Search, best: Partition, effort: float) -> Partition:
+    fluid = search.start(best.graph, depth=DEEP_KRYLOV)
+    for _ in range(_n_thaws(fluid, effort)):
+        fluid = thaw(fluid, search.rng)
+        best = max(best, search.improve(fluid), key=lambda partition: partition.evidence)
+        if _is_convincing(best):
+            return best
+    if fluid.n_states != best.n_states:
+        return best
+    if best.evidence < best.blocks.pooled().evidence + DECISIVE:
+        return fluid
+    is_better = can_propagate(best) and _soft(fluid, search) > _soft(best, search) + CONVINCING
+    return fluid if is_better else best
+
+
+def _thaw_unknown(search: Search, best: Partition, effort: float) -> Partition:
+    for guess in GUESSES:
+        if not best.n_states < guess <= best.graph.n_contexts / 10:
+            continue
+        fluid = search.start(best.graph, guess, DEEP_KRYLOV)
+        for _ in range(_n_thaws(fluid, effort / 2)):
+            fluid = thaw(fluid, search.rng)
+            best = max(best, search.improve(fluid), key=lambda partition: partition.evidence)
+            if best.n_states > 1 and _is_convincing(best):
+                return best
+    return best
+
+
+def _add_single_states(search: Search, best: Partition, effort: float) -> Partition:
+    """Add states that do not pay for one labelling, but do when all labellings are summed."""
+    while best.n_states < search.most_states(best.graph) and _n_thaws(best, effort) > 1:
+        finer = search.finer(best, at_least=best.n_states == 1)
+        if finer is best or not can_propagate(finer):
+            break
+        run = propagate(finer, effort, search.rng)
+        if run.evidence < _soft(best, search) + CONVINCING:
+            break
+        best = with_labels(finer, run.beliefs)
+    return best
+
+
+def thaw(partition: Partition, rng: np.random.Generator) -> Partition:
+    """Let a labelling drift under its posterior."""
+    graph, blocks, n_states = partition.graph, partition.blocks, partition.n_states
+    if n_states <= MOST_PROPAGATED and graph.n_contexts > 50 * n_states:
+        beliefs = sampling.conditional(partition)[0]
+        run = Propagation(graph, beliefs, blocks.flows, blocks.kinds).converge(PROPAGATION_SWEEPS)
+        return with_labels(partition, run.beliefs)
+    walk = Walk(partition)
+    walk.sweep(np.tile(np.arange(graph.n_contexts), SAMPLING_SWEEPS), 1.0, rng)
+    return walk.partition()
+
+
+def _n_thaws(partition: Partition, effort: float) -> int:
+    affordable = THAW_WORK / (partition.graph.n_edges * partition.n_states)
+    return math.ceil(effort * min(int(affordable), MAX_THAWS))
+
+
+def _is_convincing(partition: Partition) -> bool:
+    """Whether the states beat any one merge, and beat one state by more than the doubt in them.
+
+    Labels that are frozen around noise look confident enough, but never pay for their naming.
+    """
+    if partition.n_states == 1:
+        return True
+    merges = islice(merge_path(partition, 1, terminal_first=False), 1, 2)
+    if any(blocks.evidence > partition.evidence for _, blocks in merges):
+        return False
+    gain = (partition.evidence - partition.blocks.pooled().evidence) / partition.graph.n_contexts
+    return gain > 1 or (gain > 0 and doubt(sampling.conditional(partition)[0]) < 2 * UNSURE)
+
+
+def _soft(partition: Partition, search: Search) -> float:
+    """The evidence with the labels summed out."""
+    return 0.0 if partition.n_states == 1 else propagate(partition, 0.0, search.rng).evidence

@@ -1,0 +1,54 @@
+"""Kernels that count and score all contexts at once, under fixed labels."""
+
+import numpy as np
+
+from decoders.auto.compiled import LANES, inner_kernel, kernel
+from decoders.auto.graph import Edges
+
+
+@kernel
+def count_flows(
+    begin: int, end: int, leaving: Edges, labels: np.ndarray, n_states: int, n_actions: int
+) -> np.ndarray:
+    offsets, target, action, weight = leaving
+    flows = np.zeros((n_states, n_actions, n_states))
+    for x in range(begin, end):
+        state = labels[x]
+        for edge in range(offsets[x], offsets[x + 1]):
+            flows[state, action[edge], labels[np.uint32(target[edge])]] += weight[edge]
+    return flows
+
+
+@inner_kernel
+def add_scores(
+    begin: int, end: int, edges: Edges, labels: np.ndarray, table: np.ndarray, scores: np.ndarray
+) -> None:
+    """Add Σ weight·table[action, the neighbour's state] to each context's row of scores.
+
+    The table's last axis is padded to a multiple of LANES.
+    """
+    offsets, neighbour, action, weight = edges
+    for x in range(begin, end):
+        for first in range(0, scores.shape[1], LANES):
+            lanes = table[:, :, first:]
+            s0 = s1 = s2 = s3 = np.float32(0)
+            for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
+                a, seen = np.uint16(action[edge]), np.uint16(labels[np.uint32(neighbour[edge])])
+                w = weight[edge]
+                s0, s1 = s0 + w * lanes[a, seen, 0], s1 + w * lanes[a, seen, 1]
+                s2, s3 = s2 + w * lanes[a, seen, 2], s3 + w * lanes[a, seen, 3]
+            sums = s0, s1, s2, s3
+            for lane in range(min(LANES, scores.shape[1] - first)):
+                scores[x, first + lane] += sums[lane]
+
+
+@inner_kernel
+def measure_lead(
+    begin: int, end: int, scores: np.ndarray, labels: np.ndarray, lead: np.ndarray
+) -> None:
+    """How far each context's own state scores above the best other one."""
+    for x in range(begin, end):
+        rival = -np.inf
+        for state in range(scores.shape[1]):
+            rival = rival if state == labels[x] else max(rival, scores[x, state])
+        lead[x] = scores[x, labels[x]] - rival
