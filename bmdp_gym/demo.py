@@ -3,6 +3,7 @@
 import os
 import tempfile
 from dataclasses import dataclass
+from typing import Any
 from unittest.mock import patch
 
 import gymnasium as gym
@@ -19,7 +20,12 @@ from decoders.estimation import abstraction_of_counts
 from decoders.files import PathLike, replacing
 from decoders.report.pictures import STATE_COLOURS
 
-PROBLEM = {"n_contexts": 1_200, "n_states": 6, "concentration": 0.3, "instance_seed": 0}
+PROBLEM: dict[str, Any] = {
+    "n_contexts": 1_200,
+    "n_states": 6,
+    "concentration": 0.3,
+    "instance_seed": 0,
+}
 EPISODES, HORIZON = 400, 20
 DECODED = "Planned on decoded states"
 INK, GREY = "#1c2430", "#aab3bf"

@@ -70,7 +70,8 @@ def _application() -> typer.Typer:
     for name in sorted(names, key=lambda name: FIRST.index(name) if name in FIRST else len(FIRST)):
         module = importlib.import_module(f"{__name__}.{name}")
         if hasattr(module, "command"):
-            application.command(name.replace("_", "-"))(module.command)
+            summary = (module.command.__doc__ or "").partition("\n")[0]
+            application.command(name.replace("_", "-"), short_help=summary)(module.command)
     return application
 
 

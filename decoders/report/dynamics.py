@@ -92,7 +92,7 @@ def latent_transitions(abstraction: Abstraction) -> Markup:
         note(
             "The estimated probability of going from the state of a row to that of a column. "
             "A row is blank where the data has no such step.",
-            None if numbered else " States run in order from the top left.",
+            " A dot is below 0.005." if numbered else " States run in order from the top left.",
             f" The {n_left_out:,} rarest actions are left out." if n_left_out else None,
         ),
         tag("div", figures[:OPEN_ACTIONS], class_="matrices"),
@@ -115,13 +115,16 @@ def _matrix_of_numbers(abstraction: Abstraction, action: int) -> Markup:
         red, green, blue = pictures.shades(np.array(probability))
         ink = "#fff" if probability > 0.55 else "inherit"
         style = f"background:rgb({red},{green},{blue});color:{ink}"
-        return tag("td", f"{probability:.2f}", style=style)
+        return tag("td", f"{probability:.2f}" if probability >= 0.005 else "·", style=style)
 
-    pays, tried = abstraction.reward.any(), _was_tried(abstraction, action)
+    # Soft labels leak traces of each reward into other states, which would print as 1e-12.
+    largest, rewards = np.abs(abstraction.reward).max(), abstraction.reward[:, action]
+    rewards = np.where(np.abs(rewards) > 1e-4 * largest, rewards, 0)
+    pays, tried = largest > 0, _was_tried(abstraction, action)
     chips = [tag("th", pictures.state_chip(state)) for state in range(abstraction.n_states)]
     rows = [tag("tr", tag("td"), chips, tag("th", "reward") if pays else None)]
     for state, chip in enumerate(chips):
-        reward = tag("td", f"{abstraction.reward[state, action]:.3g}") if pays else None
+        reward = tag("td", f"{rewards[state]:.3g}") if pays else None
         cells = map(cell, abstraction.transition[state, action]), reward
         rows.append(tag("tr", chip, cells if tried[state] else None))
     return tag("div", tag("table", rows, class_="matrix"), class_="scroll")

@@ -19,7 +19,7 @@ SURE = 0.9995
 
 def state_table(abstraction: Abstraction, survey: Survey) -> Markup:
     n_states = abstraction.n_states
-    has_doubts = bool((survey.confidence < 1).any())
+    has_doubts = bool((survey.confidence < SURE).any())
     ranks_rarity = not has_doubts and not survey.is_sample
     typical, doubtful = _examples(survey, n_states, ranks_rarity)
     picked = np.concatenate(typical + doubtful)
@@ -53,7 +53,7 @@ def state_table(abstraction: Abstraction, survey: Survey) -> Markup:
 
     doubts = "Beside each of the least certain is the probability that it belongs to the state."
     if ranks_rarity:
-        doubts = "No context comes with a doubt, so the ones with the fewest visits are listed."
+        doubts = "The method doubts no context, so the least seen are listed instead."
     return section(
         "states",
         "The states",

@@ -99,7 +99,7 @@ def test_every_finding_is_on_the_page(report):
     assert str(verdict) in text["verdict"]
     assert "This abstraction -2.250 +1.250" in text["verdict"]
     assert "4 55.0%" in text["states"]
-    assert "reward 0 0.00 1.00 0.00 0 1 0.00 0.00 1.00 0.25" in text["transitions"]
+    assert "reward 0 · 1.00 · 0 1 · · 1.00 0.25" in text["transitions"]
     assert "3 2,500.0 best 4 2,460.0 -40.0" in text["evidence"]
     assert re.findall(r"run-\d \S+", text["episodes"]) == ["run-7 2.0%", "run-2 25.0%"]
 
