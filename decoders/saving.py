@@ -2,7 +2,8 @@
 
 import json
 import zipfile
-from dataclasses import asdict, fields
+from collections.abc import Callable
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,26 @@ def save(abstraction: Abstraction, path: PathLike) -> None:
         np.savez(file, **arrays)
 
 
-def load(path: PathLike) -> Abstraction:
-    """Read an abstraction that `Abstraction.save` wrote. No code in the file is run."""
+def load(path: PathLike, *, encoder: Callable[[Any], Any] | None = None) -> Abstraction:
+    """Read an abstraction that `Abstraction.save` wrote. No code in the file is run.
+
+    A file cannot hold the `encoder` that `decode` was given, so give the same one again.
+    """
+    abstraction = _read(path)
+    classifier: Any = abstraction.classifier
+    if getattr(classifier, "source_form", None) is None:
+        if encoder is not None:
+            raise ValueError(f"{path} was learned without an encoder, so it takes none")
+        return abstraction
+    if not callable(encoder):
+        raise ValueError(
+            f"{path} was learned with an encoder, which a file cannot hold: "
+            "pass the same one, as decoders.load(path, encoder=...)"
+        )
+    return replace(abstraction, classifier=replace(classifier, encoder=encoder))
+
+
+def _read(path: PathLike) -> Abstraction:
     with Path(path).open("rb") as file:
         try:
             arrays = _read_arrays(file)
@@ -80,6 +99,12 @@ def _build(tree: dict[str, Any]) -> Abstraction:
 def _build_classifier(kind: str, tree: dict[str, Any]) -> Classifier:
     if kind == ContextTable.kind:
         return ContextTable.from_tree(**tree)
+    from decoders.rich.classifier import GeneralisingTable, VectorClassifier
+
+    if kind == VectorClassifier.kind:
+        return VectorClassifier.from_tree(**tree)
+    if kind == GeneralisingTable.kind:
+        return GeneralisingTable.from_tree(**tree)
     raise ValueError(f"unknown kind of classifier {kind!r}")
 
 

@@ -1,0 +1,45 @@
+"""Tell observations that can be counted from those that need a classifier."""
+
+import numpy as np
+
+from decoders import batches
+from decoders.batches import Batch
+from decoders.counts import Counts
+from decoders.episodes import Episodes
+from decoders.vocabulary import Vocabulary
+
+# A few whole numbers or words are an id, however rare. This many are a vector.
+FEWEST_WHOLE_PARTS = 8
+SAMPLE_ROWS, SAMPLE_NUMBERS = 5_000, 5_000_000
+# With fewer visits a context, and enough contexts to generalise over, a classifier may do better.
+RARE_VISITS, MANY_CONTEXTS = 20, 200
+
+
+def are_measurements(observations: Batch) -> bool:
+    """Whether the observations are numbers whose distances may mean something."""
+    parts = batches.leaves(observations)
+    numeric = [part for part in parts if part.dtype != object]
+    return len(numeric) >= FEWEST_WHOLE_PARTS or any(
+        part.ndim > 1 or (part.dtype.kind == "f" and not np.all(part == np.round(part)))
+        for part in numeric
+    )
+
+
+def plainly_never_repeat(episodes: Episodes) -> bool:
+    """Whether a sample has no two observations alike, which spares sorting them all."""
+    total = episodes.n_steps + episodes.n_episodes
+    width = sum(part[:1].size for part in batches.leaves(episodes.observations))
+    size = min(total, SAMPLE_ROWS, max(SAMPLE_NUMBERS // max(width, 1), 500))
+    rows = np.random.default_rng(0).choice(total, size, replace=False)
+    return not width or len(Vocabulary.encode(batches.take(episodes.observations, rows))[0]) == size
+
+
+def hardly_repeat(counts: Counts) -> bool:
+    """Whether most observations are seen just once."""
+    return counts.n_contexts > 0.8 * counts.visits.sum()
+
+
+def seldom_repeat(counts: Counts) -> bool:
+    has_text = any(part.dtype == object for part in batches.leaves(counts.contexts.values))
+    fewest = max(MANY_CONTEXTS, counts.visits.sum() / RARE_VISITS)
+    return not has_text and counts.n_contexts >= fewest
