@@ -7,7 +7,7 @@ import gymnasium as gym
 
 from bmdp_gym import checks
 from bmdp_gym.emissions import KINDS, keywords_of, keywords_of_kind
-from bmdp_gym.envs import grid, locks, tabular
+from bmdp_gym.envs import grid, locks, low_rank, tabular, tree
 from bmdp_gym.model import BlockMDP
 
 NAMESPACE = "bmdp_gym"
@@ -32,6 +32,8 @@ MODELS = {
     "Digits": Entry(tabular.digits, horizon=100),
     "CombinationLock": Entry(locks.combination_lock, horizon=10),
     "DiabolicalLock": Entry(locks.diabolical_lock, horizon=10),
+    "BinaryTree": Entry(tree.binary_tree, horizon=6),
+    "LowRank": Entry(low_rank.low_rank, horizon=10),
 }
 
 
@@ -58,3 +60,4 @@ def register_all() -> None:
             vector_entry_point=VECTOR_ENTRY_POINT,
             kwargs={"model": name, "horizon": entry.horizon},
         )
+    gym.register(f"{NAMESPACE}/LQR-v0", "bmdp_gym.envs.lqr:LQREnv", kwargs={"horizon": 10})

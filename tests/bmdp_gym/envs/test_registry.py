@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -22,7 +23,10 @@ def env(request):
 
 
 def test_the_checker_finds_nothing(env):
-    check_env(env.unwrapped)
+    with warnings.catch_warnings():
+        if env.spec.name == "LQR":  # whose states and actions are unbounded by definition
+            warnings.filterwarnings("ignore", ".*(infinity|symmetric and normalized)")
+        check_env(env.unwrapped)
 
 
 def test_a_pickled_copy_carries_on_alike(env):
