@@ -1,5 +1,20 @@
 """Agents. They see what `reset` and `step` return, less `info`, and never the model."""
 
+from bmdp_gym.agents.bilin_ucb import BiLinUCB, EmptyConfidenceSet
+from bmdp_gym.agents.features import StateFeatures
+from bmdp_gym.agents.interaction import Learned
+from bmdp_gym.agents.lsvi_ucb import LSVIUCB
 from bmdp_gym.agents.planning import plan
+from bmdp_gym.agents.q_classes import QClass
+from bmdp_gym.agents.ucbvi import UCBVI
 
-__all__ = ["plan"]
+__all__ = [
+    "LSVIUCB",
+    "UCBVI",
+    "BiLinUCB",
+    "EmptyConfidenceSet",
+    "Learned",
+    "QClass",
+    "StateFeatures",
+    "plan",
+]

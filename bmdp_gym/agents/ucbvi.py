@@ -1,0 +1,160 @@
+"""UCB-VI, from Azar, Osband and Munos, "Minimax Regret Bounds for Reinforcement Learning"."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from bmdp_gym import checks
+from bmdp_gym.agents.interaction import (
+    Interaction,
+    Learned,
+    ReturnRange,
+    Trajectory,
+    check_step,
+    checked_delta,
+    checked_flag,
+    checked_range,
+    is_finite,
+    key_of,
+    with_room,
+)
+
+# The weights of the two terms of the practical bonus, which LSVI-UCB shares.
+OF_NOISE = 0.7
+OF_CEILING = 0.1
+
+
+class UCBVI:
+    """Optimistic value iteration on a table, for observations that repeat.
+
+    Args:
+        bonus: Multiplies the bonus. More explores longer; 0 tries each action once.
+        theory: Use the bonus 2·√(ln(2SAHT/δ) / N) of Foster and Rakhlin, "Foundations of
+            Reinforcement Learning and Interactive Decision Making", times the range of returns.
+        return_range: The lowest and highest return. By default the scale is learned on the way.
+        stationary: Whether an observation behaves alike at every step, so that steps share data.
+    """
+
+    def __init__(
+        self,
+        *,
+        bonus: float = 1.0,
+        theory: bool = False,
+        delta: float = 0.05,
+        return_range: ReturnRange | None = None,
+        stationary: bool = True,
+    ) -> None:
+        self.bonus = checks.number("bonus", bonus)
+        self.theory, self.delta = checked_flag("theory", theory), checked_delta(delta)
+        self.return_range = checked_range(return_range, theory)
+        self.stationary = checked_flag("stationary", stationary)
+
+    def learn(
+        self, env: gym.Env, *, episodes: int, horizon: int | None = None, seed: int = 0
+    ) -> Learned:
+        """Play `episodes` episodes. The policy returned is greedy, with no bonus."""
+        world = Interaction(env, episodes, horizon, seed, self.return_range)
+        if not is_finite(env.observation_space):
+            raise ValueError(
+                f"UCBVI needs observations that repeat, such as Discrete ones, not "
+                f"{env.observation_space}: wrap the environment in DecodeObservation, "
+                "or use LSVIUCB"
+            )
+        table = Table(world, self.stationary)
+        for _ in world.each_episode():
+            table.replan(self._weights(table.visits, world), optimistic=True)
+            table.add(world.play(table.number, table.choose))
+        table.replan(np.zeros((3, *table.visits.shape)), optimistic=False)
+        policy = TablePolicy(table.numbers, table.choices, world.first_action, self.stationary)
+        return Learned(policy, np.array(world.returns))
+
+    def _weights(self, visits: np.ndarray, world: Interaction) -> np.ndarray:
+        weights, tried = np.zeros((3, *visits.shape)), np.maximum(visits, 1)
+        if self.theory:
+            assert self.return_range is not None
+            events = 2 * max(visits.size, 1) * world.horizon * world.episodes
+            weights[0] = (
+                2 * np.ptp(self.return_range) * np.sqrt(np.log(events / self.delta) / tried)
+            )
+        else:
+            # An action's doubt grows while the others of its state are played, so that none is
+            # given up for good after bad luck.
+            doubt = np.log1p(visits.sum(axis=1, keepdims=True) / tried) / tried
+            weights[1], weights[2] = OF_NOISE * np.sqrt(doubt), OF_CEILING * doubt
+        return self.bonus * weights
+
+
+class Table:
+    """The empirical model as a list of edges, over states that are numbered as they appear."""
+
+    def __init__(self, world: Interaction, stationary: bool) -> None:
+        self.world, self.stationary = world, stationary
+        self.numbers: dict[Hashable, int] = {}
+        self.choices = np.empty((world.horizon, 0), np.int16)
+        self._untried: list[list[int]] = []
+        self._edge_numbers: dict[tuple[int, int, int], int] = {}
+        self._edges = np.zeros((0, 3), np.int64)
+        self._tallies = np.zeros((0, 3))
+        self._visits = np.zeros((0, world.n_actions))
+
+    @property
+    def visits(self) -> np.ndarray:
+        return self._visits[: len(self.numbers)]
+
+    def number(self, observation: Any, step: int) -> int:
+        key = state_key(observation, step, self.stationary)
+        if (state := self.numbers.get(key)) is None:
+            state = self.numbers[key] = len(self.numbers)
+            self._untried.append(self.world.rng.permutation(self.world.n_actions).tolist())
+        return state
+
+    def choose(self, state: int, step: int) -> int:
+        if self._untried[state]:
+            return self._untried[state].pop()
+        action = self.choices.item(step, state) if state < self.choices.shape[1] else -1
+        return action if action >= 0 else int(self.world.rng.integers(self.world.n_actions))
+
+    def add(self, trajectory: Trajectory) -> None:
+        seen, actions, rewards = trajectory
+        following = [-1 if state is None else state for state in seen[1:]]
+        steps = list(zip(seen, actions, following, strict=False))
+        known = self._edge_numbers
+        edges = [known.setdefault(step, len(known)) for step in steps]
+        self._edges = with_room(self._edges, len(known))
+        self._tallies = with_room(self._tallies, len(known))
+        self._visits = with_room(self._visits, len(self.numbers))
+        self._edges[edges] = steps
+        np.add.at(self._tallies, edges, np.power.outer(rewards, (0, 1, 2)))
+        np.add.at(self._visits, (seen[:-1], actions), 1)
+
+    def replan(self, weights: np.ndarray, *, optimistic: bool) -> None:
+        """An optimist hopes for the most from any untried action. A realist avoids them."""
+        from bmdp_gym.agents.optimistic_backup import optimistic_choices
+
+        world, visits, n_edges = self.world, self.visits, len(self._edge_numbers)
+        unknown = ~(visits.all(axis=1) if optimistic else visits.any(axis=1))
+        bounds = np.stack([world.hopes() if optimistic else world.floors(), world.ceilings()])
+        model = self._edges[:n_edges], self._tallies[:n_edges], visits
+        self.choices = optimistic_choices(*model, unknown, bounds, weights)
+
+
+def state_key(observation: Any, step: int, stationary: bool) -> Hashable:
+    return key_of(observation) if stationary else (key_of(observation), step)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TablePolicy:
+    """An observation in which no action was ever tried gets the first action."""
+
+    numbers: dict[Hashable, int]
+    choices: np.ndarray
+    first_action: int
+    stationary: bool
+
+    def __call__(self, observation: Any, step: int) -> int:
+        check_step(step, len(self.choices))
+        state = self.numbers.get(state_key(observation, step, self.stationary))
+        return self.first_action + (0 if state is None else max(self.choices.item(step, state), 0))
