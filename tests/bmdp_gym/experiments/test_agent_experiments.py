@@ -1,0 +1,33 @@
+import dataclasses
+
+import gymnasium as gym
+import numpy as np
+
+from bmdp_gym import experiments
+from bmdp_gym.experiments import Sweep, binary_tree, regret
+
+
+def test_the_class_of_the_tree_holds_its_optimal_function():
+    q = gym.make("bmdp_gym/BinaryTree-v0", horizon=3, leaf=6).unwrapped.model.optimal_q(3)
+    for step in range(3):
+        nodes = list(range(2**step - 1, 2 ** (step + 1) - 1))
+        values = binary_tree.leaf_values(3, np.array([6]), nodes, step)
+        np.testing.assert_array_equal(values[0], q[step, nodes])
+
+
+def test_no_agent_tries_a_leaf_twice(tmp_path):
+    small = dataclasses.replace(binary_tree.EXPERIMENT, sweeps=[Sweep.over("depth", [2, 4])])
+    results = experiments.run(small, tmp_path, repeats=8, jobs=1)
+    for method in "UCB-VI", "BiLinUCB":
+        episodes = results.where(method=method, depth=4).column("episodes")
+        assert episodes.max() <= 17 and episodes.mean() > 4
+    assert (tmp_path / "plot.png").exists()
+
+
+def test_decoded_states_cost_about_as_much_regret_as_true_ones(tmp_path):
+    sweep = Sweep("contexts", [{"most_contexts": 100, "episodes": 200}])
+    small = dataclasses.replace(regret.EXPERIMENT, sweeps=[sweep])
+    last = experiments.run(small, tmp_path, repeats=2, jobs=1).where(episode=200)
+    raw, decoded, true = (last.where(method=m).column("regret").mean() for m in regret.METHODS)
+    assert decoded < 1.3 * true < raw / 2
+    assert last.where(method="decoded states").column("decoding_episodes").min() >= 400
