@@ -1,4 +1,4 @@
-"""Random corruption of episodes in memory."""
+"""Corruption of episodes in memory: at random, or by an adversary."""
 
 import dataclasses
 import warnings
@@ -8,6 +8,8 @@ import gymnasium as gym
 import numpy as np
 
 from bmdp_gym import checks
+from bmdp_gym.adversaries import ADVERSARIES
+from bmdp_gym.adversaries.scene import Scene
 from bmdp_gym.rollouts import Rollouts, Touched
 from decoders import batches
 from decoders.batches import Batch
@@ -20,36 +22,80 @@ def corrupt_rollouts(
     episodes: float = 1.0,
     contexts: float = 0.0,
     actions: float = 0.0,
+    rewards: float = 0.0,
+    attack: str | None = None,
+    budget: float | None = None,
     seed: int = 0,
 ) -> Rollouts:
-    """A corrupted copy, whose `touched` says what was replaced.
-
-    Of T episodes, ⌊episodes·T⌋ are chosen. In one of H steps, ⌊contexts·H⌋ distinct observations
-    are replaced by ones from another latent state, and ⌊actions·H⌋ distinct actions by others.
-    """
-    check_rates(episodes, contexts, actions)
-    rng = np.random.default_rng([checks.whole_number("seed", seed, least=0), 3])
+    """A corrupted copy, whose `touched` says what was replaced. See `bmdp_gym.corrupt`."""
+    check_settings(episodes, contexts, actions, rewards, attack, budget, seed)
+    rng = np.random.default_rng([seed, 3])
+    if attack is not None and budget is not None:
+        return attacked(rollouts, attack, budget, rng)
     lengths = rollouts.lengths
     count = np.array([len(lengths)])
     chosen = choose_within(count, share_of(count, episodes), rng)
     observation_flags = choose_within(lengths + 1, chosen * share_of(lengths, contexts), rng)
     action_flags = choose_within(lengths, chosen * share_of(lengths, actions), rng)
 
-    changes = {
-        "touched": joined(rollouts.touched, Touched(chosen, observation_flags, action_flags))
-    }
+    changes = {}
     if observation_flags.any():
         others = other_observations(rollouts, observation_flags, rng)
         changes["observations"] = with_rows(rollouts.observations, observation_flags, others)
     if action_flags.any():
         others = other_actions(rollouts, action_flags, rng)
         changes["actions"] = with_rows(rollouts.actions, action_flags, others)
-    return dataclasses.replace(rollouts, **changes)  # type: ignore[arg-type]
+    # Drawn last, so that a rate of rewards leaves the rest of a seed's corruption as it is.
+    reward_flags = choose_within(lengths, chosen * share_of(lengths, rewards), rng)
+    if reward_flags.any():
+        others = rollouts.rewards[rows_unlike(rollouts.rewards, reward_flags, "reward", rng)]
+        changes["rewards"] = with_rows(rollouts.rewards, reward_flags, others)
+    touched = Touched(chosen, observation_flags, action_flags, reward_flags)
+    return dataclasses.replace(rollouts, touched=joined(rollouts.touched, touched), **changes)
 
 
-def check_rates(episodes: float, contexts: float, actions: float) -> None:
-    for name, rate in {"episodes": episodes, "contexts": contexts, "actions": actions}.items():
+def attacked(rollouts: Rollouts, attack: str, budget: float, rng: np.random.Generator) -> Rollouts:
+    """Let an adversary rewrite at most ⌊budget·N⌋ of the N observations."""
+    scene = Scene.of(rollouts)
+    allowance = int(share_of(np.array(len(scene.contexts)), budget))
+    contexts = ADVERSARIES[attack](scene, allowance, rng)
+    flags = contexts != scene.contexts
+    examples = np.unique(scene.contexts, return_index=True)[1]
+    written = batches.take(rollouts.observations, examples[contexts[flags]])
+    no_steps = np.zeros(len(rollouts.rewards), dtype=bool)
+    touched = Touched(np.logical_or.reduceat(flags, scene.first_rows), flags, no_steps, no_steps)
+    return dataclasses.replace(
+        rollouts,
+        observations=with_rows(rollouts.observations, flags, written),
+        touched=joined(rollouts.touched, touched),
+    )
+
+
+def check_settings(
+    episodes: float,
+    contexts: float,
+    actions: float,
+    rewards: float,
+    attack: str | None,
+    budget: float | None,
+    seed: int,
+) -> None:
+    rates = {"episodes": episodes, "contexts": contexts, "actions": actions, "rewards": rewards}
+    for name, rate in rates.items():
         checks.number(f"the rate of corrupted {name}", rate, most=1)
+    checks.whole_number("seed", seed, least=0)
+    if attack is None:
+        if budget is not None:
+            raise ValueError(f"a budget needs an attack: one of {', '.join(ADVERSARIES)}")
+        return
+    checks.one_of("attack", attack, ADVERSARIES)
+    if budget is None:
+        raise ValueError("an attack needs a budget: the share of observations that it may rewrite")
+    checks.number("budget", budget, most=1)
+    if episodes != 1 or contexts or actions or rewards:
+        raise ValueError(
+            "an attack takes a budget and no rates; to add random corruption, corrupt its result"
+        )
 
 
 def share_of(totals: np.ndarray, rate: float) -> np.ndarray:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym import checks
-from bmdp_gym.corruption import check_rates, corrupt_rollouts, replacement_source
+from bmdp_gym.corruption import check_settings, corrupt_rollouts, replacement_source
 from bmdp_gym.rollouts import Rollouts
 from bmdp_gym.simulation import require_single_env, simulate
 
@@ -103,26 +102,34 @@ def corrupt(
     episodes: float = 1.0,
     contexts: float = 0.0,
     actions: float = 0.0,
+    rewards: float = 0.0,
+    attack: str | None = None,
+    budget: float | None = None,
     seed: int = 0,
     description: str | None = None,
     overwrite: bool = False,
 ) -> "MinariDataset":
     """Store a corrupted copy of a dataset, which is itself never changed.
 
-    Of T episodes, ⌊episodes·T⌋ are chosen. In one of H steps, ⌊contexts·H⌋ observations are
-    replaced by ones from another latent state, and ⌊actions·H⌋ actions by other actions. The
-    infos `corrupted_observation` and `corrupted_action` mark them.
+    At random: of T episodes, ⌊episodes·T⌋ are chosen. In one of H steps, ⌊contexts·H⌋
+    observations are replaced by ones from another latent state, ⌊actions·H⌋ actions by other
+    actions, and ⌊rewards·H⌋ rewards by other rewards of the data.
+
+    By an adversary: `attack` is "rewire", "decoy-block", "hubs", "decoy-episodes" or "greedy". It
+    sees all the data, and rewrites at most ⌊budget·N⌋ of the N observations.
+
+    The infos `corrupted_observation`, `corrupted_action` and `corrupted_reward` mark the changes.
     """
     from bmdp_gym import storage
 
-    check_rates(episodes, contexts, actions)
-    checks.whole_number("seed", seed, least=0)
+    settings: dict[str, Any] = {"episodes": episodes, "contexts": contexts, "actions": actions}
+    settings |= {"rewards": rewards, "attack": attack, "budget": budget, "seed": seed}
+    check_settings(**settings)
     source = storage.open_dataset(dataset)
     path = storage.check_new_id(dataset_id, overwrite)
     if path.exists() and path.samefile(source.storage.data_path.parent):
         raise ValueError(f"{dataset_id} is the source, which is never changed: choose another id")
     provenance = storage.provenance_of(source)
-    settings = {"episodes": episodes, "contexts": contexts, "actions": actions, "seed": seed}
     rollouts, note = corrupted(storage.read_rollouts(source), settings)
     note["source"] = source.id
     if not np.array_equal(source.episode_indices, np.arange(source.storage.total_episodes)):
@@ -143,9 +150,14 @@ def corrupted(rollouts: Rollouts, settings: dict[str, Any]) -> tuple[Rollouts, d
     """Corrupt rollouts, and say how for the dataset's metadata."""
     rollouts = corrupt_rollouts(rollouts, **settings)
     assert rollouts.touched is not None
-    return rollouts, settings | {
-        "replacements": replacement_source(rollouts),
-        "touched_episodes": np.flatnonzero(rollouts.touched.episodes),
-        "touched_observations": rollouts.touched.observations.sum(),
-        "touched_actions": rollouts.touched.actions.sum(),
-    }
+    if settings["attack"] is None:
+        keys = ["episodes", "contexts", "actions", *["rewards"] * bool(settings["rewards"]), "seed"]
+        note = {key: settings[key] for key in keys} | {"replacements": replacement_source(rollouts)}
+    else:
+        note = {key: settings[key] for key in ("attack", "budget", "seed")}
+    note["touched_episodes"] = np.flatnonzero(rollouts.touched.episodes)
+    note["touched_observations"] = rollouts.touched.observations.sum()
+    note["touched_actions"] = rollouts.touched.actions.sum()
+    if rollouts.touched.rewards.any():
+        note["touched_rewards"] = rollouts.touched.rewards.sum()
+    return rollouts, note

@@ -13,11 +13,12 @@ from decoders.episodes import Episodes
 
 
 class Touched(NamedTuple):
-    """Flags for what corruption replaced: one an episode, one an observation, one an action."""
+    """Flags for what corruption replaced: one for each episode, observation, action and reward."""
 
     episodes: np.ndarray
     observations: np.ndarray
     actions: np.ndarray
+    rewards: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -112,11 +112,13 @@ def marks_of(episodes: list[Any], lengths: np.ndarray) -> Touched | None:
     # A combined dataset may hold clean episodes, which have no marks, among corrupted ones.
     observations = info_column(episodes, "corrupted_observation", default=0)
     actions = info_column(episodes, "corrupted_action", default=0)
-    if observations is None or actions is None or not (observations | actions).any():
+    rewards = info_column(episodes, "corrupted_reward", default=0)
+    if observations is None or actions is None or rewards is None:
         return None
     firsts = np.cumsum(lengths + 1) - (lengths + 1)
-    changed = np.add.reduceat(observations | actions, firsts) > 0
-    return Touched(changed, observations > 0, np.delete(actions, firsts) > 0)
+    changed = np.add.reduceat(observations | actions | rewards, firsts) > 0
+    of_steps = (np.delete(flags, firsts) > 0 for flags in (actions, rewards))
+    return Touched(changed, observations > 0, *of_steps) if changed.any() else None
 
 
 def truth_of(

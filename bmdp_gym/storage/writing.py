@@ -100,6 +100,8 @@ def infos_of(rollouts: Rollouts) -> dict[str, np.ndarray]:
         first_steps = np.cumsum(rollouts.lengths) - rollouts.lengths
         infos["corrupted_observation"] = rollouts.touched.observations
         infos["corrupted_action"] = np.insert(rollouts.touched.actions, first_steps, False)
+        if rollouts.touched.rewards.any():
+            infos["corrupted_reward"] = np.insert(rollouts.touched.rewards, first_steps, False)
     return infos
 
 
