@@ -1,5 +1,6 @@
 """Number the distinct values of a batch, and find the numbers of others later."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -119,7 +120,9 @@ def _as_bytes(array: np.ndarray) -> np.ndarray:
     """Each row as one sortable value."""
     if array.dtype.kind == "f":
         array = array + 0.0  # -0.0 equals 0.0 but has other bytes
-    flat = np.ascontiguousarray(array).reshape(len(array), -1)
+    flat = np.ascontiguousarray(array).reshape(len(array), math.prod(array.shape[1:]))
+    if not flat.shape[1]:
+        raise ValueError("the observations are empty arrays")
     return flat.view(np.dtype((np.void, flat.shape[1] * flat.itemsize))).ravel()
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,7 +32,9 @@ def command(
     states: Annotated[
         int | None, typer.Option(help="The number of states. By default the data decides.")
     ] = None,
-    method: Annotated[str, typer.Option(help="auto, two-phase or spectral.")] = "auto",
+    method: Annotated[
+        str, typer.Option(help="auto, counts, rich, two-phase or spectral.")
+    ] = "auto",
     seed: Annotated[int, typer.Option(min=0, help="Fixes the result.")] = 0,
     kmedians: Annotated[
         str, typer.Option(help="The K-medians of the two-phase method: numpy or pyclustering.")
@@ -79,9 +82,9 @@ def command(
     if states is not None:
         check_n_states(states)
     _check_outputs([path for path in (out, labels, report) if path is not None], sources)
-    data = gather(
+    load = decoders.read if method == "rich" else partial(gather, scheduler=scheduler)
+    data = load(
         sources,
-        scheduler=scheduler,
         observation=_columns(observation),
         next_observation=_columns(next_observation),
         action=_name(action),
@@ -106,7 +109,8 @@ def command(
     if report is not None:
         from decoders.report import write_report
 
-        write_report(abstraction, data, report)
+        others = f" and {len(sources) - 1} more" if len(sources) > 1 else ""
+        write_report(abstraction, data, report, title=f"States of {sources[0]}{others}")
     summary = _summarise(abstraction, data)
     print(json.dumps(summary, indent=2) if as_json else _describe(summary))
 

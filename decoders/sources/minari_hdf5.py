@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 from h5py import h5d, h5fd, h5l, h5o, h5p, h5s
 
+from decoders.sources.hdf5_heaps import Heaps
 from decoders.sources.hdf5_twins import Twins
 from decoders.sources.logs import require_room
 from decoders.sources.minari_spaces import Leaf
@@ -63,7 +64,7 @@ class _ArrayReader:
         names = [f"_index_{key}" if isinstance(key, int) else key for key in leaf.path]
         self.path = "/".join(names).encode()
         self.links, self.link_settings = file.id.links, _no_external_links()
-        self.twins = Twins(raw, self.file_bytes)
+        self.twins, self.heaps = Twins(raw, self.file_bytes), Heaps(raw, self.file_bytes)
 
     def read(self, index: int) -> np.ndarray:
         path = b"episode_%d/%b" % (index, self.path)
@@ -101,6 +102,8 @@ class _ArrayReader:
         if n_bytes > stored * (BEST_COMPRESSION if is_compressed else 1):
             raise ValueError(f"{name} declares {n_bytes:,} bytes, but the file holds {stored:,}")
         require_room(n_bytes)
+        if dtype.hasobject and not is_compressed:
+            self.heaps.check(dataset, settings.get_layout())
         values = np.empty(shape, dtype if dtype.isnative else dtype.newbyteorder("="))
         dataset.read(h5s.ALL, h5s.ALL, values)
         if is_text:

@@ -38,7 +38,10 @@ from decoders.sources.minari_spaces import (
 from decoders.sources.options import Options
 
 STORAGES = {"hdf5": minari_hdf5, "arrow": minari_arrow, "parquet": minari_arrow}
-DAMAGE = (OSError, LookupError, TypeError, AttributeError, RuntimeError, pa.ArrowException)
+DAMAGE = (
+    *(OSError, LookupError, TypeError, AttributeError, RuntimeError, ArithmeticError),
+    *(UnicodeError, json.JSONDecodeError, pa.ArrowException),
+)
 PART_EPISODES = 20_000
 CHUNK_BYTES = 1 << 26
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any, Literal
 
 Column = str | Literal[False] | None
@@ -148,6 +149,7 @@ def _named(wanted: str, names: Sequence[str]) -> list[int]:
     return [at for at, name in enumerate(names) if _plain(name) == _plain(wanted) != ""]
 
 
+@lru_cache(maxsize=1 << 16)
 def _plain(name: str) -> str:
     """A name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())

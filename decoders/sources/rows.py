@@ -190,8 +190,8 @@ class Rows:
         ends_here = terminated if self.actions is None else terminated & is_final
         self.ended = (terminated[:-1] | ends_here[1:])[self.follows[1:]]
         is_cut = carries_on & ~self.follows[1:]
-        if "episode" not in self.table.column_names:  # then these are how episodes end
-            is_cut &= ~self.usable[:-1] | (~stops[:-1] & ~stops.any())
+        if "episode" not in self.table.column_names:  # then flags and empty actions end episodes
+            is_cut &= ~self.usable[:-1]
         self.gaps = np.flatnonzero(is_cut)
 
     def _link_transitions(self, terminated: np.ndarray, stops: np.ndarray) -> None:

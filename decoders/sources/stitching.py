@@ -136,9 +136,13 @@ def whole_episodes(chunks: Iterable[pa.Table], n_rows: int) -> Iterator[pa.Table
             buckets = _buckets(chunk)
             chunk = chunk.take(np.argsort(buckets, kind="stable"))
             sizes = np.bincount(buckets, minlength=BUCKETS)
+            # Each bucket would otherwise store the whole dictionary of a coded column.
+            plain = pa.schema(
+                f.with_type(pa.large_string()) if cells.is_text(f) else f for f in chunk.schema
+            )
             for path, end, size in zip(paths, np.cumsum(sizes), sizes, strict=True):
-                with path.open("ab") as file, pa.ipc.new_stream(file, chunk.schema) as writer:
-                    writer.write_table(chunk.slice(end - size, size))
+                with path.open("ab") as file, pa.ipc.new_stream(file, plain) as writer:
+                    writer.write_table(chunk.slice(end - size, size).cast(plain))
         held: list[pa.Table] = []
         for path in paths:
             with pa.OSFile(str(path)) as file:

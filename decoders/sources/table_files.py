@@ -1,15 +1,18 @@
 """Tables in files and in memory, as streams of Arrow tables."""
 
+import lzma
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from decoders.sources.cells import is_text
 from decoders.sources.logs import blaming
-from decoders.sources.options import Layout, Options, positions
+from decoders.sources.options import OBSERVATIONS, Layout, Options, positions
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 FORMATS = {
@@ -21,7 +24,8 @@ FORMATS = {
     ".pq": "parquet",
 }
 UNSUPPORTED = {".xlsx", ".xls", ".ods", ".zip", ".npy", ".npz", ".pkl", ".h5", ".hdf5", ".feather"}
-DAMAGE = (OSError, EOFError, pa.ArrowException)
+DAMAGE = (OSError, EOFError, UnicodeError, pa.ArrowException)
+CHUNK_BYTES = 1 << 27  # of text; long cells make a chunk end before its number of rows
 
 
 class TableFile(ABC):
@@ -89,6 +93,7 @@ class ParquetTable(TableFile):
         self.path, self.name = path.absolute(), str(path)
         with ParquetFile(path) as file:
             self.names = file.schema_arrow.names
+            self.text_columns = [at for at, field in enumerate(file.schema_arrow) if is_text(field)]
             self.groups = [
                 file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)
             ]
@@ -109,9 +114,16 @@ class ParquetTable(TableFile):
         from pyarrow.parquet import ParquetFile
 
         columns = [self.names[at] for at in positions(self.layout)]
+        # Long observations that repeat are then held once, as they are in the file.
+        observed = [self.layout.get(role) for role in OBSERVATIONS]
+        coded = [self.names[at] for at in self.text_columns if at in observed]
         found = 0
         with ParquetFile(
-            self.path, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+            self.path,
+            read_dictionary=coded,
+            pre_buffer=False,
+            buffer_size=1 << 20,
+            page_checksum_verification=True,
         ) as file:
             for batch in (
                 file.iter_batches(n_rows, part, columns, use_threads=False) if part else ()
@@ -130,12 +142,23 @@ def suffixes(name: str) -> tuple[str, str | None]:
     return Path(path.stem).suffix if compression else path.suffix, compression
 
 
+@contextmanager
+def open_bytes(path: Path) -> Iterator[Any]:
+    compression = suffixes(path.name)[1]
+    try:
+        with lzma.open(path) if compression == "xz" else pa.input_stream(path, compression) as file:
+            yield file
+    except lzma.LZMAError as error:
+        raise OSError(error) from error
+
+
 def is_table(name: str) -> bool:
     return suffixes(name)[0] in FORMATS
 
 
 def open_table(source: Any, options: Options) -> TableFile:
-    from decoders.sources.text_files import CsvTable, JsonTable
+    from decoders.sources.csv_table import CsvTable
+    from decoders.sources.json_table import JsonTable
 
     if not isinstance(source, Path):
         if not (hasattr(source, "__arrow_c_stream__") or hasattr(source, "iloc")):

@@ -25,6 +25,7 @@ from decoders.vocabulary import Vocabulary
 
 CHUNK_ROWS = 1 << 21
 SAMPLE_ROWS = 1 << 12
+USUAL_ROW_BYTES = 200  # with longer text than this, fewer rows are too many to hold
 ROW_BITS = 44  # the column "row" holds a file's number above a row's number
 
 
@@ -51,7 +52,8 @@ class Part:
             yield pa.table(empty | {"row": pa.array([], pa.int64())})
 
     def _by_role(self, columns: dict[int, pa.ChunkedArray], origin: int) -> pa.Table:
-        columns = {at: _plain(column) for at, column in columns.items()}
+        observed = [self.file.layout.get(role) for role in OBSERVATIONS]
+        columns = {at: _plain(column, at in observed) for at, column in columns.items()}
         rows = pa.array(np.arange(origin, origin + len(next(iter(columns.values())))))
         table = {}
         for role, at in self.file.layout.items():
@@ -84,11 +86,13 @@ class Part:
         return pa.StructArray.from_arrays(parts, keys, mask=column.is_null())
 
 
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _plain(column: pa.ChunkedArray, keep_codes: bool) -> pa.ChunkedArray:
     """The column without Arrow's special encodings, and with room for over 2 GB of text."""
     if isinstance(column.type, pa.BaseExtensionType):
         column = pa.chunked_array([c.storage for c in column.chunks], column.type.storage_type)
     if pa.types.is_dictionary(column.type):
+        if keep_codes and cells.is_text(column):
+            return column.cast(pa.dictionary(pa.int32(), pa.large_string()))
         column = column.cast(column.type.value_type)
     if pa.types.is_string(column.type) or pa.types.is_string_view(column.type):
         return column.cast(pa.large_string())
@@ -129,11 +133,11 @@ class TableLog(Log):
 
     def read(self, most_rows: int) -> Episodes:
         with self._naming_errors():
-            held, n_bytes = [], 0
+            held, n_bytes, most_bytes = [], 0, most_rows * USUAL_ROW_BYTES
             for chunk in self._chunks(self._chunk_rows):
                 held.append(chunk)
                 most_rows, n_bytes = most_rows - len(chunk), n_bytes + chunk.nbytes
-                if most_rows < 0:
+                if most_rows < 0 or n_bytes > most_bytes:
                     raise TooLong
                 require_room(2 * n_bytes)
             rows = Rows(*arrange(stack(held)))

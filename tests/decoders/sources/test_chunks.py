@@ -47,7 +47,11 @@ def tables(draw, optional):
         "truncated": rng.random(n_rows) < 0.1,
     }
     chosen = {name: columns[name] for name in optional if draw(st.integers(0, 2))}
-    return pa.table({"observation": some(ids)} | chosen)
+    observations = pa.array(some(ids))
+    coded = draw(st.booleans())  # as text comes from Parquet
+    return pa.table(
+        {"observation": observations.dictionary_encode() if coded else observations} | chosen
+    )
 
 
 def plain_tally(rows):

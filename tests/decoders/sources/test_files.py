@@ -6,13 +6,16 @@ import json
 import lzma
 import subprocess
 import sys
+import warnings
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import decoders
 from decoders import sources
+from decoders.sources import locating
 from tests.decoders.plain import content, edges, walks
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -101,6 +104,11 @@ BROKEN = {
     "twice.csv": (CSV + CSV, "row 7 repeats the header"),
     "quote.csv": ('episode,observation\n0,a\n0,"\n0,b\n0,c\n0,d\n', "row 3 opens a quote"),
     "cut-in-quote.csv": ('episode,observation\n0,a\n0,b\n0,"hal', "row 4 .*quote"),
+    "deep.jsonl": ('{"observation": ' + "[" * 99 + "]" * 99 + "}", "nested more than 32 deep"),
+    "keys.jsonl": ('{"observation": {"a": 1}}\n{"observation": {"b": 1}}', "differ in their keys"),
+    "latin.jsonl": ('{"observation": "é"}'.encode("cp1252"), "line 1 .*utf-8"),
+    "wide.csv": ("observation" + "," * 400_000, "columns are more than the limit"),
+    "long.csv": ("observation\n" + "a" * 3_000_000, "row 2 is longer than 1 MB"),
     "array.json": (json.dumps(RECORDS), "JSON array"),
     "book.xlsx": ("PK", r"\.xlsx files are unsupported"),
 }
@@ -112,6 +120,24 @@ def test_a_broken_file_gets_one_line(tmp_path, name):
     with pytest.raises(ValueError, match=f"{name}.*{message}") as raised:
         decoders.read(write(tmp_path / name, data))
     assert "\n" not in str(raised.value)
+
+
+def test_json_may_change_after_its_first_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr("decoders.sources.json_table.TYPING_LINES", 1)
+    for values in ([1, 2**63 + 1, "x"], [[1, 2], [0.5, 3]], [None, 1, 2]):
+        lines = [json.dumps({"observation": v, f"unused {n}": n}) for n, v in enumerate(values)]
+        path = write(tmp_path / "log.jsonl", "\n".join(lines))
+        expected = list(map(str, values)) if "x" in values else [v for v in values if v]
+        with warnings.catch_warnings(action="ignore"):
+            assert walks(decoders.read(path)) == [expected]
+
+
+def test_long_text_that_repeats_is_held_once(tmp_path):
+    texts = pa.DictionaryArray.from_arrays([0, 1] * 1000, ["a" * 10_000, "b" * 10_000])
+    pq.write_table(pa.table({"observation": texts}), tmp_path / "log.parquet", store_schema=False)
+    (log,) = locating.open_logs(tmp_path / "log.parquet", {})
+    assert sum(chunk.nbytes for chunk in log._chunks(2000)) < 100_000
+    assert decoders.count(tmp_path / "log.parquet").count.tolist() == [1000, 999]
 
 
 def test_a_quote_that_may_be_stray_is_pointed_out(tmp_path):

@@ -1,5 +1,6 @@
 import json
 import shutil
+import struct
 
 import gymnasium as gym
 import h5py
@@ -215,6 +216,21 @@ def test_an_unsound_array_is_refused(create, tmp_path, put, message):
         del file["episode_2/observations"]
         put(file["episode_2"], "observations", other)
     with pytest.raises(ValueError, match=message):
+        decoders.read(dataset)
+
+
+@pytest.mark.parametrize("fault", ["heap", "length"])
+def test_text_that_would_hang_hdf5_or_fill_memory_is_refused(create, fault):
+    dataset = create(spaces.Text(3))
+    path = dataset.storage.data_path / "main_data.hdf5"
+    data = bytearray(path.read_bytes())
+    heap = data.index(b"GCOL")
+    if fault == "heap":
+        data[heap + 16 : heap + 32] = bytes(16)
+    else:
+        data[data.index(struct.pack("<QI", heap, 1)) - 1] = 0x7F
+    path.write_bytes(data)
+    with pytest.raises(ValueError, match=r"episode 0: the file is damaged .* text or images"):
         decoders.read(dataset)
 
 

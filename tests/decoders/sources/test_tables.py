@@ -124,7 +124,7 @@ def test_a_column_that_may_hold_episodes_is_pointed_out(read):
 
 
 def test_ids_that_look_alike_are_pointed_out(read):
-    with pytest.warns(UserWarning, match="'a' and ' a' count as two observations"):
+    with pytest.warns(UserWarning, match="' a' and 'a' count as two observations"):
         assert walks(read("observation a ~a")) == [["a", " a"]]
     with pytest.warns(UserWarning, match="count as two observations"):
         read("observation \u00e9 e\u0301")

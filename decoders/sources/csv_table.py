@@ -1,13 +1,9 @@
-"""CSV, TSV and JSON Lines files, compressed or not. PyArrow parses them."""
+"""CSV and TSV files as people save them, compressed or not. PyArrow parses them."""
 
 import codecs
 import csv
-import io
-import json
-import lzma
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from warnings import warn
@@ -15,25 +11,15 @@ from warnings import warn
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.json
 
+from decoders.limits import require_at_most
 from decoders.sources.options import Options, positions, spelled
-from decoders.sources.table_files import TableFile, suffixes
+from decoders.sources.table_files import CHUNK_BYTES, TableFile, open_bytes, suffixes
 
 SEPARATORS = ",\t;|"
 HEADER_LINES = 30  # how far down a header may be
 LONGEST_ROW = 1 << 20
-LONGEST_JSON_ROW = 1 << 24
-
-
-@contextmanager
-def _open_bytes(path: Path) -> Iterator[Any]:
-    compression = suffixes(path.name)[1]
-    try:
-        with lzma.open(path) if compression == "xz" else pa.input_stream(path, compression) as file:
-            yield file
-    except lzma.LZMAError as error:
-        raise OSError(error) from error
+MAX_COLUMNS = 20_000
 
 
 class CsvTable(TableFile):
@@ -60,11 +46,11 @@ class CsvTable(TableFile):
         self.layout = options.layout(self.names)
 
     def _first_lines(self) -> list[str]:
-        with _open_bytes(self.path) as file:
+        with open_bytes(self.path) as file:
             head = file.read(LONGEST_ROW)
         try:
-            decoder = io.TextIOWrapper(io.BytesIO(), self.encoding).encoding
-            text = codecs.getincrementaldecoder(decoder)().decode(head)
+            "a".encode(self.encoding)  # refuses codecs that are not for text
+            text = codecs.getincrementaldecoder(self.encoding)().decode(head)
         except LookupError:
             raise ValueError(f"there is no text encoding {self.encoding!r}") from None
         except UnicodeError as error:
@@ -81,13 +67,13 @@ class CsvTable(TableFile):
 
     def read(self, part: Any, n_rows: int) -> Iterator[dict[int, pa.ChunkedArray]]:
         held: list[pa.RecordBatch] = []
-        waiting = 0
+        waiting = n_bytes = 0
         for batch in self._batches():
             held.append(batch)
-            waiting += len(batch)
-            if waiting >= n_rows:
+            waiting, n_bytes = waiting + len(batch), n_bytes + batch.get_total_buffer_size()
+            if waiting >= n_rows or n_bytes >= CHUNK_BYTES:
                 yield self._columns(held)
-                held, waiting = [], 0
+                held, waiting, n_bytes = [], 0, 0
         if waiting:
             yield self._columns(held)
 
@@ -115,7 +101,7 @@ class CsvTable(TableFile):
         converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.string()))
         row, last_cell = self.first_row, None
         try:
-            with _open_bytes(self.path) as file:
+            with open_bytes(self.path) as file:
                 for batch in pyarrow.csv.open_csv(file, reading, parsing, converting):
                     self._check_quotes(batch, row)
                     self._check_for_header(batch, row)
@@ -185,79 +171,8 @@ class CsvTable(TableFile):
 
 def _split(line: str, separator: str) -> list[str]:
     try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:
         return [line]
-
-
-class JsonTable(TableFile):
-    """One object a line. The keys that the first block of lines uses are the columns."""
-
-    def __init__(self, path: Path, options: Options) -> None:
-        self.path, self.name = path.absolute(), str(path)
-        block = next(self._blocks(LONGEST_JSON_ROW), b"")
-        if not block.strip():
-            raise ValueError("the file is empty")
-        if block.lstrip().startswith(b"["):
-            raise ValueError("it holds a JSON array; write JSON Lines, with one object a line")
-        self.names = self._parse(block, 1, None).column_names
-        self.layout = options.layout(self.names)
-
-    def read(self, part: Any, n_rows: int) -> Iterator[dict[int, pa.ChunkedArray]]:
-        names = [self.names[at] for at in positions(self.layout)]
-        line = 1
-        for block in self._blocks(min(64 * n_rows, 4 * LONGEST_JSON_ROW)):
-            if block.strip():
-                table = self._parse(block, line, names)
-                for name in set(names) - set(table.column_names):
-                    table = table.append_column(name, pa.nulls(len(table)))
-                yield self._by_position(table)
-            line += block.count(b"\n")
-
-    def _blocks(self, n_bytes: int) -> Iterator[bytes]:
-        with _open_bytes(self.path) as file:
-            lines = io.BufferedReader(file)
-            while block := lines.read(n_bytes):
-                rest = lines.readline(LONGEST_JSON_ROW)
-                if len(rest) == LONGEST_JSON_ROW:
-                    raise ValueError("a line is longer than 16 MB")
-                yield (block + rest).removeprefix(codecs.BOM_UTF8)
-
-    @staticmethod
-    def _parse(block: bytes, line: int, names: list[str] | None) -> pa.Table:
-        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
-        try:
-            table = pyarrow.json.read_json(io.BytesIO(block), reading)
-            dates = [(f.name, pa.string()) for f in table.schema if pa.types.is_timestamp(f.type)]
-            if dates and names:  # text that looks like a date stays as it was typed
-                parsing = pyarrow.json.ParseOptions(explicit_schema=pa.schema(dates))
-                table = pyarrow.json.read_json(io.BytesIO(block), reading, parsing)
-            table.validate(full=True)
-        except pa.ArrowInvalid:
-            return _parse_mixed(block, line, names)
-        return table
-
-
-def _parse_mixed(block: bytes, first_line: int, names: list[str] | None) -> pa.Table:
-    """Lines that PyArrow refuses, because one is broken or a key has values of several types."""
-    records = []
-    for number, line in enumerate(block.splitlines(), first_line):
-        try:
-            records += [json.loads(line.decode()).copy()] if line.strip() else []
-            if records and not isinstance(records[-1], dict):
-                raise ValueError("it is a list")
-        except (ValueError, AttributeError, RecursionError) as error:
-            cause = getattr(error, "msg", "it is another kind of value")
-            raise ValueError(f"line {number:,} is not a whole JSON object: {cause}") from None
-    if names is None:
-        return pa.table({key: pa.nulls(0) for record in records for key in record})
-    columns = {}
-    for name in names:
-        cells = [record.get(name) for record in records]
-        try:
-            columns[name] = pa.array(cells)
-        except (pa.ArrowException, OverflowError):
-            if any(isinstance(cell, list | dict) for cell in cells):
-                raise ValueError(f"the values of {name!r} have different forms") from None
-            columns[name] = pa.array([None if cell is None else str(cell) for cell in cells])
-    return pa.table(columns)
+    require_at_most(len(cells), MAX_COLUMNS, "columns")
+    return cells
