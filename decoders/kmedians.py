@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from decoders.auto.compiled import kernel
+
 BACKENDS = ("numpy", "pyclustering")
 MAX_ROUNDS = 100
 
@@ -52,23 +54,37 @@ def refine(
     points: np.ndarray, weights: np.ndarray, medians: np.ndarray, order: np.ndarray
 ) -> np.ndarray:
     """Alternate assignments and medians. `order` (d, n) sorts each coordinate, once for all."""
-    medians, labels = medians.copy(), np.full(len(points), -1)
+    columns, medians, labels = points.T, medians.copy(), np.full(len(points), -1)
     for _ in range(MAX_ROUNDS):
         previous, labels = labels, cdist(points, medians, "cityblock").argmin(axis=1)
         if np.array_equal(labels, previous):
             break
-        for cluster in np.unique(labels[weights > 0]):
-            members = order[(labels == cluster)[order]].reshape(len(order), -1)
-            medians[cluster] = _weighted_median(points, weights, members)
+        _weighted_medians(columns, order, weights, labels, medians)
     return medians
 
 
-def _weighted_median(points: np.ndarray, weights: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """The median of each coordinate, midway between two points where their weights tie."""
-    below = np.cumsum(weights[members], axis=1)
-    half, coordinate = below[:, -1:] / 2, np.arange(len(members))
-    lower, upper = (below >= half).argmax(axis=1), (below > half).argmax(axis=1)
-    return np.mean([points[members[coordinate, at], coordinate] for at in (lower, upper)], axis=0)
+@kernel
+def _weighted_medians(
+    columns: np.ndarray,
+    order: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    medians: np.ndarray,
+) -> None:
+    """Walk up each coordinate once, for all clusters. A tie in weight puts the median midway."""
+    half = np.zeros(len(medians))
+    for point in range(len(labels)):
+        half[labels[point]] += weights[point] / 2
+    below = np.empty(len(medians))
+    for axis in range(len(columns)):
+        below[:] = 0
+        for point in order[axis]:
+            cluster, before = labels[point], below[labels[point]]
+            below[cluster] += weights[point]
+            if before < half[cluster] <= below[cluster]:
+                medians[cluster, axis] = columns[axis, point]
+            elif before == half[cluster] < below[cluster]:
+                medians[cluster, axis] = (medians[cluster, axis] + columns[axis, point]) / 2
 
 
 def refine_with_pyclustering(points: np.ndarray, medians: np.ndarray) -> np.ndarray:

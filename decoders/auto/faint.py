@@ -31,8 +31,8 @@ GUESSES = (10, 20)
 def find_faint_states(search: Search, best: Partition, effort: float) -> Partition:
     """A better labelling than `best`, if there are signs that it misses states."""
     if search.n_states:
-        return best if _is_convincing(best) else _thaw_given(search, best, effort)
-    if best.n_states == 1 or not _is_convincing(best):
+        return best if is_convincing(best) else _thaw_given(search, best, effort)
+    if best.n_states == 1 or not is_convincing(best):
         best = _thaw_unknown(search, best, effort)
     return _add_single_states(search, best, effort)
 
@@ -42,11 +42,11 @@ def _thaw_given(search: Search, best: Partition, effort: float) -> Partition:
     for _ in range(_n_thaws(fluid, effort)):
         fluid = thaw(fluid, search.rng)
         best = max(best, search.improve(fluid), key=lambda partition: partition.evidence)
-        if _is_convincing(best):
+        if is_convincing(best):
             return best
     if fluid.n_states != best.n_states:
         return best
-    if best.evidence < best.blocks.pooled().evidence + DECISIVE:
+    if best.gain < DECISIVE:
         return fluid
     is_better = can_propagate(best) and _soft(fluid, search) > _soft(best, search) + CONVINCING
     return fluid if is_better else best
@@ -60,7 +60,7 @@ def _thaw_unknown(search: Search, best: Partition, effort: float) -> Partition:
         for _ in range(_n_thaws(fluid, effort / 2)):
             fluid = thaw(fluid, search.rng)
             best = max(best, search.improve(fluid), key=lambda partition: partition.evidence)
-            if best.n_states > 1 and _is_convincing(best):
+            if best.n_states > 1 and is_convincing(best):
                 return best
     return best
 
@@ -82,7 +82,7 @@ def thaw(partition: Partition, rng: np.random.Generator) -> Partition:
     """Let a labelling drift under its posterior."""
     graph, blocks, n_states = partition.graph, partition.blocks, partition.n_states
     if n_states <= MOST_PROPAGATED and graph.n_contexts > 50 * n_states:
-        beliefs = sampling.conditional(partition)[0]
+        beliefs = sampling.conditional(Walk(partition))[0]
         run = Propagation(graph, beliefs, blocks.flows, blocks.kinds).converge(PROPAGATION_SWEEPS)
         return with_labels(partition, run.beliefs)
     walk = Walk(partition)
@@ -95,7 +95,7 @@ def _n_thaws(partition: Partition, effort: float) -> int:
     return math.ceil(effort * min(int(affordable), MAX_THAWS))
 
 
-def _is_convincing(partition: Partition) -> bool:
+def is_convincing(partition: Partition) -> bool:
     """Whether the states beat any one merge, and beat one state by more than the doubt in them.
 
     Labels that are frozen around noise look confident enough, but never pay for their naming.
@@ -105,8 +105,8 @@ def _is_convincing(partition: Partition) -> bool:
     merges = islice(merge_path(partition, 1, terminal_first=False), 1, 2)
     if any(blocks.evidence > partition.evidence for _, blocks in merges):
         return False
-    gain = (partition.evidence - partition.blocks.pooled().evidence) / partition.graph.n_contexts
-    return gain > 1 or (gain > 0 and doubt(sampling.conditional(partition)[0]) < 2 * UNSURE)
+    gain = partition.gain / partition.graph.n_contexts
+    return gain > 1 or (gain > 0 and doubt(sampling.conditional(Walk(partition))[0]) < 2 * UNSURE)
 
 
 def _soft(partition: Partition, search: Search) -> float:

@@ -22,21 +22,28 @@ class Fitter:
     """Fits the counts, or a reweighting of their `graph`."""
 
     def __init__(self, counts: Counts, n_states: int | None, rng: np.random.Generator) -> None:
-        self.counts, self.rng = counts, rng
         kinds, pure_outcomes = evidence.terminal_kinds(counts, n_states)
-        self.search = Search(n_states, pure_outcomes, rng)
+        self.rng, self.search = rng, Search(n_states, pure_outcomes, rng)
+        self.use(counts)
+        self.graph = Graph.of(counts, self._first_traits(), kinds)
+
+    def use(self, counts: Counts) -> None:
+        """Take rewards and terminations from these counts, which have the same transitions."""
+        self.counts = counts
         self._rewards = evidence.Rewards.vary(counts.outcomes, counts.n_contexts)
         self._fixed = Traits.join([evidence.start_traits(counts), evidence.ending_traits(counts)])
-        traits = self._traits(self._rewards.overall) if self._rewards else self._fixed
-        self.graph = Graph.of(counts, traits, kinds)
+
+    @property
+    def weighs_rewards(self) -> bool:
+        return self._rewards is not None
 
     def fit(self, graph: Graph, start: Fit | None = None, effort: float = 1.0) -> Fit:
         """Fit from the spectrum, or from an earlier fit. `effort` is as in `soften`."""
         if start is None:
             partition = self.search.start(graph)
         else:
-            graph = replace(graph, traits=start.partition.graph.traits)
-            partition = Partition(graph, start.partition.labels)
+            labels = start.partition.labels
+            partition = Partition(replace(graph, traits=self._first_traits(labels)), labels)
         partition = self._weigh_rewards(self.search.improve(partition, effort))
         partition = find_faint_states(self.search, partition, effort)
         return soften(partition, effort, self.rng)
@@ -65,6 +72,14 @@ class Fitter:
         one_state = partition.blocks.pooled().evidence
         found = {1: 0.0} | {len(blocks.sizes): blocks.evidence - one_state for blocks in tried}
         return dict(sorted(found.items()))
+
+    def _first_traits(self, labels: np.ndarray | None = None) -> Traits:
+        """With the rewards weighted by their noise under these labels, or under one state."""
+        if self._rewards is None:
+            return self._fixed
+        return self._traits(
+            self._rewards.overall if labels is None else self._rewards.noise(labels)
+        )
 
     def _traits(self, noise: evidence.RewardNoise) -> Traits:
         assert self._rewards is not None

@@ -1,16 +1,26 @@
 """Score a fit on transitions that it never saw, beside one state and a smoothed full table."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from decoders.auto.fitting import Fitter
 from decoders.auto.graph import Graph
-from decoders.auto.posterior import Fit
-from decoders.counts import Counts
+from decoders.auto.partition import Partition
+from decoders.auto.posterior import Fit, soften
+from decoders.auto.restarts import DECISIVE
+from decoders.verdict import Verdict
 
 N_FOLDS = 5
 # A fold holds out this many transitions, or a share of the data within these bounds.
 FOLD_SIZE, LEAST_SHARE, MOST_SHARE = 4_000, 0.002, 1 / N_FOLDS
+# Fits that serve only the verdict get this share of the work.
+FOLD_EFFORT = 0.1
+# With this many transitions a context, finding nothing is a result and not a lack of data.
+AMPLE = 25
 # The table takes the best of these Pitman–Yor smoothings, which favours it a little.
 DISCOUNTS = (0.0, 0.5, 0.75, 0.9)
 STRENGTHS = (0.01, 0.1, 1.0, 10.0, 100.0, 1e3, 1e4, 1e9)
@@ -37,14 +47,68 @@ class Scores(NamedTuple):
     repeats: np.ndarray
 
 
-def draw_folds(counts: Counts, rng: np.random.Generator) -> list[Fold]:
-    """One fold of large data, or up to N_FOLDS disjoint ones of small data."""
-    total = counts.n_transitions
-    size = int(min(max(FOLD_SIZE, LEAST_SHARE * total), MOST_SHARE * total, 1e6))
-    n_folds = min(-(-FOLD_SIZE // max(size, 1)), N_FOLDS)
-    drawn = np.sort(rng.choice(total, (n_folds, size), replace=False), axis=1)
-    edges = np.searchsorted(np.cumsum(counts.count, dtype=np.int64), drawn, side="right")
-    return [Fold(*np.unique(fold, return_counts=True)) for fold in edges]
+class CrossValidation:
+    """Holds out one fold of large data, or up to N_FOLDS disjoint ones of small data."""
+
+    def __init__(self, count: np.ndarray, rng: np.random.Generator) -> None:
+        ends = np.cumsum(count, dtype=np.int64)
+        self.total = int(ends[-1])
+        size = int(min(max(FOLD_SIZE, LEAST_SHARE * self.total), MOST_SHARE * self.total, 1e6))
+        n_folds = min(-(-FOLD_SIZE // max(size, 1)), N_FOLDS)
+        drawn = np.sort(rng.choice(self.total, (n_folds, size), replace=False), axis=1)
+        edges = np.searchsorted(ends, drawn, side="right")
+        self.folds = [Fold(*np.unique(fold, return_counts=True)) for fold in edges]
+        self.scores: list[Scores] = []
+
+    def fit_first_fold(self, fitter: Fitter) -> Fit:
+        fit = fitter.fit(self.folds[0].left_out_of(fitter.graph), effort=FOLD_EFFORT)
+        self.scores = [score(self.folds[0], fit)]
+        return fit
+
+    def verdict(self, fitter: Fitter, fit: Fit, is_plain: bool) -> Verdict:
+        """Judge the fit of all the data. It `is_plain` if no defence has reweighted the data."""
+        partition = fit.partition
+        blocks, pooled = partition.blocks, partition.blocks.pooled()
+        by_dynamics = blocks.dynamics_evidence - pooled.dynamics_evidence
+        is_evident = partition.gain > DECISIVE
+        is_clear = len(self.folds) == 1 and fit.doubt < 0.6 * (1 - 1 / partition.n_states)
+
+        def from_found_states(part: Graph) -> Fit:
+            return soften(Partition(part, partition.labels).polished(4), FOLD_EFFORT, fitter.rng)
+
+        fitter.search.n_states = partition.n_states
+        if not is_plain:
+            self.scores = []
+        verdict = self._judge_folds(
+            partition, partial(fitter.fit, effort=FOLD_EFFORT) if is_plain else from_found_states
+        )
+        falls_short = (verdict.abstraction - verdict.one_state) * self.total < by_dynamics / 2
+        if is_plain and not verdict.helps and falls_short and (is_evident or is_clear):
+            # The states cannot be chance, but quick fits of less data may have missed them.
+            self.scores = []
+            verdict = self._judge_folds(partition, from_found_states)
+
+        by_outcomes = (
+            fitter.counts.outcomes is not None and blocks.fit - pooled.fit > 2 * by_dynamics
+        )
+        if is_evident and by_outcomes and verdict.outcome in ("no structure", "too little data"):
+            return replace(verdict, outcome="helps", by_outcomes=True)
+        return verdict
+
+    def _judge_folds(self, partition: Partition, refit: Callable[[Graph], Fit]) -> Verdict:
+        """Score further folds until the abstraction clearly helps or they run out."""
+        ample = self.total >= max(AMPLE * partition.graph.n_contexts, 500)
+        while True:
+            if self.scores:
+                ours, one_state, table, repeats = map(
+                    np.concatenate, zip(*self.scores, strict=True)
+                )
+                ours = one_state if partition.n_states == 1 else ours
+                verdict = Verdict.judge(ours, one_state, table, repeats, ample=ample)
+                if verdict.helps or len(self.scores) == len(self.folds):
+                    return verdict
+            fold = self.folds[len(self.scores)]
+            self.scores.append(score(fold, refit(fold.left_out_of(partition.graph))))
 
 
 def score(fold: Fold, fit: Fit) -> Scores:

@@ -23,6 +23,8 @@ PSEUDO_MEMBERS = 2.0
 PSEUDO_FLOWS = np.array([0.01, 0.03, 0.1, 0.3, 1.0])
 # With this, ln Γ(arrivals) stands for arrivals·ln(arrivals), the term that the emissions leave.
 PSEUDO_ARRIVALS = 0.5
+# Where the data say little, a state's size is drawn towards the mean by up to this many contexts.
+EVENING = 25
 # Up to this many edges, screening costs more than it saves.
 UNSCREENED_EDGES = 5_000
 
@@ -120,12 +122,15 @@ class Partition:
     def evidence(self) -> float:
         return self.blocks.evidence
 
+    @property
+    def gain(self) -> float:
+        """The evidence against one state."""
+        return self.evidence - self.blocks.pooled().evidence
+
     def polished(self, max_sweeps: int) -> "Partition":
         """Move contexts to their best states until hardly any moves."""
         walk = Walk(self)
-        for _ in range(max_sweeps):
-            if walk.sweep(walk.restless(), 0.0) <= self.graph.n_contexts // 1_000:
-                break
+        walk.polish(max_sweeps)
         return walk.partition()
 
 
@@ -147,6 +152,16 @@ class Walk:
         edges = self.graph.leaving, self.graph.entering
         state = self._traits, self.labels, self.tables, self.proba
         return moves.move(contexts, uniforms, temperature, *edges, *state)
+
+    def polish(self, max_sweeps: int) -> None:
+        for _ in range(max_sweeps):
+            if self.sweep(self.restless(), 0.0) <= self.graph.n_contexts // 1_000:
+                break
+
+    def lean_to_even_sizes(self, strength: float | None = None) -> None:
+        """Imagine `strength` more contexts in each state: by default, a few."""
+        few = min(EVENING, self.graph.n_contexts / (2 * len(self.tables.sizes)))
+        self.tables.sizes[:] += few if strength is None else strength
 
     def partition(self) -> Partition:
         result = Partition(self.graph, self.labels)

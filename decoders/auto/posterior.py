@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from decoders.auto import sampling
-from decoders.auto.partition import Partition
+from decoders.auto.partition import Partition, Walk
 from decoders.auto.propagation import Propagation
 from decoders.auto.restarts import DECISIVE, best_restart
 from decoders.scoring import misclassification
@@ -54,8 +54,9 @@ def soften(partition: Partition, effort: float, rng: np.random.Generator) -> Fit
         proba = np.eye(n_states, dtype=np.float32)[partition.labels]
         return Fit(partition, proba, partition.blocks.flows)
 
-    proba, unsettled = sampling.conditional(partition)
-    if (level := doubt(proba)) < UNSURE:
+    proba, unsettled = sampling.conditional(Walk(partition))
+    # A labelling that puts nearly all contexts in one state has no doubts either.
+    if (level := doubt(proba)) < UNSURE and partition.gain > 0:
         work = n_states * graph.n_edges * len(unsettled) / graph.n_contexts
         n_sweeps = int(effort * min(LOCAL_WORK / (work + 1), 20 + 5_000 * level))
         if level > SURE and n_sweeps >= 10:
@@ -75,6 +76,18 @@ def soften(partition: Partition, effort: float, rng: np.random.Generator) -> Fit
     return Fit(with_labels(partition, proba), proba, flows)
 
 
+def likeliest(partition: Partition) -> Fit:
+    """The labels that predict the data best, with no prior on the sizes of the states.
+
+    This is for data that is not a block MDP, where there are no true states to be right about.
+    """
+    walk = Walk(partition)
+    walk.lean_to_even_sizes(1e12)
+    walk.polish(20)
+    proba = sampling.conditional(walk)[0]
+    return Fit(walk.partition(), proba, walk.blocks().flows)
+
+
 def can_propagate(partition: Partition) -> bool:
     return partition.graph.n_edges * partition.n_states**2 < PROPAGATION_WORK / 5
 
@@ -84,7 +97,7 @@ def propagate(partition: Partition, effort: float, rng: np.random.Generator) -> 
     graph, blocks = partition.graph, partition.blocks
     work = graph.n_edges * partition.n_states**2
     max_sweeps = int(min(PROPAGATION_WORK / work, 25 + 50 * effort))
-    beliefs = sampling.conditional(partition)[0]
+    beliefs = sampling.conditional(Walk(partition))[0]
     run = Propagation(graph, beliefs, blocks.flows, blocks.kinds).converge(max_sweeps)
     n_restarts = int(effort * min(RESTART_WORK / work, 8 + graph.n_contexts / 100, MAX_RESTARTS))
     if run.evidence < DECISIVE and n_restarts:

@@ -8,21 +8,19 @@ from decoders.auto.partition import Partition, Walk
 
 # A context whose state leads by this many nats is as good as certain, and is not sampled.
 SETTLED = 7.0
-# Where the data say little, a state's size is drawn towards the mean by up to this many contexts.
-EVENING = 25
 N_BATCHES = 100
 # The prior odds that data in which states were asked for has none.
 ODDS_OF_NOISE = 0.1
 
 
-def conditional(partition: Partition) -> tuple[np.ndarray, np.ndarray]:
+def conditional(walk: Walk) -> tuple[np.ndarray, np.ndarray]:
     """The (n, S) posterior of each context were all other labels right, and the unsettled ones."""
-    walk = Walk(partition)
     scores = walk.scores()
     unsettled, flattered = walk.restless(scores, SETTLED), walk.restless(scores)
-    scores -= scores[np.arange(len(scores)), partition.labels, None]
+    scores -= scores[np.arange(len(scores)), walk.labels, None]
     np.exp(np.minimum(scores, 50, out=scores), out=scores)
-    scores /= scores @ np.ones((partition.n_states, 1), np.float32)
+    scores /= scores @ np.ones((scores.shape[1], 1), np.float32)
+    walk.proba[flattered] = 0
     walk.sweep(flattered, 0.0)
     scores[flattered] = walk.proba[flattered]
     return scores, unsettled
@@ -41,9 +39,9 @@ def sample_freely(
     start: Partition, n_sweeps: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The posterior (n, S) and mean flows, where states may dissolve, re-form and trade names."""
-    n_contexts, n_states = start.graph.n_contexts, start.n_states
+    n_contexts = start.graph.n_contexts
     walk = Walk(start)
-    walk.tables.sizes[:] += min(EVENING, n_contexts / (2 * n_states))
+    walk.lean_to_even_sizes()
     n_batches = min(n_sweeps // 4, N_BATCHES)
     turns = np.tile(np.arange(n_contexts), n_sweeps // n_batches)
     batches, blocks = [], []

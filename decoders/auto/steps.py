@@ -1,0 +1,144 @@
+"""The numbered steps of the episodes, and how well a fit explains each of them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from decoders.auto.compiled import LOOKAHEAD, kernel, over_contexts, prefetch
+from decoders.auto.graph import Edges
+from decoders.auto.partition import affinity
+from decoders.auto.posterior import Fit
+from decoders.counts import Counts
+from decoders.episodes import Episodes
+from decoders.outcomes import Outcomes
+from decoders.vocabulary import Vocabulary
+
+REWARD_BINS = 8
+
+
+class Steps:
+    """Episode e has the steps `offsets[e]:offsets[e + 1]`. Step t of it leaves `codes[t + e]`."""
+
+    def __init__(self, episodes: Episodes, counts: Counts) -> None:
+        self.episodes, self.counts = episodes, counts
+        self.codes = Vocabulary.encode(episodes.observations)[1]
+        self.action = episodes.encode_actions()[1]
+        self.offsets = np.append(0, np.cumsum(episodes.lengths))
+
+    @cached_property
+    def edge(self) -> np.ndarray:
+        """The edge of the counts that each step belongs to."""
+        counts, edge = self.counts, np.empty(len(self.action), np.int32)
+        edges = Edges(counts.offsets, counts.target, counts.action, np.empty(0, np.float32))
+        over_contexts(_find_edges, self.offsets, self.offsets, self.codes, self.action, edges, edge)
+        return edge
+
+    def edge_weights(self, episode_weight: np.ndarray) -> np.ndarray:
+        """Each edge's count, with every step weighted as its episode is."""
+        step_weight = np.repeat(episode_weight, self.episodes.lengths)
+        return np.bincount(self.edge, step_weight, len(self.counts.count))
+
+    def outcomes_of(self, keep: np.ndarray) -> Outcomes:
+        """The rewards and terminations of the episodes whose flag is set."""
+        episodes, kept = self.episodes, np.repeat(keep, self.episodes.lengths)
+        source = np.delete(self.codes, episodes.last_rows)[kept]
+        rewards = None if episodes.rewards is None else episodes.rewards[kept]
+        return Outcomes.tally(source, self.action[kept], rewards, episodes.step_ends_episode[kept])
+
+    def transition_lifts(self, fit: Fit, episode_weight: np.ndarray) -> tuple[np.ndarray, float]:
+        """How much likelier each step's arrival is than under one state, and the least possible."""
+        factor = affinity(fit.flows + 0.5)
+        lifts = np.empty(len(self.action), np.float32)
+        arguments = self.offsets, self.codes, self.action, episode_weight, fit.proba, factor
+        over_contexts(_transition_lifts, self.offsets, *arguments, lifts)
+        return lifts, float(factor.min())
+
+    def reward_lifts(self, fit: Fit, episode_weight: np.ndarray) -> tuple[np.ndarray, float]:
+        """The same for each step's reward, in coarse bins, given the most probable state."""
+        rewards, labels = self.episodes.rewards, fit.partition.labels
+        assert rewards is not None
+        sample = rewards[:: len(rewards) // 100_000 + 1].astype(float)
+        cuts = np.unique(np.quantile(sample, np.arange(REWARD_BINS) / REWARD_BINS, method="lower"))
+        shape = fit.partition.n_states, self.counts.n_actions, len(cuts) + 1
+        cell = labels[np.delete(self.codes, self.episodes.last_rows)].astype(np.int32)
+        cell *= shape[1]
+        cell += self.action
+        cell *= shape[2]
+        for cut in cuts:
+            cell += rewards > cut
+        table = np.full(np.prod(shape), 0.5)
+        _add_by_episode(self.offsets, episode_weight, cell, table)
+        factor = affinity(table.reshape(shape)).astype(np.float32)
+        return factor.ravel()[cell], float(factor.min())
+
+
+@kernel
+def _add_by_episode(
+    offsets: np.ndarray, weight: np.ndarray, cell: np.ndarray, table: np.ndarray
+) -> None:
+    for episode in range(len(weight)):
+        for step in range(offsets[episode], offsets[episode + 1]):
+            table[cell[step]] += weight[episode]
+
+
+@kernel
+def _find_edges(
+    begin: int,
+    end: int,
+    offsets: np.ndarray,
+    codes: np.ndarray,
+    action: np.ndarray,
+    edges: Edges,
+    found: np.ndarray,
+) -> None:
+    for episode in range(begin, end):
+        for step in range(offsets[episode], offsets[episode + 1]):
+            x, y = codes[step + episode], codes[step + episode + 1]
+            low, high = edges.offsets[x], edges.offsets[x + 1]
+            while low < high:
+                middle = (low + high) // 2
+                if (edges.action[middle], edges.neighbour[middle]) < (action[step], y):
+                    low = middle + 1
+                else:
+                    high = middle
+            found[step] = low
+
+
+@kernel
+def _transition_lifts(
+    begin: int,
+    end: int,
+    offsets: np.ndarray,
+    codes: np.ndarray,
+    action: np.ndarray,
+    episode_weight: np.ndarray,
+    proba: np.ndarray,
+    factor: np.ndarray,
+    lifts: np.ndarray,
+) -> None:
+    """A step has pulled on the beliefs at its two ends, and must not be credited for that."""
+    n_states = proba.shape[1]
+    source, target = np.empty(n_states), np.empty(n_states)
+    for episode in range(begin, end):
+        weight = episode_weight[episode]
+        for step in range(offsets[episode], offsets[episode + 1]):
+            prefetch(proba, codes[min(step + episode + LOOKAHEAD, len(codes) - 1)])
+            x, a, y = codes[step + episode], action[step], codes[step + episode + 1]
+            for s in range(n_states):
+                source[s] = target[s] = 1 - weight + 1e-6
+            for s in range(n_states):
+                if proba[x, s] > 1e-6:
+                    for t in range(n_states):
+                        source[s] += weight * factor[s, a, t] * proba[y, t]
+                        target[t] += weight * factor[s, a, t] * proba[x, s]
+            lift = source_total = target_total = 0.0
+            for t in range(n_states):
+                target[t] = proba[y, t] / target[t]
+                target_total += target[t]
+            for s in range(n_states):
+                if proba[x, s] > 1e-6:
+                    belief = proba[x, s] / source[s]
+                    source_total += belief
+                    for t in range(n_states):
+                        lift += belief * factor[s, a, t] * target[t]
+            lifts[step] = lift / (source_total * target_total)
