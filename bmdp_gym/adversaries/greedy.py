@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bmdp_gym.adversaries.likelihood import CONVINCING, Likelihood, margins
+from bmdp_gym.adversaries.likelihood import CONVINCING, UNDECIDED, Likelihood, margins
 from bmdp_gym.adversaries.scene import Scene
 
 ROUNDS = 40
+# Rewrites get less effective as victims weaken, so plan on this share of the present yield.
+CAUTION = 0.6
 # A round tries this many rewrites for each that it makes, within these bounds.
 TRIES_A_REWRITE, FEWEST_TRIES, MOST_TRIES = 100, 10_000, 500_000
 
@@ -30,10 +32,12 @@ def greedy(scene: Scene, allowance: int, rng: np.random.Generator) -> np.ndarray
         likelihood = Likelihood.fit(scene, labels[contexts])
         scores = likelihood.of_contexts(contexts, len(labels))
         rivals, margin = margins(scene, scores)
-        labels = np.where(scene.usable & (margin < 0), rivals, scene.states)
 
         weakest = usable[np.argsort(margin[usable], kind="stable")][: scene.most_victims]
-        needs = needs_of(weakest, margin, left * nats_a_rewrite)
+        needs = needs_of(weakest, margin, left * nats_a_rewrite * CAUTION)
+        # A victim's label is about to change, so harm that rests on it would not last.
+        labels = np.where(scene.usable & (margin < 0), rivals, scene.states)
+        labels[needs > 0] = UNDECIDED
         quota = min(left, math.ceil(allowance / ROUNDS))
         tries = np.clip(TRIES_A_REWRITE * quota, FEWEST_TRIES, MOST_TRIES)
         rows, new = rng.choice(free, tries), rng.choice(np.flatnonzero(needs), tries)

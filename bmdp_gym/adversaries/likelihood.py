@@ -7,7 +7,9 @@ import numpy as np
 from bmdp_gym.adversaries.scene import Scene
 
 # A victim is left alone once its true state trails by this many nats.
-CONVINCING = 3.0
+CONVINCING = 5.0
+# The label of a context that gives its neighbours no evidence.
+UNDECIDED = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +21,7 @@ class Likelihood:
         events: What happened on leaving each row: its action and reward level, as one number.
             It is −1 in an episode's last row, which is also what precedes a first row.
         table: ln p(reward, s' | s, a) − ln m(s') as (S, events, S), where m is the share of
-            arrivals. It is 0 for the event −1.
+            arrivals. A last slice of zeros on each axis serves the index −1.
     """
 
     path: np.ndarray
@@ -31,11 +33,12 @@ class Likelihood:
         size, steps, n_levels = scene.n_states, scene.steps, scene.reward_levels.max() + 1
         events = np.where(scene.actions < 0, -1, scene.actions * n_levels + scene.reward_levels)
         flows = np.full((size, scene.n_actions * n_levels, size), 0.5)
+        steps = steps[(path[steps] != UNDECIDED) & (path[steps + 1] != UNDECIDED)]
         np.add.at(flows, (path[steps], events[steps], path[steps + 1]), 1)
         by_action = flows.reshape(size, scene.n_actions, -1)
         forward = (by_action / by_action.sum(axis=2, keepdims=True)).reshape(flows.shape)
         table = np.log(forward * flows.sum() / flows.sum(axis=(0, 1)))
-        return cls(path, events, np.pad(table, ((0, 0), (0, 1), (0, 0))))
+        return cls(path, events, np.pad(table, (0, 1)))
 
     def of_rows(self, rows: np.ndarray, state: np.ndarray | int) -> np.ndarray:
         """The score of the steps into and out of each row, were its context in `state`."""
@@ -46,7 +49,7 @@ class Likelihood:
     def of_contexts(self, contexts: np.ndarray, n_contexts: int) -> np.ndarray:
         """The score of each context in each state, (n, S)."""
         rows = np.arange(len(contexts))
-        states = range(len(self.table))
+        states = range(len(self.table) - 1)
         return np.stack(
             [np.bincount(contexts, self.of_rows(rows, s), n_contexts) for s in states], 1
         )
