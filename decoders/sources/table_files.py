@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from decoders.sources.cells import is_text
@@ -81,8 +82,11 @@ def _from_pandas(column: Any) -> pa.Array:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         cells = column.astype(object).where(column.notna(), None).tolist()
-    if any(hasattr(cell, "shape") and cell.shape for cell in cells):  # such as images
-        return pa.array([None if cell is None else cell.tolist() for cell in cells])
+    if any(isinstance(cell, np.ndarray | list | tuple | dict) for cell in cells):
+        try:  # images, or tuples of several types
+            return pa.array([np.asarray(cell).tolist() for cell in cells])
+        except (ValueError, TypeError, OverflowError):
+            raise ValueError(f"the values of {column.name!r} differ in form or type") from None
     return pa.array([None if cell is None else str(cell) for cell in cells])  # mixed ids
 
 

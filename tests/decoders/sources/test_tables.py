@@ -184,6 +184,11 @@ def test_frames_as_pandas_users_build_them():
         == edges(decoders.count(frame.set_index("episode")))
         == expected
     )
+    hands = [(14, 3, False), (12, 3, True)]
+    assert decoders.count(pd.DataFrame({"observation": hands})).contexts.lookup(hands).tolist() == [
+        1,
+        0,
+    ]
     images = pd.DataFrame({"observation": [np.full((2, 3), n) for n in range(4)]})
     assert decoders.read(images).observations.shape == (4, 2, 3)
 
