@@ -24,19 +24,20 @@ LANES = 4
 # Kernels ask for a neighbour's row this many edges before they need it.
 LOOKAHEAD = 24
 
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, keep the result on disk, and let threads run it side by side."""
-    return numba.njit(function, cache=True, nogil=True, error_model="numpy")
+    return numba.njit(function, **_OPTIONS)
 
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that creates no arrays, and so can skip counting references to its arguments."""
-    return numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=False)
+    return numba.njit(function, _nrt=False, **_OPTIONS)  # type: ignore[call-overload]
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, row: Any) -> Any:
+def _prefetch(_: Any, array: Any, row: Any) -> Any:
     """In a kernel, start loading a row of an array.
 
     Graphs are walked in short loops whose ends the processor cannot predict, so left to itself it
@@ -54,6 +55,9 @@ def prefetch(_: Any, array: Any, row: Any) -> Any:
         builder.call(instruction, [address, for_reading, keep_close, is_data])
 
     return types.void(array, row), generate
+
+
+prefetch: Any = intrinsic(_prefetch)
 
 
 def in_threads(function: Callable[..., Any], tasks: Sequence[tuple], n_edges: int) -> list[Any]:

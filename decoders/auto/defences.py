@@ -73,7 +73,7 @@ def with_sound_episodes(fitter: Fitter, fit: Fit, steps: Steps) -> Defended:
         return Defended(fit, sound)
     if fitter.counts.outcomes is not None:
         fitter.use(replace(fitter.counts, outcomes=steps.outcomes_of(keep)))
-        fit = fitter.fit(fit.partition.graph, fit, effort=0.3)
+        fit = fitter.fit(fit.partition.graph, fit.partition.labels, effort=0.3)
     return Defended(fit, sound, steps.edge_weights(keep).astype(np.int64))
 
 
@@ -92,7 +92,7 @@ def _judge_transitions(fitter: Fitter, fit: Fit, steps: Steps) -> Defended:
             if is_steady or (not moves.distrusts_some and weights.min() == 1):
                 break
             weights = moves.weights
-            fit = fitter.fit(weighted(weights), fit, effort=0.3)
+            fit = fitter.fit(weighted(weights), fit.partition.labels, effort=0.3)
         return Defended(fit, moves.sound)
 
     weights = np.ones(steps.episodes.n_episodes)

@@ -133,7 +133,7 @@ class Rewards:
     def varies_within_states(self, noise: RewardNoise) -> bool:
         """Whether the variance between contexts is more than chance and a few wrong labels."""
         chance = 3 * noise.within * np.sqrt(2 * len(self._mean)) / self.outcomes.steps.sum()
-        return bool(noise.between > chance + 1e-3 * self.overall.between)
+        return bool(noise.between > chance + 0.01 * self.overall.between)
 
     def traits(self, noise: RewardNoise) -> Traits:
         steps, context, action = self.outcomes.steps, self.outcomes.context, self.outcomes.action

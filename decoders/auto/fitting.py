@@ -25,7 +25,8 @@ class Fitter:
         kinds, pure_outcomes = evidence.terminal_kinds(counts, n_states)
         self.rng, self.search = rng, Search(n_states, pure_outcomes, rng)
         self.use(counts)
-        self.graph = Graph.of(counts, self._first_traits(), kinds)
+        noise = self._rewards.overall if self._rewards else None
+        self.graph = Graph.of(counts, self._traits(noise), kinds)
 
     def use(self, counts: Counts) -> None:
         """Take rewards and terminations from these counts, which have the same transitions."""
@@ -37,14 +38,14 @@ class Fitter:
     def weighs_rewards(self) -> bool:
         return self._rewards is not None
 
-    def fit(self, graph: Graph, start: Fit | None = None, effort: float = 1.0) -> Fit:
-        """Fit from the spectrum, or from an earlier fit. `effort` is as in `soften`."""
-        if start is None:
-            partition = self.search.start(graph)
-        else:
-            labels = start.partition.labels
-            partition = Partition(replace(graph, traits=self._first_traits(labels)), labels)
-        partition = self._weigh_rewards(self.search.improve(partition, effort))
+    def fit(self, graph: Graph, labels: np.ndarray | None = None, effort: float = 1.0) -> Fit:
+        """Fit from the spectrum, or from earlier labels. `effort` is as in `soften`."""
+        noise = None
+        if self._rewards is not None and labels is not None:
+            noise = self._rewards.noise(labels)
+            graph = replace(graph, traits=self._traits(noise))
+        partition = self.search.start(graph) if labels is None else Partition(graph, labels)
+        partition = self._weigh_rewards(self.search.improve(partition, effort), noise)
         partition = find_faint_states(self.search, partition, effort)
         return soften(partition, effort, self.rng)
 
@@ -64,28 +65,24 @@ class Fitter:
 
     def state_evidence(self, fit: Fit) -> dict[int, float]:
         """The evidence of the fit, its merges and a few splits, against one state."""
-        partition = finer = fit.partition
+        partition = fit.partition
         tried = [blocks for _, blocks in merge_path(partition, 1, self.search.pure_outcomes)]
-        for _ in range(2 if partition.graph.n_edges * partition.n_states < CAREFUL_CHOICE else 0):
-            finer = self.search.finer(finer, at_least=1)
-            tried.append(finer.blocks)
+        if partition.graph.n_edges * partition.n_states < CAREFUL_CHOICE:
+            finer = self.search.finer(partition, at_least=2, at_most=2)
+            merges = merge_path(finer, partition.n_states + 1, self.search.pure_outcomes)
+            tried += [blocks for _, blocks in merges]
         one_state = partition.blocks.pooled().evidence
         found = {1: 0.0} | {len(blocks.sizes): blocks.evidence - one_state for blocks in tried}
         return dict(sorted(found.items()))
 
-    def _first_traits(self, labels: np.ndarray | None = None) -> Traits:
-        """With the rewards weighted by their noise under these labels, or under one state."""
-        if self._rewards is None:
+    def _traits(self, noise: evidence.RewardNoise | None) -> Traits:
+        if self._rewards is None or noise is None:
             return self._fixed
-        return self._traits(
-            self._rewards.overall if labels is None else self._rewards.noise(labels)
-        )
-
-    def _traits(self, noise: evidence.RewardNoise) -> Traits:
-        assert self._rewards is not None
         return Traits.join([self._fixed, self._rewards.traits(noise)])
 
-    def _weigh_rewards(self, partition: Partition) -> Partition:
+    def _weigh_rewards(
+        self, partition: Partition, assumed: evidence.RewardNoise | None
+    ) -> Partition:
         """Trust the rewards as far as the states explain them.
 
         What they leave unexplained is either states that move alike and pay differently, or
@@ -106,4 +103,6 @@ class Fitter:
             cost = partition.blocks.dynamics_evidence - bold.blocks.dynamics_evidence
             if left.between < noise.between / 4 and cost < bold.graph.n_contexts:
                 partition, noise = bold, left
+        elif assumed is not None and not self._rewards.varies_within_states(assumed):
+            return partition
         return searched(noise)

@@ -1,5 +1,7 @@
 """The counts as a weighted graph that can be walked in both directions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -29,10 +31,12 @@ class Edges(NamedTuple):
 
     def by_action(self, n_actions: int) -> csr_array:
         """Each context's weight for each action, as a sparse (n, A) array."""
-        entries = self.weight.copy(), self.action.astype(np.int32), self.offsets.astype(np.int32)
-        totals = csr_array(entries, shape=(len(self.offsets) - 1, n_actions))
-        totals.sum_duplicates()
-        return totals
+        offsets = np.zeros(len(self.offsets), np.int32)
+        size = min(len(self.weight), (len(offsets) - 1) * n_actions)
+        action, total = np.empty(size, np.int32), np.zeros(size, np.float32)
+        _sum_by_action(self, offsets, action, total)
+        entries = total[: offsets[-1]], action[: offsets[-1]], offsets
+        return csr_array(entries, shape=(len(offsets) - 1, n_actions))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +70,25 @@ class Graph:
             weight=_by_target(self.entering.offsets, self.twin, weight)
         )
         return replace(self, leaving=self.leaving._replace(weight=weight), entering=entering)
+
+    @contextmanager
+    def without(self, edges: np.ndarray, weight: np.ndarray) -> Iterator["Graph"]:
+        """This graph less some weight of some leaving edges, lent out in place to spare a copy."""
+        is_chosen = np.zeros(self.n_edges, bool)
+        is_chosen[edges] = True
+        twins = np.flatnonzero(is_chosen[self.twin])
+        del is_chosen
+
+        def set_weights(values: np.ndarray) -> None:
+            self.leaving.weight[edges] = values
+            self.entering.weight[twins] = self.leaving.weight[self.twin[twins]]
+
+        before = self.leaving.weight[edges]
+        set_weights(np.maximum(before - weight, 0))
+        try:
+            yield replace(self)  # without the cached degrees
+        finally:
+            set_weights(before)
 
     @property
     def n_contexts(self) -> int:
@@ -165,3 +188,16 @@ def _add_weights(begin: int, end: int, edges: Edges, strength: np.ndarray) -> No
         for edge in range(offsets[x], offsets[x + 1]):
             total += weight[edge]
         strength[x] = total
+
+
+@kernel
+def _sum_by_action(edges: Edges, rows: np.ndarray, actions: np.ndarray, totals: np.ndarray) -> None:
+    offsets, _, action, weight = edges
+    entry = -1
+    for x in range(len(offsets) - 1):
+        previous = -1
+        for edge in range(offsets[x], offsets[x + 1]):
+            entry += action[edge] != previous
+            actions[entry] = previous = action[edge]
+            totals[entry] += weight[edge]
+        rows[x + 1] = entry + 1

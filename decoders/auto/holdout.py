@@ -21,7 +21,8 @@ FOLD_SIZE, LEAST_SHARE, MOST_SHARE = 4_000, 0.002, 1 / N_FOLDS
 FOLD_EFFORT = 0.1
 # With this many transitions a context, finding nothing is a result and not a lack of data.
 AMPLE = 25
-# The table takes the best of these Pitman–Yor smoothings, which favours it a little.
+# The table takes the best of these Pitman–Yor smoothings, and the abstraction of the first three
+# strengths, so that a state with one context is scored as the table would score it.
 DISCOUNTS = (0.0, 0.5, 0.75, 0.9)
 STRENGTHS = (0.01, 0.1, 1.0, 10.0, 100.0, 1e3, 1e4, 1e9)
 
@@ -31,11 +32,6 @@ class Fold(NamedTuple):
 
     edges: np.ndarray
     repeats: np.ndarray
-
-    def left_out_of(self, graph: Graph) -> Graph:
-        weight = graph.leaving.weight.copy()
-        weight[self.edges] = np.maximum(weight[self.edges] - self.repeats, 0)
-        return graph.reweighted(weight)
 
 
 class Scores(NamedTuple):
@@ -60,10 +56,12 @@ class CrossValidation:
         self.folds = [Fold(*np.unique(fold, return_counts=True)) for fold in edges]
         self.scores: list[Scores] = []
 
-    def fit_first_fold(self, fitter: Fitter) -> Fit:
-        fit = fitter.fit(self.folds[0].left_out_of(fitter.graph), effort=FOLD_EFFORT)
-        self.scores = [score(self.folds[0], fit)]
-        return fit
+    def fit_first_fold(self, fitter: Fitter) -> np.ndarray:
+        """Score a fit from scratch without the first fold, and return its labels."""
+        with fitter.graph.without(*self.folds[0]) as part:
+            fit = fitter.fit(part, effort=FOLD_EFFORT)
+            self.scores = [score(self.folds[0], fit)]
+        return fit.partition.labels
 
     def verdict(self, fitter: Fitter, fit: Fit, is_plain: bool) -> Verdict:
         """Judge the fit of all the data. It `is_plain` if no defence has reweighted the data."""
@@ -108,7 +106,8 @@ class CrossValidation:
                 if verdict.helps or len(self.scores) == len(self.folds):
                     return verdict
             fold = self.folds[len(self.scores)]
-            self.scores.append(score(fold, refit(fold.left_out_of(partition.graph))))
+            with partition.graph.without(*fold) as part:
+                self.scores.append(score(fold, refit(part)))
 
 
 def score(fold: Fold, fit: Fit) -> Scores:
@@ -120,17 +119,20 @@ def score(fold: Fold, fit: Fit) -> Scores:
     frequency = (graph.arrivals + 0.5) / (graph.arrivals + 0.5).sum()
 
     share = frequency @ fit.proba + 1e-12
-    flows = fit.flows + share  # one imagined transition a row, so that none is impossible
-    transition = flows / flows.sum(axis=2, keepdims=True)
-    lift = np.empty(len(source))
-    for a in np.unique(action):
-        rows = action == a
-        following = fit.proba[source[rows]] @ transition[:, a]
-        lift[rows] = (following * fit.proba[target[rows]] / share).sum(axis=1)
+    evidence = fit.proba[target] / share
 
+    def smoothed(strength: float) -> np.ndarray:
+        flows = fit.flows + strength * share
+        transition, lift = flows / flows.sum(axis=2, keepdims=True), np.empty(len(source))
+        for a in np.unique(action):
+            rows = action == a
+            lift[rows] = (fit.proba[source[rows]] @ transition[:, a] * evidence[rows]).sum(axis=1)
+        return np.log(lift + 1e-300)
+
+    log_lift = max(map(smoothed, STRENGTHS[:3]), key=lambda scores: scores @ fold.repeats)
     one_state = np.log(frequency[target])
     table = _table_scores(graph, fold, source, frequency[target])
-    return Scores(one_state + np.log(lift), one_state, table, fold.repeats)
+    return Scores(one_state + log_lift, one_state, table, fold.repeats)
 
 
 def _table_scores(graph: Graph, fold: Fold, source: np.ndarray, base: np.ndarray) -> np.ndarray:

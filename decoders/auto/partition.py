@@ -6,7 +6,7 @@ It includes the cost of naming each context's state, so it compares any numbers 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.special import gammaln
@@ -14,7 +14,7 @@ from scipy.special import gammaln
 from decoders.auto import moves
 from decoders.auto.compiled import LANES, over_contexts
 from decoders.auto.graph import Graph
-from decoders.auto.scores import add_scores, count_flows, measure_lead
+from decoders.auto.scores import add_scores, count_answers, count_flows, measure_lead
 from decoders.auto.traits import PSEUDO_ANSWERS, Traits
 
 # The Dirichlet prior of the state sizes, which leans a little towards even ones.
@@ -109,13 +109,12 @@ class Partition:
     def blocks(self) -> Blocks:
         graph, labels, n_states = self.graph, self.labels, self.n_states
         arguments = graph.leaving, labels, n_states, graph.n_actions
-        flows = sum(over_contexts(count_flows, graph.leaving.offsets, *arguments))
+        flows = reduce(np.add, over_contexts(count_flows, graph.leaving.offsets, *arguments))
         table = graph.traits.answers
-        cells = np.repeat(labels.astype(np.int32), np.diff(table.indptr)) * table.shape[1]
-        answers = np.bincount(cells + table.indices, table.data, n_states * table.shape[1])
+        answers = np.zeros((n_states, table.shape[1]))
+        count_answers(table.indptr, table.indices, table.data, labels, answers)
         kinds = np.zeros(n_states, np.int16)
         kinds[labels] = graph.kinds
-        answers = answers.astype(float).reshape(n_states, -1)
         return Blocks(flows, answers, np.bincount(labels), kinds, graph.traits)
 
     @property

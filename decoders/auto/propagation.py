@@ -6,6 +6,7 @@ normalised for the current beliefs makes that field the same for all states.
 """
 
 import math
+from functools import reduce
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Propagation:
             state = self._messages, self._products, updated
             pieces = over_contexts(_receive, edges.offsets, *arguments, *state)
             self.beliefs = updated
-        pairs, gain = (sum(parts) for parts in zip(*pieces, strict=True))
+        pairs, gain = (reduce(np.add, parts) for parts in zip(*pieces, strict=True))
         self.flows = pairs.transpose(2, 0, 1) * factor + PSEUDO_FLOW
         self.gain = gain - self._one_state_traits
         return float(np.abs(self.beliefs - before).sum()) / len(before)

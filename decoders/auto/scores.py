@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from decoders.auto.compiled import LANES, inner_kernel, kernel
+from decoders.auto.compiled import LANES, LOOKAHEAD, inner_kernel, kernel, prefetch
 from decoders.auto.graph import Edges
 
 
@@ -15,8 +15,18 @@ def count_flows(
     for x in range(begin, end):
         state = labels[x]
         for edge in range(offsets[x], offsets[x + 1]):
+            prefetch(labels, target[min(edge + LOOKAHEAD, len(target) - 1)])
             flows[state, action[edge], labels[np.uint32(target[edge])]] += weight[edge]
     return flows
+
+
+@inner_kernel
+def count_answers(
+    offsets: np.ndarray, answer: np.ndarray, tally: np.ndarray, labels: np.ndarray, out: np.ndarray
+) -> None:
+    for x in range(len(labels)):
+        for entry in range(offsets[x], offsets[x + 1]):
+            out[labels[x], answer[entry]] += tally[entry]
 
 
 @inner_kernel
@@ -32,7 +42,8 @@ def add_scores(
         for first in range(0, scores.shape[1], LANES):
             lanes = table[:, :, first:]
             s0 = s1 = s2 = s3 = np.float32(0)
-            for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
+            for edge in range(offsets[x], offsets[x + 1]):
+                prefetch(labels, neighbour[min(edge + LOOKAHEAD, len(neighbour) - 1)])
                 a, seen = np.uint16(action[edge]), np.uint16(labels[np.uint32(neighbour[edge])])
                 w = weight[edge]
                 s0, s1 = s0 + w * lanes[a, seen, 0], s1 + w * lanes[a, seen, 1]

@@ -50,13 +50,13 @@ class Search:
 
     def improve(self, partition: Partition, effort: float = 0.0) -> Partition:
         """Split and merge until no state hides another, or rounds stop gaining."""
-        best = self._settle(partition.polished(4))
+        best = self._settle(partition.polished(8))
         failures = 0
         for _ in range(MAX_ROUNDS):
             finer = split(best, self.rng, self._splittable(best))
             if finer is best:
                 break
-            candidate = self._settle(finer.polished(3))
+            candidate = self._settle(finer.polished(4))
             gain = candidate.evidence - best.evidence
             best = candidate if gain > 0 else best
             failures += gain < 1 + 1e-4 * best.graph.degree.sum()
@@ -64,17 +64,17 @@ class Search:
                 break
         return best
 
-    def finer(self, partition: Partition, at_least: int = 0) -> Partition:
-        """The partition with its most promising split, if it has one."""
-        finer = split(partition, self.rng, self._splittable(partition), at_least, at_most=1)
+    def finer(self, partition: Partition, at_least: int = 0, at_most: int = 1) -> Partition:
+        """The partition with its most promising splits, if it has any."""
+        finer = split(partition, self.rng, self._splittable(partition), at_least, at_most)
         return finer if finer is partition else finer.polished(3)
 
     def _settle(self, partition: Partition) -> Partition:
-        """Split or merge to the wanted number of states, and polish."""
+        """Split or merge to the wanted number of states."""
         while partition.n_states < (self.n_states or 1):
             everyone = np.ones(partition.n_states, bool)
             missing = (self.n_states or 1) - partition.n_states
-            partition = split(partition, self.rng, everyone, at_least=missing).polished(3)
+            partition = split(partition, self.rng, everyone, at_least=missing).polished(8)
         path = merge_path(partition, self.n_states or 1, self.pure_outcomes)
         if self.n_states:
             *_, chosen = (names for names, _ in path)
@@ -82,9 +82,9 @@ class Search:
             most = max(self.most_states(partition.graph), len(np.unique(partition.blocks.kinds)))
             allowed = (step for step in path if len(step[1].sizes) <= most)
             chosen, _ = max(allowed, key=lambda step: step[1].evidence)
-        if chosen.max() + 1 < partition.n_states:
-            partition = Partition(partition.graph, chosen[partition.labels])
-        return partition.polished(8)
+        if chosen.max() + 1 == partition.n_states:
+            return partition
+        return Partition(partition.graph, chosen[partition.labels]).polished(8)
 
     def _splittable(self, partition: Partition) -> np.ndarray:
         """Terminal states of one outcome are split only to make up a given number of states."""

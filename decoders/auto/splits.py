@@ -36,8 +36,13 @@ def split(
         return partition
 
     members = np.flatnonzero(chosen[labels])
-    pieces = np.array_split(members, len(members) // CONTEXTS_AT_ONCE + 1)
-    odds = np.concatenate([mixture.log_odds(piece) for piece in pieces])
+    odds = np.full(len(labels), np.nan)
+    odds[sample] = mixture.odds
+    rest = members[np.isnan(odds[members])]
+    for begin in range(0, len(rest), CONTEXTS_AT_ONCE):
+        piece = rest[begin : begin + CONTEXTS_AT_ONCE]
+        odds[piece] = mixture.log_odds(piece)
+    odds = odds[members]
     leaves = odds > 0
     for state in np.flatnonzero(chosen):
         inside = np.flatnonzero(labels[members] == state)
@@ -73,7 +78,7 @@ class _Mixture:
         profiles = self._profiles(sample)
         self.columns = np.flatnonzero(np.bincount(profiles.indices))
         self.profiles, self.group = profiles[:, self.columns], groups[self.columns]
-        self.transposed = self.profiles.T.tocsr()
+        self.transposed = self.profiles.T
         self.total = self.transposed @ np.ones(len(sample))
         self.pooled = self._distribution(self.total + 1e-9)
 
@@ -90,9 +95,9 @@ class _Mixture:
             )
             weight = (self._sum(share) + 0.5) / (members + 1)
             self.slope, self.intercept = second - first, np.log(weight / (1 - weight))
-            odds = self.profiles @ self.slope + self.intercept[self.state]
-            share = expit(odds)
-        gain = self.profiles @ first + np.log1p(-weight)[self.state] + np.logaddexp(0, odds)
+            self.odds = self.profiles @ self.slope + self.intercept[self.state]
+            share = expit(self.odds)
+        gain = self.profiles @ first + np.log1p(-weight)[self.state] + np.logaddexp(0, self.odds)
         parameters = np.bincount(self.columns // self.width, minlength=n_states)
         return self._sum(gain) - 1.5 * parameters
 
@@ -107,7 +112,7 @@ class _Mixture:
         entries = profiles.data, self.group[profiles.indices], profiles.indptr
         given = csr_array(entries, copy=True)
         given.sum_duplicates()
-        given_transposed = given.T.tocsr()
+        given_transposed = given.T
         volume = profiles.sum(axis=1) + 1
         scale = 1 / (self.total + 1)
         own_noise = profiles @ (scale * (1 - self.pooled))
