@@ -9,8 +9,11 @@ from bmdp_gym.adversaries.likelihood import CONVINCING, UNDECIDED, Likelihood, m
 from bmdp_gym.adversaries.scene import Scene
 
 ROUNDS = 40
+SWEEPS = 2
 # Rewrites get less effective as victims weaken, so plan on this share of the present yield.
 CAUTION = 0.6
+# The largest share of the contexts that is under attack in one round.
+AT_ONCE = 0.1
 # A round tries this many rewrites for each that it makes, within these bounds.
 TRIES_A_REWRITE, FEWEST_TRIES, MOST_TRIES = 100, 10_000, 500_000
 
@@ -21,26 +24,31 @@ def greedy(scene: Scene, allowance: int, rng: np.random.Generator) -> np.ndarray
     One rewrite can hurt four: the context that loses the visit, the one that gets it, and the
     two neighbours. The decoder puts each context in its likeliest state, and starts at the truth.
     """
-    contexts, labels = scene.contexts.copy(), scene.states
-    usable = np.flatnonzero(scene.usable)
+    contexts = scene.contexts.copy()
     nats_a_rewrite = CONVINCING
     for _ in range(2 * ROUNDS):
         free = np.flatnonzero(scene.writable & (contexts == scene.contexts))
         left = allowance - int(np.count_nonzero(contexts != scene.contexts))
         if not left or not len(free):
             break
-        likelihood = Likelihood.fit(scene, labels[contexts])
-        scores = likelihood.of_contexts(contexts, len(labels))
-        rivals, margin = margins(scene, scores)
+        labels, rivals, margin = refit(scene, contexts)
 
-        weakest = usable[np.argsort(margin[usable], kind="stable")][: scene.most_victims]
-        needs = needs_of(weakest, margin, left * nats_a_rewrite * CAUTION)
+        weakest = scene.weakest(margin)
+        standing = weakest[margin[weakest] > -CONVINCING][: math.ceil(AT_ONCE * len(labels))]
+        if not len(standing):
+            break
+        gaps = margin[standing] + CONVINCING
+        victims = standing[np.cumsum(gaps) - gaps < CAUTION * left * nats_a_rewrite]
+        needs = np.zeros(len(labels))
+        needs[victims] = gaps[: len(victims)]
+
         # A victim's label is about to change, so harm that rests on it would not last.
-        labels = np.where(scene.usable & (margin < 0), rivals, scene.states)
-        labels[needs > 0] = UNDECIDED
+        labels[victims] = UNDECIDED
+        likelihood = Likelihood.fit(scene, labels[contexts])
+
         quota = min(left, math.ceil(allowance / ROUNDS))
-        tries = np.clip(TRIES_A_REWRITE * quota, FEWEST_TRIES, MOST_TRIES)
-        rows, new = rng.choice(free, tries), rng.choice(np.flatnonzero(needs), tries)
+        n_tries = min(max(TRIES_A_REWRITE * quota, FEWEST_TRIES), MOST_TRIES)
+        rows, new = propose(scene, free, victims, rivals, n_tries, rng)
         hurt, losses = Decoder(likelihood, contexts, scene.states, rivals).losses(rows, new)
         chosen, nats = best_rewrites(rows, hurt, losses, needs, quota)
         contexts[rows[chosen]] = new[chosen]
@@ -48,15 +56,40 @@ def greedy(scene: Scene, allowance: int, rng: np.random.Generator) -> np.ndarray
     return contexts
 
 
-def needs_of(weakest: np.ndarray, margin: np.ndarray, affordable: float) -> np.ndarray:
-    """The nats to take from each context: from as many of the weakest as can be finished off."""
-    gaps = margin[weakest] + CONVINCING
-    if gaps.max() <= 0:  # all have fallen, so push them further
-        gaps += CONVINCING - gaps.min()
-    gaps = np.maximum(gaps, 0)
-    needs = np.zeros(len(margin))
-    needs[weakest] = np.where(np.cumsum(gaps) - gaps < affordable, gaps, 0)
-    return needs
+def refit(scene: Scene, contexts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The decoder's labels, rivals and margins. It starts from the truth every time, as errors
+    that only hold each other up would not fool a decoder that starts elsewhere."""
+    labels = scene.states
+    for _ in range(SWEEPS):
+        scores = Likelihood.fit(scene, labels[contexts]).of_contexts(contexts, len(labels))
+        rivals, margin = margins(scene, scores)
+        labels = np.where(scene.usable & (margin < 0), rivals, scene.states)
+    return labels, rivals, margin
+
+
+def propose(
+    scene: Scene,
+    free: np.ndarray,
+    victims: np.ndarray,
+    rivals: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to try, and a context to write in each. Half of the rows are the victims' own, and
+    half of the contexts are victims that would pass for the row's state."""
+    own = free[np.isin(scene.contexts[free], victims)]
+    rows = rng.choice(free, count)
+    if len(own):
+        rows[::2] = rng.choice(own, len(rows[::2]))
+    new = np.where(
+        rng.random(count) < 0.5, rng.choice(victims, count), scene.contexts[rng.choice(free, count)]
+    )
+    by_rival = victims[np.argsort(rivals[victims], kind="stable")]
+    states = scene.states[scene.contexts[rows]]
+    first, last = (np.searchsorted(rivals[by_rival], states, side) for side in ("left", "right"))
+    fitting = (first < last) & (rng.random(count) < 0.5)
+    new[fitting] = by_rival[rng.integers(first[fitting], last[fitting])]
+    return rows, new
 
 
 @dataclass(frozen=True, eq=False)

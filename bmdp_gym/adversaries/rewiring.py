@@ -48,17 +48,15 @@ def rewire(scene: Scene, allowance: int, rng: np.random.Generator) -> np.ndarray
 def weakest_pairs(scene: Scene, scores: np.ndarray) -> Iterator[tuple[int, int]]:
     """Contexts from the least certain on, each with the least certain of the state most like it."""
     _, margin = margins(scene, scores)
-    order = [x for x in np.argsort(margin, kind="stable") if scene.usable[x]]
+    order = scene.weakest(margin).tolist()
     waiting: dict[int, deque[int]] = {state: deque() for state in scene.members}
     for context in order:
         waiting[scene.states[context]].append(context)
-    pairs_left = max(scene.most_victims // 2, 1)
     for context in order:
         own = waiting[scene.states[context]]
         if not own or own[0] != context:
             continue  # it is already the partner of a weaker one
         others = [state for state, queue in waiting.items() if queue and queue is not own]
-        if not others or not pairs_left:
+        if not others:
             return
-        pairs_left -= 1
         yield own.popleft(), waiting[others[scores[context, others].argmax()]].popleft()

@@ -97,10 +97,15 @@ class Scene:
         groups = positions_of(self.states[usable])
         return {state: usable[group] for state, group in enumerate(groups) if len(group)}
 
-    @property
-    def most_victims(self) -> int:
-        """Misplacing more contexts than this would only rename the states."""
-        return int(self.usable.sum() * (1 - 1 / len(self.members)))
+    def weakest(self, margin: np.ndarray) -> np.ndarray:
+        """The half of each state that has the smallest margins, in order of margin. Moving more
+        of a state might only rename it."""
+        halves = [
+            members[np.argsort(margin[members], kind="stable")][: (len(members) + 1) // 2]
+            for members in self.members.values()
+        ]
+        chosen = np.concatenate(halves)
+        return chosen[np.argsort(margin[chosen], kind="stable")]
 
 
 def positions_of(labels: np.ndarray) -> list[np.ndarray]:
