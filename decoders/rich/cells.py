@@ -10,6 +10,7 @@ SAMPLE, SAMPLE_PER_CENTRE = 8_000, 40
 ROUNDS = 5
 # Neighbouring slices of one cloud lie 1.3 to 1.8 times the sum of their deviations apart.
 GAP = 2.5
+GAP_SAMPLE, POWER_ROUNDS, EXCESS_VARIANCE, SMALLEST_CLOUD = 3_000, 12, 1.25, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,34 @@ class Cells:
             covariance = offsets.T @ offsets / len(offsets)
             reach[k] = np.sqrt(np.abs(np.einsum("ij,ij->i", lines @ covariance, lines)))
         return cls(labels, centres, squared_distances(centres, centres) < GAP * (reach + reach.T))
+
+
+def hidden_gaps(white: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Directions, as columns, along which some group falls into two clouds.
+
+    A projection misses the line between two states whose dynamics differ little. Other groups
+    hardly vary along that line, so this one varies more than whitened data does, and more than
+    along any distractor.
+    """
+    found = [np.empty((white.shape[1], 0), np.float32)]
+    for label in np.unique(labels):
+        members = white[np.flatnonzero(labels == label)[:GAP_SAMPLE]]
+        members -= members.mean(axis=0)
+        direction = rng.standard_normal(white.shape[1], np.float32)
+        for _ in range(POWER_ROUNDS):
+            direction = (members @ direction) @ members
+            direction /= np.linalg.norm(direction) or 1
+        along = members @ direction
+        if along.var() < EXCESS_VARIANCE:
+            continue
+        side = along > 0
+        for _ in range(ROUNDS):
+            side = along > (along[side].mean() + along[~side].mean()) / 2
+        high, low = along[side], along[~side]
+        is_apart = high.mean() - low.mean() > 0.8 * GAP * (high.std() + low.std())
+        if is_apart and min(len(high), len(low)) >= SMALLEST_CLOUD:
+            found.append(direction[:, None])
+    return np.hstack(found)
 
 
 def k_means(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -77,6 +78,13 @@ class Chains:
         columns = {name: getattr(self, name)[at] for name in names}
         columns["action"][ends - 1] = -1
         return replace(self, **columns)
+
+
+class Sample(NamedTuple):
+    """Runs, and their whitened observations."""
+
+    chains: Chains
+    white: np.ndarray
 
 
 def reward_levels(rewards: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The decoder of rich observations from end to end: episodes in, an abstraction out."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from decoders.estimation import latent_model
 from decoders.limits import MAX_BELIEFS, MAX_MODEL_SIZE, require_at_most
 from decoders.rich import judging
 from decoders.rich.cells import Cells
-from decoders.rich.chains import Chains
+from decoders.rich.chains import Chains, Sample
 from decoders.rich.classifier import VectorClassifier
 from decoders.rich.discriminants import Curved, Gaussian
 from decoders.rich.markov import Dynamics, Inference
@@ -26,7 +26,7 @@ from decoders.rich.vectors import Encoder, Layout, encode
 from decoders.rich.whitening import WIDEST_EXACT, Reader, Whitening
 
 # The classifier is learned from a sample within these bounds. The latent model uses every step.
-MOST_STEPS, MOST_NUMBERS = 200_000, 120_000_000
+MOST_STEPS, MOST_NUMBERS = 200_000, 50_000_000
 MOST_MOMENTS = 20_000_000  # actions × components²
 ROWS_PER_COMPONENT = 8
 # Straight borders that are this sure, and agree with the cells, leave nothing for curved ones.
@@ -34,13 +34,6 @@ CLEAN = 0.003
 # With this many steps a component, finding nothing is a result and not a lack of data.
 AMPLE = 50
 SHOWN_ABOVE = 3  # numbers of states above the chosen one whose evidence is reported
-
-
-class Sample(NamedTuple):
-    """Runs, and their whitened observations."""
-
-    chains: Chains
-    white: np.ndarray
 
 
 def decode_rich(
@@ -61,6 +54,9 @@ def decode_rich(
     fit, evidence = _learn(training, held_out, whitening.spread, n_states, rng)
     ample = len(training.chains.steps) >= max(AMPLE * len(whitening.spread), 1_000)
     verdict = judging.judge(fit.scorer(held_out.white), fit.dynamics, held_out.chains, ample)
+    if n_states is None and verdict.outcome == "no structure":  # it was a fluke of the sample
+        fit, evidence = _one_state(training), {1: 0.0}
+        verdict = replace(verdict, abstraction=verdict.one_state)
     del training
 
     classifier = VectorClassifier.of(layout, whitening, fit.scorer)
@@ -126,8 +122,13 @@ def _learn(
         if n_states is not None or path.best == count:
             return fit, evidence
         beliefs = fit.proba @ path.membership(path.best).astype(np.float32)
-    scorer = Scorer(np.zeros((len(spread), 1), np.float32), np.zeros(1, np.float32))
-    return Fit(scorer, beliefs, Dynamics.of_beliefs(beliefs, chains)), evidence
+    return _one_state(training), evidence
+
+
+def _one_state(training: Sample) -> Fit:
+    scorer = Scorer(np.zeros((training.white.shape[1], 1), np.float32), np.zeros(1, np.float32))
+    proba = scorer(training.white)
+    return Fit(scorer, proba, Dynamics.of_beliefs(proba, training.chains))
 
 
 def _best_fit(
@@ -139,11 +140,11 @@ def _best_fit(
 ) -> Fit:
     """Straight borders between the states, unless curved ones explain held-out runs better."""
     chains, white = training
-    straight = refine(Gaussian(white), beliefs, chains)
+    straight = refine(Gaussian(white), beliefs, chains, held_out)
     disputed = np.mean(straight.proba.argmax(axis=1) != beliefs.argmax(axis=1))
     if (doubt(straight.proba) < CLEAN and disputed < 10 * CLEAN) or not len(held_out.white):
         return straight
-    curved = refine(Curved(white, spread, beliefs, rng), beliefs, chains)
+    curved = refine(Curved(white, spread, beliefs, rng), beliefs, chains, held_out)
     first, second = (
         fit.dynamics.infer(fit.scorer(held_out.white), held_out.chains).scores
         for fit in (straight, curved)

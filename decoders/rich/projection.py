@@ -17,6 +17,9 @@ CLEAR = 1.5
 # A direction that predicts itself is a distractor, unless this share of it involves the others.
 INVOLVEMENT = 0.03
 MOST_EXTENSIONS = 6
+# A signal of this size for each component fixes its direction to within a few per cent.
+PRECISE = 100
+LEAST_ERROR = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +74,10 @@ class Moments:
         square = self.square.sum(axis=0)
         ridge = 1e-5 * square[0, 0] * np.eye(len(square))
         pooled = np.linalg.solve(square + ridge, self.cross.sum(axis=0))
-        return self.per_action(self.cross - self.square @ pooled)
+        # Where little is left to predict, as in slow dynamics, a small effect already stands out.
+        explained, axes = np.linalg.eigh(pooled.T @ square @ pooled / square[0, 0])
+        to_unit_errors = axes / np.sqrt(np.maximum(1 - explained, LEAST_ERROR)) @ axes.T
+        return self.per_action(self.cross - self.square @ pooled) @ to_unit_errors
 
     def lag_covariances(self) -> np.ndarray:
         """The covariance of z before and after each action, as (A, d, d)."""
@@ -83,7 +89,7 @@ class Moments:
 
 
 def controlled_directions(moments: Moments) -> np.ndarray:
-    """An orthonormal basis of what actions move, and of whatever pays or interacts with it."""
+    """An orthogonal basis of what actions move, and of whatever pays or interacts with it."""
     if len(moments.cross) < 2:
         return np.zeros((moments.width, 0))
     found = [_by_control(moments.leading(width)) for width in _widths(moments.width)]
@@ -106,7 +112,7 @@ def controlled_directions(moments: Moments) -> np.ndarray:
 
 
 def predictable_directions(moments: Moments) -> np.ndarray:
-    """An orthonormal basis of what predicts, or is predicted by, its neighbours in time."""
+    """An orthogonal basis of what predicts, or is predicted by, its neighbours in time."""
 
     def signals(part: Moments) -> list[np.ndarray]:
         return [
@@ -143,19 +149,19 @@ def _signal(scatter: np.ndarray, n_columns: int) -> np.ndarray:
     """The directions of GGᵀ that stand clear of noise, each as long as the root of its excess."""
     values, vectors = np.linalg.eigh(scatter)
     excess = values - n_columns - CLEAR * _noise_range(len(scatter), n_columns)
-    # A direction that barely counts is still worth more than the error of another.
-    return vectors[:, excess > 0] * np.sqrt(excess[excess > 0] + 2 * _error_size(len(scatter)))
-
-
-def _error_size(width: int) -> float:
-    return _noise_range(width, 1)
+    return vectors[:, excess > 0] * np.sqrt(values[excess > 0] - n_columns)
 
 
 def _span(signals: list[np.ndarray]) -> np.ndarray:
-    """One basis for all the signals. Estimates of one direction differ by their errors alone."""
+    """Orthogonal directions for all the signals, shortened where their estimates are rough.
+
+    Two estimates of one direction differ by their errors, which must not count as another.
+    """
     joined = np.hstack(signals)
-    vectors, values, _ = np.linalg.svd(joined, full_matrices=False)
-    return vectors[:, values**2 > 2 * _error_size(len(joined))]
+    units = joined / np.linalg.norm(joined, axis=0)
+    rank = np.count_nonzero(np.linalg.svd(units, compute_uv=False) ** 2 > 0.5)
+    vectors, strength, _ = np.linalg.svd(joined, full_matrices=False)
+    return vectors[:, :rank] * np.minimum(strength[:rank] / np.sqrt(PRECISE * len(joined)), 1)
 
 
 def _correlation(white: np.ndarray, positions: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decoders.rich.chains import Chains
+from decoders.rich.chains import Chains, Sample
 from decoders.rich.discriminants import Curved, Gaussian
 from decoders.rich.markov import Dynamics, Inference
-from decoders.rich.scorer import Scorer, softmax
+from decoders.rich.scorer import Scorer, features_of, softmax
 
 MOST_ROUNDS = 60
 SETTLED = 1e-4  # the share of the beliefs that a round may still move
 LEAST_GAIN = 2e-4  # nats an observation
-SHARPNESSES = 2 ** np.arange(-2, 3.1, 0.25)
-# A sharpness other than 1 must gain this many nats. The likelihood is nearly flat in it.
-WORTHWHILE = 5.0
+SHARPNESSES = 2 ** np.array([-2, -1.5, -1, -0.5, -0.25, 0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3])
+# Sharpnesses within this many nats of the best are as good. The likelihood is nearly flat in them.
+TOLERANCE = 0.75
 
 
 class Fit(NamedTuple):
@@ -25,7 +25,7 @@ class Fit(NamedTuple):
     dynamics: Dynamics
 
 
-def refine(family: Gaussian | Curved, beliefs: np.ndarray, chains: Chains) -> Fit:
+def refine(family: Gaussian | Curved, beliefs: np.ndarray, chains: Chains, held_out: Sample) -> Fit:
     dynamics = Dynamics.of_beliefs(beliefs, chains)
     score = -np.inf
     for _ in range(MOST_ROUNDS):
@@ -40,9 +40,9 @@ def refine(family: Gaussian | Curved, beliefs: np.ndarray, chains: Chains) -> Fi
         # A Gaussian fit also learns from the shape of the clouds, which the score leaves out.
         if moved < SETTLED or (isinstance(family, Curved) and gain < LEAST_GAIN):
             break
-    if doubt(proba) < SETTLED:
+    if doubt(proba) < SETTLED or not len(held_out.white):
         return Fit(scorer, proba, dynamics)
-    return _calibrated(scorer, log_odds, dynamics, chains)
+    return _calibrated(scorer, log_odds, dynamics, chains, held_out)
 
 
 def doubt(proba: np.ndarray) -> float:
@@ -50,25 +50,33 @@ def doubt(proba: np.ndarray) -> float:
     return max(float(1 - proba.max(axis=1).mean(dtype=float)), 0.0)
 
 
-def _calibrated(scorer: Scorer, log_odds: np.ndarray, dynamics: Dynamics, chains: Chains) -> Fit:
-    """Choose the sharpness by likelihood: a wrong label that is too sure breaks its run."""
+def _calibrated(
+    scorer: Scorer, log_odds: np.ndarray, dynamics: Dynamics, chains: Chains, held_out: Sample
+) -> Fit:
+    """Choose the sharpness by held-out likelihood: a wrong label that is too sure breaks its run."""
+    held_out_odds = scorer.log_odds(features_of(held_out.white, scorer.bumps))
 
     def attempt(index: int) -> tuple[float, Fit]:
         sharpness = float(SHARPNESSES[index])
         proba = np.ascontiguousarray(softmax(log_odds, sharpness))
-        fitted, inference = settle(dynamics, proba, chains, rounds=3)
-        return inference.scores.sum(), Fit(scorer._replace(sharpness=sharpness), proba, fitted)
+        fitted = settle(dynamics, proba, chains, rounds=3)[0]
+        scores = fitted.infer(softmax(held_out_odds, sharpness), held_out.chains).scores
+        return scores.sum(), Fit(scorer._replace(sharpness=sharpness), proba, fitted)
 
-    at = int(np.searchsorted(SHARPNESSES, 1))
-    plain = best = attempt(at)
+    def top() -> float:
+        return max(score for score, _ in tried.values())
+
+    start = int(np.searchsorted(SHARPNESSES, 1))
+    tried = {start: attempt(start)}
     for direction in 1, -1:
-        while 0 <= at + direction < len(SHARPNESSES):
-            if (tried := attempt(at + direction))[0] <= best[0]:
-                break
-            best, at = tried, at + direction
-        if best is not plain:
-            break
-    return best[1] if best[0] > plain[0] + WORTHWHILE else plain[1]
+        at = start
+        while 0 <= at + direction < len(SHARPNESSES) and tried[at][0] >= top() - TOLERANCE:
+            at += direction
+            tried[at] = attempt(at)
+    good = [at for at, (score, _) in tried.items() if score >= top() - TOLERANCE]
+    # A Gaussian fit needs no correction if its model holds. A regression is always too timid.
+    chosen = max(good) if scorer.bumps else min(good, key=lambda at: abs(at - start))
+    return tried[chosen][1]
 
 
 def settle(
