@@ -60,9 +60,14 @@ def _prefetch(_: Any, array: Any, row: Any) -> Any:
 prefetch: Any = intrinsic(_prefetch)
 
 
+def n_cores() -> int:
+    """All of them, unless NUMBA_NUM_THREADS says fewer, as it does in joblib's workers."""
+    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
 def in_threads(function: Callable[..., Any], tasks: Sequence[tuple], n_edges: int) -> list[Any]:
     """The results of `function(*task)` for each task, in order."""
-    n_threads = min(numba.config.NUMBA_NUM_THREADS, len(tasks))  # type: ignore[attr-defined]
+    n_threads = min(n_cores(), len(tasks))
     if n_threads == 1 or n_edges < EDGES_PER_PIECE:
         return [function(*task) for task in tasks]
     with ThreadPoolExecutor(n_threads) as pool:

@@ -52,7 +52,7 @@ class Own(NamedTuple):
 @inner_kernel
 def log_rise(base: float, steps: float) -> float:
     """ln Γ(base + steps) − ln Γ(base), by one logarithm wherever that is accurate to 0.001."""
-    if steps * (steps * steps + 1) < 0.024 * base * base:
+    if base > 2 and steps * (steps * steps + 1) < 0.024 * base * base:
         return steps * math.log(base + (steps - 1) / 2)
     return math.lgamma(base + steps) - math.lgamma(base)
 
