@@ -24,7 +24,8 @@ class LinearQuadratic:
         self.control = checks.finite_array("control", control)
         if self.control.ndim != 2 or not self.control.size:
             raise ValueError(f"control must be a matrix, not of shape {self.control.shape}")
-        self.dimension, self.action_dimension = self.control.shape
+        self.dimension: int = self.control.shape[0]
+        self.action_dimension: int = self.control.shape[1]
         self.dynamics = checks.finite_array("dynamics", dynamics, (self.dimension,) * 2)
         self.state_cost = cost_matrix("state_cost", state_cost, self.dimension)
         self.action_cost = cost_matrix("action_cost", action_cost, self.action_dimension)
@@ -141,7 +142,7 @@ class LQREnv(gym.Env):
         action = checks.finite_array("an action", action, (model.action_dimension,))
         cost = state @ model.state_cost @ state + action @ model.action_cost @ action
         noise = model.noise * self.np_random.normal(size=model.dimension)
-        following: Any = model.dynamics @ state + model.control @ action + noise
+        following = model.dynamics @ state + model.control @ action + noise
         self._state = following
         self._steps += 1
         return following.copy(), -float(cost), False, self._steps >= self.horizon, {}

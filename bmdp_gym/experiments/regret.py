@@ -24,7 +24,7 @@ POINTS = 20  # on each curve
 # Uniform episodes are added until the decoder expects to err this rarely, or they reach the last
 # of these numbers of steps a context.
 SURE_ENOUGH = 5e-4
-STEPS_A_CONTEXT = (40, 80, 160, 320)
+STEPS_A_CONTEXT = (10, 20, 40, 80, 160, 320)
 
 
 def sizes(most_contexts: int) -> list[int]:
@@ -90,6 +90,8 @@ def plot(results: Results) -> "Figure":
     last = results.where(episode=max(results.distinct("episode")))
     for axes, part, x in ((over_time, largest, "episode"), (over_size, last, "n_contexts")):
         plots.curves(axes, part, x, "regret", METHODS)
+        for line in axes.lines:  # decoded and true states often coincide
+            line.set_linewidth(4 if line.get_label() == METHODS[1] else 1.5)
         uniform = [part.where(**{x: at}).column("uniform_regret").mean() for at in part.distinct(x)]
         axes.plot(part.distinct(x), uniform, ":", color="0.4", label="uniform policy")
         axes.set(yscale="log", ylabel="cumulative regret")

@@ -30,4 +30,4 @@ def test_decoded_states_cost_about_as_much_regret_as_true_ones(tmp_path):
     last = experiments.run(small, tmp_path, repeats=2, jobs=1).where(episode=200)
     raw, decoded, true = (last.where(method=m).column("regret").mean() for m in regret.METHODS)
     assert decoded < 1.3 * true < raw / 2
-    assert last.where(method="decoded states").column("decoding_episodes").min() >= 400
+    assert last.where(method="decoded states").column("decoding_episodes").min() >= 100
