@@ -19,8 +19,9 @@ def whole_number(name: str, value: Any, least: int = 1, most: int | None = None)
 
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    if not is_number or not least <= value <= most:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    overflows = isinstance(value, int) and value.bit_length() > 1023
+    if not is_number or overflows or not math.isfinite(value) or not least <= value <= most:
         span = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
         raise ValueError(f"{name} must be a number {span}, not {value!r}")
     return float(value)

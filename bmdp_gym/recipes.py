@@ -1,10 +1,11 @@
 """Recipes: TOML files that say how to make a dataset."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bmdp_gym.corruption import corrupt_rollouts
+from bmdp_gym.corruption import check_settings, corrupt_rollouts
 from bmdp_gym.emissions import keywords_of
 from bmdp_gym.envs.naming import full_id, make_env
 from bmdp_gym.envs.registry import NAMESPACE
@@ -27,18 +28,35 @@ OPTIONAL = {
     "corrupt": dict,
 }
 TYPE_NAMES = {str: "text", int: "a whole number", dict: "a table"}
+# tomllib needs time and memory that grow with the square of the parts of a dotted key.
+ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 
 
 def read_recipe(path: PathLike) -> dict[str, Any]:
     path = Path(path)
-    if path.stat().st_size > MAX_BYTES:
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
         raise ValueError(f"{path} is too large for a recipe, which has at most {MAX_BYTES:,} bytes")
     try:
-        recipe = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = data.decode("utf-8-sig")
+        if ENDLESS_KEY.search(text):
+            raise ValueError("a key has more than 32 parts")
+        recipe = tomllib.loads(text)
+        check_integers(recipe)
         check_recipe(recipe)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not a valid recipe: {error}") from None
     return recipe
+
+
+def check_integers(value: Any) -> None:
+    """TOML's integers have 64 bits, but tomllib reads any."""
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            check_integers(part)
+    elif isinstance(value, int) and value.bit_length() > 64:
+        raise ValueError("a whole number has more than 64 bits")
 
 
 def check_recipe(recipe: dict[str, Any]) -> None:
@@ -52,11 +70,14 @@ def check_recipe(recipe: dict[str, Any]) -> None:
             raise ValueError(f"{key} must be {TYPE_NAMES[types[key]]}, not {value!r}")
     if missing := [key for key in REQUIRED if key not in recipe]:
         raise ValueError(f"it needs {', '.join(missing)}, above the first table")
+    if not recipe["env"].isprintable():
+        raise ValueError(f"env must be a name on one line, not {recipe['env']!r}")
     if ":" in recipe["env"]:
         raise ValueError("env may not name a module, because importing it would run its code")
     known = keywords_of(corrupt_rollouts)
     if unknown := [key for key in recipe.get("corrupt", {}) if key not in known]:
         raise ValueError(f"unknown key corrupt.{unknown[0]}; the keys are {', '.join(known)}")
+    check_settings(**known | recipe.get("corrupt", {}))
 
 
 def record_recipe(recipe: dict[str, Any], *, overwrite: bool = False) -> "MinariDataset":

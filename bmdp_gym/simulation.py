@@ -53,6 +53,8 @@ def simulate(
         require_memory(episodes * (horizon + 1), core.observation_space)
         if policy is None and episodes > FEW_EPISODES:
             return run_side_by_side(core.model, episodes, horizon, rng)
+    else:
+        require_memory(2 * episodes, env.observation_space)  # if each took only one step
     return run_one_by_one(env, episodes, horizon, policy, rng)
 
 
@@ -63,7 +65,8 @@ def require_single_env(env: Any) -> None:
 
 def require_memory(rows: int, space: Any) -> None:
     """Refuse at once a request that would slowly fill the machine."""
-    n_bytes = rows * (math.prod(space.shape) * space.dtype.itemsize + 24)  # state, action, reward
+    size = math.prod(space.shape or ()) * np.dtype(space.dtype).itemsize
+    n_bytes = rows * (size + 24)  # with a state, an action and a reward
     if n_bytes > 10**8:
         from decoders.sources.logs import require_room
 

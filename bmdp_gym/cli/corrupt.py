@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from bmdp_gym.adversaries import ADVERSARIES
 from bmdp_gym.cli import options
 from bmdp_gym.recording import corrupt
 
@@ -18,22 +19,36 @@ def command(
     actions: Annotated[
         float, typer.Option(help="The share of their actions to replace, δ3.")
     ] = 0.0,
+    rewards: Annotated[float, typer.Option(help="The share of their rewards to replace.")] = 0.0,
+    attack: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help=f"An adversary instead: {', '.join(ADVERSARIES)}."),
+    ] = None,
+    budget: Annotated[
+        float | None, typer.Option(help="The share of all observations that it may rewrite.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="Fixes what is replaced, and by what.")] = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Copy a dataset, replacing some observations and actions at random."""
+    """Copy a dataset, and corrupt it at random or by an adversary."""
     dataset = corrupt(
         dataset_id,
         new_id,
         episodes=episodes,
         contexts=contexts,
         actions=actions,
+        rewards=rewards,
+        attack=attack,
+        budget=budget,
         seed=seed,
         overwrite=overwrite,
     )
     note = dataset.storage.metadata["bmdp_gym"]["corruptions"][-1]
     print(options.describe_dataset(dataset))
-    print(
-        f"{note['touched_observations']:,} observations and {note['touched_actions']:,} actions "
-        f"are corrupted, in {len(note['touched_episodes']):,} episodes"
+    *first, last = (
+        f"{note[f'touched_{kind}']:,} {kind}"
+        for kind in ("observations", "actions", "rewards")
+        if f"touched_{kind}" in note
     )
+    n_episodes = len(note["touched_episodes"])
+    print(f"{', '.join(first)} and {last} are corrupted, in {n_episodes:,} episodes")

@@ -93,3 +93,19 @@ def test_impossible_corruptions_are_refused():
         corrupt_rollouts(lonely, actions=0.5)
     with pytest.raises(ValueError, match="continuous"):
         corrupt_rollouts(bmdp_gym.simulate(gym.make("Pendulum-v1"), 1, horizon=4), actions=0.5)
+
+
+def test_corrupted_rewards_differ_and_leave_the_rest_of_a_seed_as_it_is():
+    rates = {"episodes": 0.5, "contexts": 0.2, "actions": 0.1}
+    without, noisy = (corrupt_rollouts(CLEAN, **rates, rewards=rate) for rate in (0, 0.29))
+    assert (noisy.observations == without.observations).all()
+    assert (noisy.actions == without.actions).all()
+    changed = noisy.rewards != CLEAN.rewards
+    assert (changed == noisy.touched.rewards).all() and set(noisy.rewards) <= set(CLEAN.rewards)
+    per_episode = np.add.reduceat(changed, np.cumsum(CLEAN.lengths) - CLEAN.lengths, dtype=int)
+    assert (per_episode == noisy.touched.episodes * (29 * CLEAN.lengths // 100)).all()
+
+
+def test_a_constant_reward_cannot_be_corrupted():
+    with pytest.raises(ValueError, match="only one reward"):
+        corrupt_rollouts(dataclasses.replace(CLEAN, rewards=0 * CLEAN.rewards), rewards=0.5)

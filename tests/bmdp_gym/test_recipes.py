@@ -56,8 +56,16 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
         (MINIMAL + "horizon = 5\n[keywords]\nemission = [1]", "emission must be one of"),
         (MINIMAL.replace("TwoState", "tripwire:Env-v0"), "may not name a module"),
         ("a = " + "[" * 5000, "not a valid recipe"),
+        (MINIMAL + "[corrupt]\nattack = 'hubs'", "not a valid recipe: an attack needs a budget"),
+        (MINIMAL + "horizon = " + "9" * 400, "more than 64 bits"),
+        (MINIMAL + "[keywords]\nepsilon = [" + "9" * 400 + "]", "more than 64 bits"),
+        (MINIMAL.replace("TwoState", r"a\nb"), "on one line"),
+        (MINIMAL.replace("TwoState", "FrozenLake-v1").replace("2", "2" * 18), "memory"),
+        ("a." * 100_000 + "a = 1", "more than 32 parts"),
+        ("[" + r""""\"" . '.'.""" * 100_000 + "a]", "more than 32 parts"),
+        (" " * (10**7 + 1), "too large"),
     ],
-    ids=range(11),
+    ids=range(19),
 )
 def test_bad_recipes_are_refused(text, message, tmp_path):
     (tmp_path / "r.toml").write_text(text)
