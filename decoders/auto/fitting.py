@@ -44,8 +44,7 @@ class Fitter:
         if self._rewards is not None and labels is not None:
             noise = self._rewards.noise(labels)
             graph = replace(graph, traits=self._traits(noise))
-        partition = self.search.start(graph) if labels is None else Partition(graph, labels)
-        partition = self._weigh_rewards(self.search.improve(partition, effort), noise)
+        partition = self._weigh_rewards(self.search.run(graph, labels, effort), noise)
         partition = find_faint_states(self.search, partition, effort)
         return soften(partition, effort, self.rng)
 

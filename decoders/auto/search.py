@@ -17,6 +17,8 @@ MAX_CHOSEN = 200
 KRYLOV_DEPTH = 6
 MAX_VECTORS = 48
 MAX_ROUNDS = 30
+# Graphs with more edges than this get only one start.
+SECOND_START = 1_000_000
 # How many rounds may gain next to nothing, at full effort.
 PATIENCE = 2
 
@@ -33,10 +35,28 @@ class Search:
     pure_outcomes: bool
     rng: np.random.Generator
 
-    def start(self, graph: Graph, guess: int = FIRST_GUESS, depth: int = KRYLOV_DEPTH) -> Partition:
+    def run(self, graph: Graph, labels: np.ndarray | None, effort: float) -> Partition:
+        """Improve the labels or the spectral start, and a wider start if a state is nearly empty.
+
+        A few contexts with a loud pattern of their own can take the leading eigenvectors.
+        """
+        best = self.improve(
+            self.start(graph) if labels is None else Partition(graph, labels), effort
+        )
+        sizes = best.blocks.sizes[best.blocks.kinds == 0]
+        if self.n_states and graph.n_edges < SECOND_START and sizes.min() < sizes.mean() / 4:
+            wider = self.start(graph, min(2 * self.n_states + 2, self.n_states + FIRST_GUESS))
+            best = max(best, self.improve(wider), key=lambda partition: partition.evidence)
+        return best
+
+    def start(
+        self, graph: Graph, n_clusters: int | None = None, depth: int = KRYLOV_DEPTH
+    ) -> Partition:
         """Cluster the spectral embedding. Terminal contexts start with one state a kind."""
-        n_ordinary = self.n_states - int(graph.kinds.max()) if self.n_states else guess
-        n_clusters = min(n_ordinary, self.most_states(graph))
+        if n_clusters is None and self.n_states:
+            n_clusters = self.n_states - int(graph.kinds.max())
+        elif n_clusters is None:
+            n_clusters = min(FIRST_GUESS, self.most_states(graph))
         labels = np.zeros(graph.n_contexts, np.int32)
         if n_clusters > 1:
             ordinary = graph.kinds == 0 if graph.kinds.any() else slice(None)
