@@ -69,8 +69,7 @@ def decode(
     data = read(source, **options) if method == "rich" else gather(source, **options)
     if not (data.n_steps if isinstance(data, Episodes) else data.n_transitions):
         raise ValueError("no transitions: every episode has fewer than two observations")
-    # BLAS rounds differently on different numbers of threads.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_thread():
         job = _Job(data, n_states, seed, robust)
         if method == "rich":
             return job.by_classifier(encoder)
@@ -156,6 +155,11 @@ def _gain(abstraction: Abstraction) -> float:
     if verdict is None or verdict.outcome in ("no structure", "too little data"):
         return 0.0
     return max(verdict.abstraction - verdict.one_state, 1e-9)
+
+
+def one_thread() -> Any:
+    """A context for linear algebra, which rounds differently on different numbers of threads."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 @cache
