@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from decoders import batches
 from decoders.abstraction import Abstraction
 from decoders.classifiers import Classifier, ContextTable
 from decoders.files import PathLike, replacing
+from decoders.soundness import check_abstraction
 from decoders.verdict import Verdict
 
 FORMAT = "bmdp-gym abstraction"
@@ -86,13 +86,7 @@ def _build(tree: dict[str, Any]) -> Abstraction:
     tree["classifier"] = _build_classifier(*tree["classifier"])
     tree["verdict"] = tree["verdict"] and Verdict(**tree["verdict"])
     abstraction = Abstraction(**tree)
-    states, actions = abstraction.classifier.n_states, batches.length(abstraction.actions)
-    shapes: dict[str, tuple[int, ...]] = {"transition": (states, actions, states)}
-    shapes |= dict.fromkeys(("reward", "termination", "pair_counts"), (states, actions))
-    shapes |= dict.fromkeys(("start", "terminal"), (states,))
-    for name, shape in shapes.items():
-        if tree[name].shape != shape or not np.isfinite(tree[name]).all():
-            raise ValueError(f"{name} is not a finite array of shape {shape}")
+    check_abstraction(abstraction)
     return abstraction
 
 

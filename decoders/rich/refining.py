@@ -53,7 +53,7 @@ def doubt(proba: np.ndarray) -> float:
 def _calibrated(
     scorer: Scorer, log_odds: np.ndarray, dynamics: Dynamics, chains: Chains, held_out: Sample
 ) -> Fit:
-    """Choose the sharpness by held-out likelihood: a wrong label that is too sure breaks its run."""
+    """Choose the sharpness by held-out likelihood: a sure but wrong label breaks its run."""
     held_out_odds = scorer.log_odds(features_of(held_out.white, scorer.bumps))
 
     def attempt(index: int) -> tuple[float, Fit]:
