@@ -17,7 +17,7 @@ from bmdp_gym.adversaries import ADVERSARIES
 from bmdp_gym.experiments import attacks
 
 
-def run(repeats=12):
+def run(repeats=16):
     experiment = dataclasses.replace(attacks.EXPERIMENT, plot=None)
     with tempfile.TemporaryDirectory() as folder:
         results = experiments.run(experiment, folder, repeats=repeats, sweeps=list(ADVERSARIES))

@@ -117,7 +117,7 @@ def auc_rows(results):
             yield Row(case, f"{auc:.3f}", "≥ 0.95", bool(auc >= 0.95))
 
 
-def run(repeats=20, clean_repeats=10):
+def run(repeats=16, clean_repeats=8):
     results = measure([*SWEEPS, HALF_AND_HALF], tuple(DECODERS), repeats)
     rows = [row for row in results.rows if row["sweep"] != HALF_AND_HALF.name]
     yield error_row("Mean error of the 15 points", dataclasses.replace(results, rows=rows), 0.1)

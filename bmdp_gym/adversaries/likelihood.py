@@ -32,9 +32,10 @@ class Likelihood:
     def fit(cls, scene: Scene, path: np.ndarray) -> "Likelihood":
         size, steps, n_levels = scene.n_states, scene.steps, scene.reward_levels.max() + 1
         events = np.where(scene.actions < 0, -1, scene.actions * n_levels + scene.reward_levels)
-        flows = np.full((size, scene.n_actions * n_levels, size), 0.5)
         steps = steps[(path[steps] != UNDECIDED) & (path[steps + 1] != UNDECIDED)]
-        np.add.at(flows, (path[steps], events[steps], path[steps + 1]), 1)
+        n_events = scene.n_actions * n_levels
+        cells = (path[steps] * n_events + events[steps]) * size + path[steps + 1]
+        flows = 0.5 + np.bincount(cells, minlength=size * n_events * size).reshape(size, -1, size)
         by_action = flows.reshape(size, scene.n_actions, -1)
         forward = (by_action / by_action.sum(axis=2, keepdims=True)).reshape(flows.shape)
         table = np.log(forward * flows.sum() / flows.sum(axis=(0, 1)))
@@ -48,11 +49,14 @@ class Likelihood:
 
     def of_contexts(self, contexts: np.ndarray, n_contexts: int) -> np.ndarray:
         """The score of each context in each state, (n, S)."""
-        rows = np.arange(len(contexts))
-        states = range(len(self.table) - 1)
-        return np.stack(
-            [np.bincount(contexts, self.of_rows(rows, s), n_contexts) for s in states], 1
-        )
+        size, n_events, _ = self.table.shape
+        path, events = self.path % size, self.events % n_events
+        into, out_of = np.roll(path * n_events + events, 1), events * size + np.roll(path, -1)
+        scores = np.empty((n_contexts, size - 1))
+        for state in range(size - 1):
+            of_rows = self.table[:, :, state].take(into) + self.table[state].take(out_of)
+            scores[:, state] = np.bincount(contexts, of_rows, n_contexts)
+        return scores
 
 
 def margins(scene: Scene, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -90,6 +90,8 @@ def plot(results: Results) -> "Figure":
     for axes, attack in zip(grid, attacks, strict=True):
         part = results.where(sweep=attack)
         plots.curves(axes, part, "budget", "error", list(DECODERS))
+        for line, width in zip(axes.lines[::-1], (1.3, 2.6, 4), strict=False):
+            line.set_linewidth(width)  # so that curves that coincide all show
         if oracle := part.where(method="oracle"):
             label = "oracle, unaware of corruption"
             axes.plot(*mean_errors(oracle), color="0.45", linewidth=1, label=label)

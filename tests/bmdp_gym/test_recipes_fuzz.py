@@ -20,7 +20,7 @@ import bmdp_gym.storage  # noqa: F401  (so that no case spends its time on impor
 from bmdp_gym.recipes import read_recipe, record_recipe
 from tests.decoders.sources.fuzzing import damage, in_capped_process
 
-START = 'format = 1; dataset_id = "a/b-v0"; description = "A"; episodes = 5; horizon = 9; seed = 0'
+START = 'format = 1; dataset_id = "b-v0"; description = "A"; episodes = 5; horizon = 9; seed = 0'
 SAMPLES = [
     f"{START}; {rest}".replace("; ", "\n")
     for rest in (
