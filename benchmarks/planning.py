@@ -15,7 +15,7 @@ from bmdp_gym.agents import plan
 
 SEEDS, N_CONTEXTS, HORIZON = range(10), 2_000, 20
 EPISODES = 20 * N_CONTEXTS // HORIZON
-DECODED, RAW = (0.125, 0.25, 0.5, 1), (1, 2, 5, 10, 20, 40)  # multiples of those episodes
+DECODED, RAW = (0.25, 0.5, 1), (1, 2, 5, 10, 20, 40)  # multiples of those episodes
 
 
 class RawTable:
