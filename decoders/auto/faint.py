@@ -12,17 +12,21 @@ import numpy as np
 from decoders.auto import sampling
 from decoders.auto.merges import merge_path
 from decoders.auto.partition import Partition, Walk
-from decoders.auto.posterior import UNSURE, can_propagate, doubt, propagate, with_labels
+from decoders.auto.posterior import (
+    BY_CHANCE,
+    UNSURE,
+    can_propagate,
+    doubt,
+    propagate,
+    suits_propagation,
+    with_labels,
+)
 from decoders.auto.propagation import Propagation
 from decoders.auto.restarts import DECISIVE
 from decoders.auto.search import Search
 
-# Propagation must favour a labelling with more, or fainter, states by this many nats.
-CONVINCING = 4.0
 # A thaw is this many sweeps of propagation and of sampling. Its budget is in edges × states.
 PROPAGATION_SWEEPS, SAMPLING_SWEEPS, THAW_WORK = 40, 100, 1e7
-# Propagation costs S² an edge, so past this many states only sampling is used.
-MOST_PROPAGATED = 12
 MAX_THAWS = 6
 DEEP_KRYLOV = 12
 GUESSES = (10, 20)
@@ -48,7 +52,7 @@ def _thaw_given(search: Search, best: Partition, effort: float) -> Partition:
         return best
     if best.gain < DECISIVE:
         return fluid
-    is_better = can_propagate(best) and _soft(fluid, search) > _soft(best, search) + CONVINCING
+    is_better = can_propagate(best) and _soft(fluid, search) > _soft(best, search) + BY_CHANCE
     return fluid if is_better else best
 
 
@@ -72,7 +76,7 @@ def _add_single_states(search: Search, best: Partition, effort: float) -> Partit
         if finer is best or not can_propagate(finer):
             break
         run = propagate(finer, effort, search.rng)
-        if run.evidence < _soft(best, search) + CONVINCING:
+        if run.evidence < _soft(best, search) + BY_CHANCE:
             break
         best = with_labels(finer, run.beliefs)
     return best
@@ -80,8 +84,8 @@ def _add_single_states(search: Search, best: Partition, effort: float) -> Partit
 
 def thaw(partition: Partition, rng: np.random.Generator) -> Partition:
     """Let a labelling drift under its posterior."""
-    graph, blocks, n_states = partition.graph, partition.blocks, partition.n_states
-    if n_states <= MOST_PROPAGATED and graph.n_contexts > 50 * n_states:
+    graph, blocks = partition.graph, partition.blocks
+    if suits_propagation(partition):
         beliefs = sampling.conditional(Walk(partition))[0]
         run = Propagation(graph, beliefs, blocks.flows, blocks.kinds).converge(PROPAGATION_SWEEPS)
         return with_labels(partition, run.beliefs)

@@ -57,7 +57,7 @@ class Fitter:
         visits = evidence.visit_traits(self.counts, partition.n_states)
         tallies = (visits.answers.T @ fit.proba).T.astype(float)
         gain = visits.log_evidence(tallies).sum() - visits.log_evidence(tallies.sum(axis=0))
-        if fit.doubt < SURE or gain < 0:
+        if fit.doubt < SURE or gain < 0 or not fit.is_beyond_chance:
             return fit
         graph = replace(graph, traits=Traits.join([graph.traits, visits]))
         return soften(Partition(graph, partition.labels).polished(4), 1.0, self.rng)

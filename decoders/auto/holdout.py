@@ -11,7 +11,6 @@ from decoders.auto.fitting import Fitter
 from decoders.auto.graph import Graph
 from decoders.auto.partition import Partition
 from decoders.auto.posterior import Fit, soften
-from decoders.auto.restarts import DECISIVE
 from decoders.verdict import Verdict
 
 N_FOLDS = 5
@@ -68,8 +67,6 @@ class CrossValidation:
         partition = fit.partition
         blocks, pooled = partition.blocks, partition.blocks.pooled()
         by_dynamics = blocks.dynamics_evidence - pooled.dynamics_evidence
-        is_evident = partition.gain > DECISIVE
-        is_clear = len(self.folds) == 1 and fit.doubt < 0.6 * (1 - 1 / partition.n_states)
 
         def from_found_states(part: Graph) -> Fit:
             return soften(Partition(part, partition.labels).polished(4), FOLD_EFFORT, fitter.rng)
@@ -81,7 +78,7 @@ class CrossValidation:
             partition, partial(fitter.fit, effort=FOLD_EFFORT) if is_plain else from_found_states
         )
         falls_short = (verdict.abstraction - verdict.one_state) * self.total < by_dynamics / 2
-        if is_plain and not verdict.helps and falls_short and (is_evident or is_clear):
+        if is_plain and not verdict.helps and falls_short and fit.is_beyond_chance:
             # The states cannot be chance, but quick fits of less data may have missed them.
             self.scores = []
             verdict = self._judge_folds(partition, from_found_states)
@@ -89,7 +86,11 @@ class CrossValidation:
         by_outcomes = (
             fitter.counts.outcomes is not None and blocks.fit - pooled.fit > 2 * by_dynamics
         )
-        if is_evident and by_outcomes and verdict.outcome in ("no structure", "too little data"):
+        if (
+            fit.is_beyond_chance
+            and by_outcomes
+            and verdict.outcome in ("no structure", "too little data")
+        ):
             return replace(verdict, outcome="helps", by_outcomes=True)
         return verdict
 

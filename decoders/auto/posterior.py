@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from decoders.auto import sampling
 from decoders.auto.partition import Partition, Walk
@@ -17,16 +18,28 @@ SURE, UNSURE = 0.001, 0.04
 SMALL = 300
 # Budgets, in edges × states summed over sweeps, and in edges × states² for propagation.
 LOCAL_WORK, FREE_WORK, RESTART_WORK, PROPAGATION_WORK = 2e7, 2e7, 2e7, 2e9
+# Propagation can find this many nats of evidence in noise.
+BY_CHANCE = 4.0
+# Propagation costs S² an edge and fits S² parameters, so it suits few states with many contexts.
+MOST_PROPAGATED, CONTEXTS_A_STATE = 12, 50
 MAX_SWEEPS, MAX_RESTARTS = 2_000, 64
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A labelling, each context's posterior (n, S), and the expected counts (S, A, S)."""
+    """A labelling, each context's posterior (n, S), and the expected counts (S, A, S).
+
+    `is_propagated` says that propagation found far more evidence for the states than chance gives.
+    """
 
     partition: Partition
     proba: np.ndarray
     flows: np.ndarray
+    is_propagated: bool = False
+
+    @property
+    def is_beyond_chance(self) -> bool:
+        return self.is_propagated or self.partition.gain > DECISIVE
 
     @property
     def doubt(self) -> float:
@@ -63,17 +76,37 @@ def soften(partition: Partition, effort: float, rng: np.random.Generator) -> Fit
             proba[unsettled] = sampling.sample_locally(partition, unsettled, n_sweeps, rng)
         return Fit(partition, proba, partition.blocks.flows)
 
-    n_sweeps = int(effort * min(FREE_WORK / (n_states * graph.n_edges), MAX_SWEEPS))
-    if graph.n_contexts > SMALL and can_propagate(partition):
+    return _resolve_doubt(Fit(partition, proba, partition.blocks.flows), effort, rng)
+
+
+def _resolve_doubt(fit: Fit, effort: float, rng: np.random.Generator) -> Fit:
+    partition, graph, n_states = fit.partition, fit.partition.graph, fit.partition.n_states
+    # Labels that do not pay for themselves may be frozen noise, which only a long chain melts.
+    work = FREE_WORK * (1 if partition.gain > 0 else 4)
+    n_sweeps = int(effort * min(work / (n_states * graph.n_edges), MAX_SWEEPS))
+    is_large = graph.n_contexts > SMALL
+    if (
+        is_large
+        and can_propagate(partition)
+        and (suits_propagation(partition) or n_sweeps < 20 * effort)
+    ):
         run = propagate(partition, effort, rng)
         partition = with_labels(partition, run.beliefs)
-        # With few parameters for its contexts, the model is as good as known.
-        if n_sweeps < 20 or graph.n_contexts > 300 * n_states:
-            return Fit(partition, sampling.hedged(run.beliefs, partition, -run.evidence), run.flows)
+        proba = sampling.hedged(run.beliefs, partition, expit(BY_CHANCE - run.evidence))
+        fit = Fit(
+            partition, proba, run.flows, run.evidence > DECISIVE and suits_propagation(partition)
+        )
+        if (
+            graph.n_contexts > 300 * n_states
+        ):  # with so few parameters the model is as good as known
+            return fit
     if n_sweeps < 20:
-        return Fit(partition, proba, partition.blocks.flows)
+        return fit
+
     proba, flows = sampling.sample_freely(partition, n_sweeps, rng)
-    return Fit(with_labels(partition, proba), proba, flows)
+    if is_large and not fit.is_beyond_chance:
+        proba = sampling.confirmed(proba, partition, n_sweeps, rng)
+    return Fit(with_labels(partition, proba), proba, flows, fit.is_propagated)
 
 
 def likeliest(partition: Partition) -> Fit:
@@ -86,6 +119,10 @@ def likeliest(partition: Partition) -> Fit:
     walk.polish(20)
     proba = sampling.conditional(walk)[0]
     return Fit(walk.partition(), proba, walk.blocks().flows)
+
+
+def suits_propagation(partition: Partition) -> bool:
+    return partition.n_states <= min(MOST_PROPAGATED, partition.graph.n_contexts / CONTEXTS_A_STATE)
 
 
 def can_propagate(partition: Partition) -> bool:
@@ -102,7 +139,7 @@ def propagate(partition: Partition, effort: float, rng: np.random.Generator) -> 
     n_restarts = int(effort * min(RESTART_WORK / work, 8 + graph.n_contexts / 100, MAX_RESTARTS))
     if run.evidence < DECISIVE and n_restarts:
         rival = best_restart(graph, blocks.kinds, n_restarts, rng).converge(max_sweeps)
-        return max(run, rival, key=lambda run: run.evidence)
+        return run if run.evidence > max(rival.evidence, BY_CHANCE) else rival
     return run
 
 

@@ -73,15 +73,19 @@ class Propagation:
             factor /= (factor @ arrivals)[..., None]
             factor /= departures.ravel() @ factor.reshape(-1, len(arrivals))
         if signal:
-            contrast = factor - 1
+            # Only what depends on both ends of an edge is passed on from context to context.
+            sources = departures / departures.sum(axis=0)
+            contrast = factor - (sources[..., None] * factor).sum(axis=0)
             variance = (departures * (contrast**2 @ arrivals)).sum() / (len(arrivals) - 1)
             stretch = math.sqrt(signal / (self._branching * variance + 1e-30))
-            factor = 1 + contrast * max(1, min(stretch, 0.95 / (1e-9 - contrast.min())))
+            factor = 1 + contrast * min(max(stretch, 1), 0.95 / (1e-9 - contrast.min()))
         return factor
 
     def converge(self, max_sweeps: int, tolerance: float = 2e-3) -> "Propagation":
+        """Sweep until the beliefs are at rest, and `gain` too, which means nothing before then."""
         for _ in range(max_sweeps):
-            if self.sweep() < tolerance:
+            before = self.gain
+            if self.sweep() < tolerance and abs(self.gain - before) < 0.5 + 1e-4 * abs(self.gain):
                 break
         return self
 

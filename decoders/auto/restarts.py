@@ -14,7 +14,7 @@ from decoders.auto.graph import Graph
 from decoders.auto.propagation import Propagation
 
 # The Kesten–Stigum signal at which a restart's model is held. Beliefs grow above 1.
-HELD_SIGNAL = 2.0
+HELD_SIGNAL = 1.3
 # Agreement starts near 1/√n and grows geometrically: the model is held this many sweeps per ln n.
 HOLD = 3.5
 # Evidence of this many nats against one state does not arise by chance.

@@ -58,14 +58,33 @@ def sample_freely(
     # The mean of P(data | one state) / P(data | labels) is the Bayes factor for no structure.
     log_ratios = start.blocks.pooled().fit - np.array([part.fit for part in blocks])
     log_odds = logsumexp(log_ratios) + np.log(ODDS_OF_NOISE / len(log_ratios))
-    return hedged(proba, start, log_odds), np.mean(flows, axis=0)
+    return hedged(proba, start, expit(log_odds)), np.mean(flows, axis=0)
 
 
-def hedged(proba: np.ndarray, partition: Partition, log_odds_of_noise: float) -> np.ndarray:
+def confirmed(
+    proba: np.ndarray, partition: Partition, n_sweeps: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Believe a posterior only as far as a second chain, from shuffled labels, agrees with it.
+
+    A chain that is stuck in noise is sure of itself. Two true samples of the posterior agree
+    with each other as much as each does with the truth.
+    """
+    labels = partition.labels.copy()
+    for kind in np.unique(partition.blocks.kinds):
+        members = partition.graph.kinds == kind
+        labels[members] = rng.permutation(labels[members])
+    other, _ = sample_freely(Partition(partition.graph, labels), n_sweeps, rng)
+    ours, theirs = proba - proba.mean(axis=0), other - other.mean(axis=0)
+    overlap = ours.T @ theirs
+    agreement = overlap[linear_sum_assignment(overlap, maximize=True)].sum()
+    return hedged(proba, partition, 1 - agreement / (np.square(ours).sum() + 1e-9))
+
+
+def hedged(proba: np.ndarray, partition: Partition, chance_of_noise: float) -> np.ndarray:
     """Mix in the chance that the states are not there at all. The likeliest ones stay so."""
     allowed = partition.graph.kinds[:, None] == partition.blocks.kinds
     guess = (allowed / allowed.sum(axis=1, keepdims=True)).astype(np.float32)
-    return proba + np.float32(min(expit(log_odds_of_noise), 0.99)) * (guess - proba)
+    return proba + np.float32(np.clip(chance_of_noise, 0, 0.99)) * (guess - proba)
 
 
 def align(batches: list[np.ndarray]) -> list[np.ndarray]:
