@@ -1,6 +1,7 @@
 """Agents. They see what `reset` and `step` return, less `info`, and never the model."""
 
 from bmdp_gym.agents.bilin_ucb import BiLinUCB, EmptyConfidenceSet
+from bmdp_gym.agents.explorer import Explorer
 from bmdp_gym.agents.features import StateFeatures
 from bmdp_gym.agents.interaction import Learned
 from bmdp_gym.agents.lsvi_ucb import LSVIUCB
@@ -13,6 +14,7 @@ __all__ = [
     "UCBVI",
     "BiLinUCB",
     "EmptyConfidenceSet",
+    "Explorer",
     "Learned",
     "QClass",
     "StateFeatures",

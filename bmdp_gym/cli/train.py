@@ -22,6 +22,7 @@ AGENTS: dict[str, Any] = {
     "ucbvi": agents.UCBVI,
     "lsvi-ucb": agents.LSVIUCB,
     "bilin-ucb": agents.BiLinUCB,
+    "explorer": agents.Explorer,
 }
 EVALUATION_EPISODES = 500
 MAX_EXACT_CALLS = 10**6  # of the policy; past this, its value is estimated from episodes
@@ -48,6 +49,9 @@ def command(
     candidates: Annotated[
         int, typer.Option(min=1, max=10_000, help="For bilin-ucb: the size of the default class.")
     ] = 100,
+    max_states: Annotated[
+        int | None, typer.Option(help="For explorer: the most states that a level can have.")
+    ] = None,
     agent_settings: Annotated[
         list[str] | None,
         typer.Option("--option", metavar="KEY=VALUE", help="A keyword of the agent. Repeatable."),
@@ -67,9 +71,13 @@ def command(
     name = agent_name(agent)
     keywords, known = options.parse_settings(agent_settings), keywords_of(AGENTS[name])
     if unknown := sorted(keywords.keys() - known.keys()):
-        raise ValueError(f"{name} has no option {unknown[0]!r}; it takes {', '.join(known)}")
+        raise ValueError(
+            f"{name} has no option {unknown[0]!r}; it takes {', '.join(known) or 'none'}"
+        )
     if q_tables is not None and name != "bilin-ucb":
         raise ValueError("--q-tables is for --agent bilin-ucb")
+    if (max_states is None) == (name == "explorer"):
+        raise ValueError("--agent explorer needs --max-states, and no other agent takes it")
     if out is not None:
         check_writable(out)
     made = options.make_env(env, settings, block)
@@ -86,7 +94,7 @@ def command(
     meter = None if model is None else RecordRegret(made, horizon)
     seen = as_seen(meter or made)
     own_model = None if decoder or block else model  # which the agent's observations belong to
-    arguments: list[Any] = []
+    arguments: list[Any] = [] if max_states is None else [max_states]
     if name == "lsvi-ucb":
         features = getattr(own_model, "features", None)
         arguments = [features or agents.StateFeatures(seen.observation_space, seen.action_space)]

@@ -98,7 +98,7 @@ def controlled_directions(moments: Moments) -> np.ndarray:
         return np.zeros((moments.width, 0))
 
     moments = moments.leading(len(best))
-    seeds = [best, _signal(moments.outcomes.T @ moments.outcomes, len(moments.outcomes))]
+    seeds = [best, _by_outcomes(moments)]
     basis = _span(seeds)
     lagged = moments.lag_covariances()
     predictable = _both_ways(moments.pooled().lag_covariances())
@@ -117,11 +117,20 @@ def predictable_directions(moments: Moments) -> np.ndarray:
     def signals(part: Moments) -> list[np.ndarray]:
         return [
             _signal(_both_ways(part.pooled().lag_covariances()), 2 * part.width),
-            _signal(part.outcomes.T @ part.outcomes, len(part.outcomes)),
+            _by_outcomes(part),
         ]
 
     found = [signals(moments.leading(width)) for width in _widths(moments.width)]
     return _span(max(found, key=lambda parts: sum(np.sum(part**2) for part in parts)))
+
+
+def paying_directions(moments: Moments) -> np.ndarray:
+    """An orthogonal basis of what predicts rewards and endings."""
+    return _span([_by_outcomes(moments)])
+
+
+def _by_outcomes(moments: Moments) -> np.ndarray:
+    return _signal(moments.outcomes.T @ moments.outcomes, len(moments.outcomes))
 
 
 def _by_control(moments: Moments) -> np.ndarray:

@@ -1,0 +1,165 @@
+"""Give every observation of the history a state, by whichever means suits the observations."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import decoders
+from bmdp_gym.agents.explorer.clusters import LevelClusters
+from bmdp_gym.agents.explorer.history import UNKNOWN, History, Reader
+from decoders.rich.chains import Chains
+from decoders.rich.projection import Moments, controlled_directions, paying_directions
+
+# Labels are learned afresh whenever the history has grown by this factor.
+REFIT_GROWTH = 1.5
+# Up to this many ids for each state, decoding would save less than its early mistakes cost.
+IDS_PER_STATE = 15
+MOST_DECODED_ROWS, MOST_NUMBERS = 100_000, 30_000_000
+MOST_CHECKED_ROWS = 20_000
+# What is left of a vector beside its cluster's centre holds states if a direction is this firm.
+FIRM = 0.4
+RELIABLE = 0.02  # the expected share of wrong labels
+AMPLE_STEPS = 20_000
+
+
+@dataclass(frozen=True)
+class Ids:
+    """Each id is a state of its own."""
+
+    count: int
+    is_shared = True
+
+    def n_labels(self, level: int) -> int:
+        return self.count
+
+    def label(self, ids: Any, level: int) -> np.ndarray:
+        return np.where(ids < self.count, ids, UNKNOWN)
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """The states that `decode` finds in all levels together."""
+
+    abstraction: decoders.Abstraction
+    item_axes: int
+    is_shared = True
+
+    def n_labels(self, level: int) -> int:
+        return self.abstraction.n_states
+
+    @property
+    def is_reliable(self) -> bool:
+        verdict, error = self.abstraction.verdict, self.abstraction.expected_error
+        return verdict is not None and verdict.helps and (error or 0) < RELIABLE
+
+    def label(self, items: Any, level: int) -> np.ndarray:
+        if np.ndim(items) == self.item_axes:
+            return self.abstraction.predict(np.asarray(items)[None])[0]
+        return self.abstraction.predict(items)
+
+
+class Blind:
+    """One state, for the first episodes."""
+
+    is_shared = True
+
+    def n_labels(self, level: int) -> int:
+        return 1
+
+    def label(self, vectors: np.ndarray, level: int) -> np.ndarray:
+        return np.zeros(np.shape(vectors)[:-1], np.int64)
+
+
+Labeller = Ids | Decoded | LevelClusters | Blind
+
+
+class Labelling:
+    """The labeller of the moment, and `labels`, its verdict on each episode and level."""
+
+    def __init__(self, history: History, reader: Reader, max_states: int, seed: int) -> None:
+        self.history, self.reader, self.max_states, self.seed = history, reader, max_states, seed
+        self.labeller: Labeller = Ids(0) if reader.has_ids else Blind()
+        self.labels = np.zeros((history.horizon + 1, 0), np.int32)  # UNKNOWN after the end
+        self.refitted_at = 0
+        self._clusters: LevelClusters | None = None
+
+    def update(self, *, refit: bool = False) -> None:
+        """Take in the episodes that were played since the last call."""
+        history, since = self.history, self.labels.shape[1]
+        padding = (0, 0), (0, history.n_episodes - since)
+        self.labels = np.pad(self.labels, padding, constant_values=UNKNOWN)
+        if refit or history.n_episodes >= REFIT_GROWTH * self.refitted_at:
+            self.labeller = self._for_ids() if self.reader.has_ids else self._for_vectors()
+            self.refitted_at, since = history.n_episodes, 0
+        elif isinstance(self.labeller, Ids):
+            self.labeller = Ids(len(self.reader.numbers))
+        for level, labels in enumerate(self.labels):
+            self._relabel(level, since)
+            if since and isinstance(clusters := self.labeller, LevelClusters):
+                sizes = np.bincount(labels + 1, minlength=clusters.n_labels(level) + 1)[1:]
+                if clusters.update(history, level, since, sizes):
+                    self._relabel(level, 0)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the labels seem right and complete. With little data, states can go unnoticed."""
+        labeller, levels = self.labeller, range(len(self.labels))
+        if isinstance(labeller, Decoded) and not labeller.is_reliable:
+            return False
+        found = max(map(labeller.n_labels, levels))
+        return found >= self.max_states or self.history.lengths.sum() >= AMPLE_STEPS
+
+    def _relabel(self, level: int, since: int) -> None:
+        if len(rows := self.history.reaching(level, since)):
+            items = self.history.observations[level][rows]
+            self.labels[level, rows] = self.labeller.label(items, level)
+
+    def _for_ids(self) -> Labeller:
+        levels = enumerate(self.history.observations)
+        widest = max(len(np.unique(ids[self.history.reaching(level)])) for level, ids in levels)
+        decoded = self._decode("counts") if widest > IDS_PER_STATE * self.max_states else None
+        return decoded or Ids(len(self.reader.numbers))
+
+    def _for_vectors(self) -> Labeller:
+        """Clusters notice a rare state at once. Decoding finds states that only dynamics show."""
+        rounds = 3 if self._clusters is None else 1
+        rng = np.random.default_rng(self.seed)
+        self._clusters = self._clusters or LevelClusters(self.history, self.max_states, rng)
+        self._clusters.refit(self.history, rounds)
+        if self._leaves_states_out(self._clusters):
+            return self._decode("rich") or self._clusters
+        # Where the same states recur, decoded labels let the levels share what they learn.
+        looks = self._clusters.distinct_centres()
+        decoded = self._decode("rich") if len(looks) <= self.max_states else None
+        if decoded and decoded.is_reliable and len(set(decoded.label(looks, 0))) == len(looks):
+            return decoded
+        return self._clusters
+
+    def _leaves_states_out(self, clusters: LevelClusters) -> bool:
+        """Whether actions or rewards still show in the vectors once their centres are taken off."""
+        if max(map(len, clusters.centres)) == 1:
+            return True
+        episodes = self._sample(MOST_CHECKED_ROWS)
+        if not episodes.n_steps:
+            return False
+        actions, action = episodes.encode_actions()
+        chains = Chains.of(episodes, action, len(actions))
+        levels = chains.rows - np.repeat(episodes.first_rows, episodes.lengths + 1)
+        white = np.empty((len(levels), clusters.whitener.shape[1]), np.float32)
+        for level in range(levels.max() + 1):
+            rows = levels == level
+            white[rows] = clusters.residuals(episodes.observations[rows], level)
+        moments = Moments.of(white, chains)
+        found = controlled_directions(moments), paying_directions(moments)
+        return any(np.linalg.norm(basis, axis=0).max(initial=0) > FIRM for basis in found)
+
+    def _sample(self, most_rows: int) -> decoders.Episodes:
+        return self.history.episodes(min(most_rows, MOST_NUMBERS // max(self.reader.width, 1)))
+
+    def _decode(self, method: str) -> Decoded | None:
+        if not (episodes := self._sample(MOST_DECODED_ROWS)).n_steps:
+            return None
+        abstraction = decoders.decode(episodes, method=method, seed=self.seed, robust=False)
+        item_axes = episodes.observations.ndim - 1
+        return Decoded(abstraction, item_axes) if abstraction.n_states > 1 else None
