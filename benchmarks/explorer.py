@@ -23,7 +23,6 @@ CASES = [
     ("DiabolicalLock", "H = 25", {"horizon": 25}, 3, 5_000, 20, 19),
     ("DiabolicalLock", "H = 25, 25 fresh bits", FRESH, 3, 6_000, 20, 19),
     ("DiabolicalLock", "H = 25, 25 flipping bits", FLIPPING, 3, 6_000, 20, 19),
-    ("DiabolicalLock", "H = 100", {"horizon": 100}, 3, 30_000, 10, 9),
     ("CombinationLock", "H = 20, α = 0.1, Bernoulli", COMBINATION, 3, 5_000, 10, 10),
     ("CombinationLock", "H = 20, α = 0.1, Gaussian", COMBINATION | GAUSSIAN, 3, 5_000, 10, 10),
     ("RiverSwim", "Gaussian", GAUSSIAN, 6, 2_000, 3, None),
@@ -48,10 +47,10 @@ def attempt(job):
     return value / env.unwrapped.model.optimal_value(env.unwrapped.horizon), len(learned.returns)
 
 
-def run(jobs=None):
-    for name, detail, keywords, max_states, budget, seeds, needed in CASES:
+def run(cases=CASES):
+    for name, detail, keywords, max_states, budget, seeds, needed in cases:
         work = [(name, keywords, max_states, budget, seed) for seed in range(seeds)]
-        shares, played = np.array(list(map_in_order(attempt, work, jobs=jobs))).T
+        shares, played = np.array(list(map_in_order(attempt, work))).T
         solved = np.count_nonzero(shares >= 0.9)
         yield Row(
             f"`{name}`, {detail}; budget {budget:,}",

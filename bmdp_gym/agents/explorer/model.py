@@ -106,8 +106,10 @@ class Model:
             table = self.tables[level]
             error, unseen = draws[table]
             q = table.reward + table.expected(values)
-            best = max(table.reward_range[1] + values.min(), table.reward.max() + values[:-1].max())
-            return q + error * table.standard_error(values) + unseen * np.maximum(best - q, 0)
+            # What has not been seen yet may be as good as the best that this level has shown.
+            least, most = table.reward_range
+            best = max(q.max(), most + values.min(), least + values[:-1].max())
+            return q + error * table.standard_error(values) + unseen * (best - q)
 
         return backup
 
