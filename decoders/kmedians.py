@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from decoders.auto.compiled import kernel
+from decoders.compiled import kernel
 
 BACKENDS = ("numpy", "pyclustering")
 MAX_ROUNDS = 100

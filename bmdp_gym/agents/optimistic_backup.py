@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from decoders.auto.compiled import kernel
+from decoders.compiled import kernel
 
 
 @kernel

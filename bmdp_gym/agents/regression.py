@@ -7,7 +7,7 @@ import numpy as np
 
 from bmdp_gym.agents.features import Context
 from bmdp_gym.agents.interaction import with_room
-from decoders.auto.compiled import kernel
+from decoders.compiled import kernel
 from decoders.limits import require_at_most
 
 

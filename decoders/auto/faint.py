@@ -43,8 +43,9 @@ def find_faint_states(search: Search, best: Partition, effort: float) -> Partiti
 
 def _thaw_given(search: Search, best: Partition, effort: float) -> Partition:
     fluid = search.start(best.graph, depth=DEEP_KRYLOV)
-    for _ in range(_n_thaws(fluid, effort)):
-        fluid = thaw(fluid, search.rng)
+    n_thaws = _n_thaws(fluid, effort)
+    for _ in range(n_thaws or 1):  # a graph too large to thaw still gains from the deeper start
+        fluid = thaw(fluid, search.rng) if n_thaws else fluid
         best = max(best, search.improve(fluid), key=lambda partition: partition.evidence)
         if is_convincing(best):
             return best

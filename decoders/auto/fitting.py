@@ -53,11 +53,13 @@ class Fitter:
 
         It comes last because frequent and rare contexts must not become states of their own.
         """
+        if fit.doubt < 3 * SURE:
+            return fit
         partition, graph = fit.partition, fit.partition.graph
         visits = evidence.visit_traits(self.counts, partition.n_states)
         tallies = (visits.answers.T @ fit.proba).T.astype(float)
         gain = visits.log_evidence(tallies).sum() - visits.log_evidence(tallies.sum(axis=0))
-        if fit.doubt < SURE or gain < 0 or not fit.is_beyond_chance:
+        if gain < 0 or not fit.is_beyond_chance:
             return fit
         graph = replace(graph, traits=Traits.join([graph.traits, visits]))
         return soften(Partition(graph, partition.labels).polished(4), 1.0, self.rng)

@@ -1,26 +1,37 @@
 """The counts as a weighted graph that can be walked in both directions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from decoders.auto.compiled import LOOKAHEAD, kernel, over_contexts, prefetch
 from decoders.auto.traits import Traits
+from decoders.compiled import LOOKAHEAD, kernel, over_contexts, prefetch
 from decoders.counts import Counts
 
 
 class Edges(NamedTuple):
-    """The edges on one side of each context x, at `offsets[x]:offsets[x + 1]`, by action."""
+    """The edges on one side of each context x, at `offsets[x]:offsets[x + 1]`, sorted."""
 
     offsets: np.ndarray
     neighbour: np.ndarray
     action: np.ndarray
     weight: np.ndarray
+
+    @property
+    def owner(self) -> np.ndarray:
+        """The context that each edge is listed under."""
+        return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
+
+    def find(self, context: np.ndarray, action: np.ndarray, neighbour: np.ndarray) -> np.ndarray:
+        """The places of edges that are known to be listed."""
+        found = np.empty(len(context), np.int32)
+        _find(self, context.astype(np.int32, copy=False), action, neighbour, found)
+        return found
 
     def of(self, contexts: np.ndarray) -> "Edges":
         """The edges of some contexts alone."""
@@ -45,14 +56,14 @@ class Graph:
 
     Attributes:
         leaving, entering: The same edges, listed by source and by target.
-        twin: For each entering edge, its place among the leaving ones.
+        twin: Gives each entering edge's place among the leaving ones. Most fits never ask.
         traits: The evidence that concerns one context alone.
         kinds: Contexts of different kinds never share a state. Kind 0 is not terminal.
     """
 
     leaving: Edges
     entering: Edges
-    twin: np.ndarray
+    twin: Callable[[], np.ndarray]
     n_actions: int
     traits: Traits
     kinds: np.ndarray
@@ -61,27 +72,28 @@ class Graph:
     def of(cls, counts: Counts, traits: Traits, kinds: np.ndarray) -> "Graph":
         weight = counts.count.astype(np.float32)
         leaving = Edges(counts.offsets, counts.target, counts.action, weight)
-        return cls(leaving, *_reverse(leaving, counts.n_actions), counts.n_actions, traits, kinds)
+        entering = _reverse(leaving, counts.n_actions)
+        twin = cache(lambda: leaving.find(entering.neighbour, entering.action, entering.owner))
+        return cls(leaving, entering, twin, counts.n_actions, traits, kinds)
 
     def reweighted(self, weight: np.ndarray) -> "Graph":
         """The same graph with other weights, given in the order of the leaving edges."""
         weight = weight.astype(np.float32, copy=False)
         entering = self.entering._replace(
-            weight=_by_target(self.entering.offsets, self.twin, weight)
+            weight=_by_target(self.entering.offsets, self.twin(), weight)
         )
         return replace(self, leaving=self.leaving._replace(weight=weight), entering=entering)
 
     @contextmanager
     def without(self, edges: np.ndarray, weight: np.ndarray) -> Iterator["Graph"]:
         """This graph less some weight of some leaving edges, lent out in place to spare a copy."""
-        is_chosen = np.zeros(self.n_edges, bool)
-        is_chosen[edges] = True
-        twins = np.flatnonzero(is_chosen[self.twin])
-        del is_chosen
+        offsets, target, action, _ = self.leaving
+        source = (np.searchsorted(offsets, edges, side="right") - 1).astype(np.int32)
+        twins = self.entering.find(target[edges], action[edges], source)
 
         def set_weights(values: np.ndarray) -> None:
             self.leaving.weight[edges] = values
-            self.entering.weight[twins] = self.leaving.weight[self.twin[twins]]
+            self.entering.weight[twins] = values
 
         before = self.leaving.weight[edges]
         set_weights(np.maximum(before - weight, 0))
@@ -96,7 +108,7 @@ class Graph:
 
     @property
     def n_edges(self) -> int:
-        return len(self.twin)
+        return len(self.leaving.weight)
 
     @cached_property
     def arrivals(self) -> np.ndarray:
@@ -109,7 +121,7 @@ class Graph:
         return self.arrivals + _strength(self.leaving)
 
 
-def _reverse(leaving: Edges, n_actions: int) -> tuple[Edges, np.ndarray]:
+def _reverse(leaving: Edges, n_actions: int) -> Edges:
     """Sorting packed keys is far quicker than scattering edges to their targets."""
     n_contexts, n_edges = len(leaving.offsets) - 1, len(leaving.weight)
     edge_bits = n_edges.bit_length()
@@ -120,8 +132,8 @@ def _reverse(leaving: Edges, n_actions: int) -> tuple[Edges, np.ndarray]:
     twin, action = np.empty(n_edges, np.int32), np.empty(n_edges, np.int16)
     over_contexts(_unpack, offsets, offsets, n_actions, edge_bits, keys, twin, action)
     del keys
-    neighbour, weight = (_by_target(offsets, twin, values) for values in (source, leaving.weight))
-    return Edges(offsets, neighbour, action, weight), twin
+    source = _by_target(offsets, twin, source)
+    return Edges(offsets, source, action, _by_target(offsets, twin, leaving.weight))
 
 
 def _by_target(offsets: np.ndarray, twin: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -201,3 +213,22 @@ def _sum_by_action(edges: Edges, rows: np.ndarray, actions: np.ndarray, totals: 
             actions[entry] = previous = action[edge]
             totals[entry] += weight[edge]
         rows[x + 1] = entry + 1
+
+
+@kernel
+def _find(
+    edges: Edges, context: np.ndarray, action: np.ndarray, neighbour: np.ndarray, found: np.ndarray
+) -> None:
+    offsets, listed_neighbour, listed_action, _ = edges
+    for wanted, x in enumerate(context):
+        low, high = offsets[x], offsets[x + 1]
+        while low < high:
+            middle = (low + high) // 2
+            if (listed_action[middle], listed_neighbour[middle]) < (
+                action[wanted],
+                neighbour[wanted],
+            ):
+                low = middle + 1
+            else:
+                high = middle
+        found[wanted] = low

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.special import gammaln
 
-from decoders.auto.compiled import kernel
 from decoders.auto.partition import PSEUDO_MEMBERS, Blocks, Partition, emission_cost
+from decoders.compiled import kernel
 
 # Up to this many states, all costs are computed anew after each merge. Past it, only the costs
 # of the merged state are: the others change little.

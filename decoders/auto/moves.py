@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decoders.auto.compiled import inner_kernel, kernel, prefetch
 from decoders.auto.graph import Edges
+from decoders.compiled import inner_kernel, kernel, prefetch
 
 LEAVING, ENTERING, LOOP = range(3)
 

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.special import gammaln
 
 from decoders.auto import moves
-from decoders.auto.compiled import LANES, over_contexts
 from decoders.auto.graph import Graph
 from decoders.auto.scores import add_scores, count_answers, count_flows, measure_lead
 from decoders.auto.traits import PSEUDO_ANSWERS, Traits
+from decoders.compiled import LANES, over_contexts
 
 # The Dirichlet prior of the state sizes, which leans a little towards even ones.
 PSEUDO_MEMBERS = 2.0
@@ -27,6 +27,8 @@ PSEUDO_ARRIVALS = 0.5
 EVENING = 25
 # Up to this many edges, screening costs more than it saves.
 UNSCREENED_EDGES = 5_000
+# Past this many edges, rough moves on all cores come before the exact ones, which take turns.
+NUDGED_EDGES, MAX_NUDGES = 1_000_000, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,9 +130,25 @@ class Partition:
 
     def polished(self, max_sweeps: int) -> "Partition":
         """Move contexts to their best states until hardly any moves."""
-        walk = Walk(self)
+        walk = Walk(self.nudged() if self.graph.n_edges > NUDGED_EDGES else self)
         walk.polish(max_sweeps)
         return walk.partition()
+
+    def nudged(self) -> "Partition":
+        """Move all contexts at once, on all cores, for as long as many move and that gains."""
+        current = self
+        for _ in range(MAX_NUDGES):
+            labels = Walk(current).scores().argmax(axis=1)
+            moved = np.count_nonzero(labels != current.labels)
+            if moved < len(labels) / 100:
+                break
+            nudged = Partition(self.graph, labels)
+            if nudged.n_states < self.n_states or nudged.evidence < current.evidence:
+                break
+            current = nudged
+            if moved < len(labels) / 20:
+                break
+        return current
 
 
 class Walk:

@@ -10,9 +10,9 @@ from functools import reduce
 
 import numpy as np
 
-from decoders.auto.compiled import kernel, over_contexts
 from decoders.auto.graph import Edges, Graph
 from decoders.auto.partition import PSEUDO_MEMBERS, affinity, trait_scores
+from decoders.compiled import kernel, over_contexts
 
 PSEUDO_FLOW = 0.1
 
@@ -33,7 +33,7 @@ class Propagation:
         self._messages = np.ones((graph.n_edges, 2, len(kinds)), np.float32)
         self._products = np.zeros((2, *beliefs.shape), np.float32)
         self._products[1] = np.log(self.beliefs + 1e-3)
-        self._places = np.arange(graph.n_edges, dtype=np.int32), graph.twin
+        self._places = np.arange(graph.n_edges, dtype=np.int32), graph.twin()
         self._answers = graph.traits.answers.T.tocsr()
         self._departures = graph.leaving.by_action(graph.n_actions).T.tocsr()
         self._branching = max(graph.degree @ graph.degree / graph.degree.sum() - 1, 1)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from decoders.auto.compiled import kernel, over_contexts
+from decoders.compiled import kernel, over_contexts
 
 SHARES = np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85])
 # The two fidelities are learned from about this many episodes.

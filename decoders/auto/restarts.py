@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from decoders.auto.compiled import in_threads
 from decoders.auto.graph import Graph
 from decoders.auto.propagation import Propagation
+from decoders.compiled import in_threads
 
 # The Kesten–Stigum signal at which a restart's model is held. Beliefs grow above 1.
 HELD_SIGNAL = 1.3

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from decoders.auto.compiled import LANES, LOOKAHEAD, inner_kernel, kernel, prefetch
 from decoders.auto.graph import Edges
+from decoders.compiled import LANES, LOOKAHEAD, inner_kernel, kernel, prefetch
 
 
 @kernel

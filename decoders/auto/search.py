@@ -7,18 +7,16 @@ import numpy as np
 from decoders.auto import spectral
 from decoders.auto.graph import Graph
 from decoders.auto.merges import merge_path
-from decoders.auto.partition import Partition
+from decoders.auto.partition import NUDGED_EDGES, Partition
 from decoders.auto.splits import split
 from decoders.limits import MAX_BELIEFS, MAX_MODEL_SIZE
 
 # When it chooses the number of states, the search starts from this many and stops at that many.
 FIRST_GUESS = 8
 MAX_CHOSEN = 200
-KRYLOV_DEPTH = 6
+SHALLOW_DEPTH, KRYLOV_DEPTH = 3, 6
 MAX_VECTORS = 48
 MAX_ROUNDS = 30
-# Graphs with more edges than this get only one start.
-SECOND_START = 1_000_000
 # How many rounds may gain next to nothing, at full effort.
 PATIENCE = 2
 
@@ -40,14 +38,21 @@ class Search:
 
         A few contexts with a loud pattern of their own can take the leading eigenvectors.
         """
-        best = self.improve(
-            self.start(graph) if labels is None else Partition(graph, labels), effort
-        )
+        first = self._quick_start(graph) if labels is None else Partition(graph, labels)
+        best = self.improve(first, effort)
         sizes = best.blocks.sizes[best.blocks.kinds == 0]
-        if self.n_states and graph.n_edges < SECOND_START and sizes.min() < sizes.mean() / 4:
+        if self.n_states and graph.n_edges < NUDGED_EDGES and sizes.min() < sizes.mean() / 4:
             wider = self.start(graph, min(2 * self.n_states + 2, self.n_states + FIRST_GUESS))
             best = max(best, self.improve(wider), key=lambda partition: partition.evidence)
         return best
+
+    def _quick_start(self, graph: Graph) -> Partition:
+        """On a large graph, settle for a shallow spectrum if it already leads to real states."""
+        if graph.n_edges > NUDGED_EDGES:
+            shallow = self.start(graph, depth=SHALLOW_DEPTH).nudged()
+            if shallow.gain > 0.1 * graph.n_contexts:
+                return shallow
+        return self.start(graph)
 
     def start(
         self, graph: Graph, n_clusters: int | None = None, depth: int = KRYLOV_DEPTH

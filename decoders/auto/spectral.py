@@ -10,8 +10,8 @@ import numpy as np
 from scipy.cluster.vq import kmeans2, vq
 from scipy.sparse import csr_array
 
-from decoders.auto.compiled import LANES, LOOKAHEAD, in_threads, kernel, prefetch
 from decoders.auto.graph import Edges, Graph
+from decoders.compiled import LANES, LOOKAHEAD, in_threads, kernel, prefetch
 
 KMEANS_SAMPLE = 5_000
 
@@ -23,7 +23,7 @@ def embed(graph: Graph, n_vectors: int, depth: int, rng: np.random.Generator) ->
     depth = max(min(depth, graph.n_contexts // width), 1)
     basis = np.empty((depth * width, graph.n_contexts), np.float32)
     projected = np.zeros((len(basis), len(basis)))
-    block = rng.random((width, graph.n_contexts), np.float32) - np.float32(0.5)
+    block = _first_block(graph, width, rng)
     for begin in range(0, len(basis), width):
         end = begin + width
         basis[begin:end] = _orthonormal(block)
@@ -34,6 +34,18 @@ def embed(graph: Graph, n_vectors: int, depth: int, rng: np.random.Generator) ->
     values, vectors = np.linalg.eigh(projected)
     leading = (vectors * np.maximum(values, 0))[:, : -n_vectors - 1 : -1]
     return basis.T @ leading.astype(np.float32)
+
+
+def _first_block(graph: Graph, width: int, rng: np.random.Generator) -> np.ndarray:
+    """Noise, plus mixtures of what each context shows alone, which usually hints at its state."""
+    block = rng.random((width, graph.n_contexts), np.float32) - np.float32(0.5)
+    for table in graph.entering.by_action(graph.n_actions), graph.traits.answers:
+        hints = table @ rng.standard_normal((table.shape[1], width), np.float32)
+        volume = table @ np.ones(table.shape[1], np.float32) + 1
+        hints -= np.outer(volume, hints.sum(axis=0) / volume.sum())
+        hints /= np.sqrt(volume)[:, None]
+        block += (hints / (hints.std(axis=0) + 1e-6)).T
+    return block
 
 
 def cluster(
@@ -65,15 +77,19 @@ class PooledOperator:
         ]
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        blocks = (vectors * self.scale).reshape(-1, LANES, vectors.shape[1])
-        tasks = [(block.T.copy(), *side) for block in blocks for side in self.sides]
+        blocks = (vectors * self.scale).reshape(-1, LANES, vectors.shape[1]).transpose(0, 2, 1)
+        tasks = [(block, *side) for block in np.ascontiguousarray(blocks) for side in self.sides]
         parts = in_threads(self._one_side, tasks, self.graph.n_edges)
         products = [(one + other).T for one, other in zip(parts[::2], parts[1::2], strict=True)]
         return np.concatenate(products) * self.scale
 
     def _one_side(self, block: np.ndarray, edges: Edges, shares: csr_array) -> np.ndarray:
         """Without structure, each row of N_a would be proportional to `shares[:, a]`."""
-        rows, totals = np.hstack([block, np.zeros_like(block)]), np.zeros((shares.shape[1], LANES))
+        rows, totals = (
+            np.zeros((len(block), 2 * LANES), np.float32),
+            np.zeros((shares.shape[1], LANES)),
+        )
+        rows[:, :LANES] = block
         _there_and_back(edges, rows, shares.T @ block, self.typical, totals)
         return rows[:, LANES:] - shares @ totals.astype(np.float32)
 
@@ -120,8 +136,9 @@ def _there_and_back(
             u0, u1 = u0 - degree * mean[a, 0], u1 - degree * mean[a, 1]
             u2, u3 = u2 - degree * mean[a, 2], u3 - degree * mean[a, 3]
             inverse = np.float32(1 / (degree + typical))
-            for lane, value in enumerate((u0, u1, u2, u3)):
-                totals[a, lane] += degree * inverse * value
+            share = degree * inverse
+            totals[a, 0], totals[a, 1] = totals[a, 0] + share * u0, totals[a, 1] + share * u1
+            totals[a, 2], totals[a, 3] = totals[a, 2] + share * u2, totals[a, 3] + share * u3
             for edge in range(begin, end):
                 y, w = np.uint32(neighbour[edge]), weight[edge]
                 share, own = w * inverse, min(w, np.float32(1))

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from decoders.auto.compiled import LOOKAHEAD, kernel, over_contexts, prefetch
 from decoders.auto.graph import Edges
 from decoders.auto.partition import affinity
 from decoders.auto.posterior import Fit
+from decoders.compiled import LOOKAHEAD, kernel, over_contexts, prefetch
 from decoders.counts import Counts
 from decoders.episodes import Episodes
 from decoders.outcomes import Outcomes
@@ -21,17 +21,17 @@ class Steps:
 
     def __init__(self, episodes: Episodes, counts: Counts) -> None:
         self.episodes, self.counts = episodes, counts
-        self.codes = Vocabulary.encode(episodes.observations)[1]
         self.action = episodes.encode_actions()[1]
+        self.codes = Vocabulary.encode(episodes.observations)[1]
         self.offsets = np.append(0, np.cumsum(episodes.lengths))
 
     @cached_property
     def edge(self) -> np.ndarray:
         """The edge of the counts that each step belongs to."""
-        counts, edge = self.counts, np.empty(len(self.action), np.int32)
+        counts = self.counts
+        source, target = self.episodes.before_and_after(self.codes)
         edges = Edges(counts.offsets, counts.target, counts.action, np.empty(0, np.float32))
-        over_contexts(_find_edges, self.offsets, self.offsets, self.codes, self.action, edges, edge)
-        return edge
+        return edges.find(source, self.action, target)
 
     def edge_weights(self, episode_weight: np.ndarray) -> np.ndarray:
         """Each edge's count, with every step weighted as its episode is."""
@@ -79,29 +79,6 @@ def _add_by_episode(
     for episode in range(len(weight)):
         for step in range(offsets[episode], offsets[episode + 1]):
             table[cell[step]] += weight[episode]
-
-
-@kernel
-def _find_edges(
-    begin: int,
-    end: int,
-    offsets: np.ndarray,
-    codes: np.ndarray,
-    action: np.ndarray,
-    edges: Edges,
-    found: np.ndarray,
-) -> None:
-    for episode in range(begin, end):
-        for step in range(offsets[episode], offsets[episode + 1]):
-            x, y = codes[step + episode], codes[step + episode + 1]
-            low, high = edges.offsets[x], edges.offsets[x + 1]
-            while low < high:
-                middle = (low + high) // 2
-                if (edges.action[middle], edges.neighbour[middle]) < (action[step], y):
-                    low = middle + 1
-                else:
-                    high = middle
-            found[step] = low
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decoders.auto.compiled import kernel
+from decoders.compiled import kernel
 from decoders.rich.chains import Chains
 
 # No classifier is trusted so far that the neighbours and rewards could never overrule it.

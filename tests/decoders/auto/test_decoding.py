@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bmdp_gym
-from decoders import Episodes, decode, misclassification
-from decoders.auto import compiled
+from decoders import Episodes, compiled, decode, misclassification
 from tests.decoders.worlds import dirichlet, roll_out, two_state
 
 

@@ -91,10 +91,12 @@ class _Announcer(event.Listener):
     announced = False
 
     def on_start(self, compilation: event.Event) -> None:
-        is_ours = compilation.data["dispatcher"].py_func.__module__.startswith("decoders.")
+        is_ours = compilation.data["dispatcher"].py_func.__module__.startswith(
+            ("decoders.", "bmdp_gym.")
+        )
         if is_ours and not self.announced:
             self.announced = True
-            print("Compiling the decoder. This takes some seconds, once.", file=sys.stderr)
+            print("Compiling numerical kernels. This takes some seconds, once.", file=sys.stderr)
 
     def on_end(self, compilation: event.Event) -> None:
         pass
