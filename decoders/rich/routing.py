@@ -6,6 +6,7 @@ from decoders import batches
 from decoders.batches import Batch
 from decoders.counts import Counts
 from decoders.episodes import Episodes
+from decoders.rich.vectors import as_numbers
 from decoders.vocabulary import Vocabulary
 
 # A few whole numbers or words are an id, however rare. This many are a vector.
@@ -18,11 +19,15 @@ RARE_VISITS, MANY_CONTEXTS = 20, 200
 def are_measurements(observations: Batch) -> bool:
     """Whether the observations are numbers whose distances may mean something."""
     parts = batches.leaves(observations)
-    numeric = [part for part in parts if part.dtype != object]
-    return len(numeric) >= FEWEST_WHOLE_PARTS or any(
-        part.ndim > 1 or (part.dtype.kind == "f" and not np.all(part == np.round(part)))
-        for part in numeric
-    )
+    n_numeric = sum(part.dtype != object for part in parts)
+    return n_numeric >= FEWEST_WHOLE_PARTS or any(p.ndim > 1 or _has_fractions(p) for p in parts)
+
+
+def _has_fractions(part: np.ndarray) -> bool:
+    if part.dtype == object and not any("." in text for text in part[:SAMPLE_ROWS]):
+        return False
+    part = as_numbers(part)
+    return part.dtype.kind == "f" and not np.all(part == np.round(part))
 
 
 def plainly_never_repeat(episodes: Episodes) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -60,7 +61,7 @@ class Layout:
         columns = []
         for part, known in zip(batches.leaves(observations), self._vocabularies, strict=True):
             if known is None:
-                require_numbers(part)
+                require_numbers(part := as_numbers(part))
                 columns.append(part.reshape(len(part), -1))
             else:
                 columns.append(known.lookup(part)[:, None] == np.arange(len(known)))
@@ -69,6 +70,14 @@ class Layout:
     @cached_property
     def _vocabularies(self) -> list[Vocabulary | None]:
         return [None if ids is None else Vocabulary(ids) for ids in self.categories]
+
+
+def as_numbers(part: np.ndarray) -> np.ndarray:
+    """Text as numbers, if all of it is. A lone column of a CSV file is read as text."""
+    if part.dtype == object:
+        with suppress(ValueError):
+            return part.astype(float)
+    return part
 
 
 def require_numbers(part: np.ndarray) -> None:
@@ -124,11 +133,12 @@ def _categories(part: np.ndarray) -> np.ndarray | None:
     values = Vocabulary.encode(part)[0].values
     if len(values) <= MAX_CATEGORIES:
         return values
-    if part.dtype == object:
+    if (part := as_numbers(part)).dtype == object:
         raise ValueError(
             f"the observations hold {len(values):,} different texts, too many to treat as "
             "categories: pass an encoder, or leave that part out with keys="
         )
+    require_numbers(part)
     return None
 
 

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from bmdp_gym import checks
-from bmdp_gym.agents.explorer.clusters import WIDEST
+from bmdp_gym.agents.explorer.clusters import SKETCH_WIDTH, WIDEST
 from bmdp_gym.agents.explorer.history import History, Reader
 from bmdp_gym.agents.explorer.labelling import Labeller, Labelling
 from bmdp_gym.agents.explorer.model import Model, levels_are_alike
@@ -18,7 +18,7 @@ from decoders.limits import MAX_STATES
 
 # Episodes between two plans: this many, or a share of all so far once that is more.
 BATCH, COVERING_SHARE, SETTLING_SHARE = 16, 0.004, 0.05
-ROWS_PER_COORDINATE = 15  # before the first plan
+ROWS_PER_COORDINATE, RANDOM_SHARE = 15, 0.25  # before the first plan
 # Each action is tried this often in each state. The number doubles up to the last for levels that
 # may lead to states not yet seen.
 FIRST_TRIES, LAST_TRIES = 3, 24
@@ -82,9 +82,7 @@ class _Run:
 
     def learn(self) -> ExploredPolicy:
         history = self.history
-        first_rows = ROWS_PER_COORDINATE * min(self.reader.width, WIDEST)
-        while self._has_budget and history.depths.sum() <= first_rows:
-            self._play(BATCH, lambda label, level: self._any_action())
+        self._learn_the_noise()
         tries, covered_at, was_sure = FIRST_TRIES, 0, False
         while self._has_budget:
             model = self._model(refit=was_sure)
@@ -102,6 +100,14 @@ class _Run:
             for q in plans:
                 self._follow(q, self._batch(SETTLING_SHARE) // len(plans))
         return self._policy(self._model(refit=True))
+
+    def _learn_the_noise(self) -> None:
+        """Play at random until there are enough vectors for their covariance."""
+        history, width = self.history, self.reader.width
+        rows = ROWS_PER_COORDINATE * (width if width <= WIDEST else SKETCH_WIDTH)
+        most = RANDOM_SHARE * self.interaction.episodes
+        while history.depths.sum() <= rows and history.n_episodes < most:
+            self._play(BATCH, lambda label, level: self._any_action())
 
     def _model(self, *, refit: bool) -> Model:
         self.labelling.update(refit=refit)

@@ -52,6 +52,11 @@ def test_a_lock_with_distractors_is_opened_and_every_episode_counted(kind):
     assert mean_return(env, learned.policy) > 0.97
 
 
+def test_a_lock_of_images_is_opened():
+    env = make("DiabolicalLock", horizon=3, n_actions=5, emission="image", image_size=20)
+    assert mean_return(env, Explorer(3).learn(env, episodes=700).policy) > 0.95
+
+
 def test_a_combination_lock_is_opened():
     env = make("CombinationLock", horizon=8, alpha=0.1)
     policy = Explorer(3).learn(env, episodes=1_000).policy

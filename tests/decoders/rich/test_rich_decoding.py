@@ -157,6 +157,14 @@ def test_every_form_is_decoded_saved_and_loaded(env, episodes, form, tmp_path):
     assert (loaded.predict(batches.rows(some)) == found.predict(some)).all()
 
 
+def test_a_lone_column_of_decimals_in_a_file_is_a_measurement(env, tmp_path):
+    values = on_a_line(bmdp_gym.simulate(make(emission="gaussian", horizon=8_000), 1).observations)
+    np.savetxt(tmp_path / "log.csv", values, header="observation", comments="")
+    found = decode(tmp_path / "log.csv", 5)
+    assert error_on_new_data(found, env, on_a_line) < 0.01
+    assert (found.predict(["0.3", "4.4"]) == found.predict([0.3, 4.4])).all()
+
+
 def test_wide_vectors_are_sketched():
     env = make(emission="gaussian", n_states=3)
     spread = np.random.default_rng(0).normal(size=(3, 2_100)).astype(np.float32)
