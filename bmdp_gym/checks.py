@@ -2,20 +2,14 @@
 
 import math
 from collections.abc import Collection
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from decoders.checks import whole_number as whole_number
+
 TOLERANCE = 1e-6  # admits probabilities that were held as 32-bit floats
-
-
-def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    if most is not None and int(value) > most:
-        raise ValueError(f"{name} can be at most {most:,}, not {value:,}")
-    return int(value)
 
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
@@ -25,6 +19,12 @@ def number(name: str, value: Any, least: float = 0, most: float = math.inf) -> f
         span = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
         raise ValueError(f"{name} must be a number {span}, not {value!r}")
     return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be true or false, not {value!r}")
+    return bool(value)
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:

@@ -9,8 +9,9 @@ import numpy as np
 
 from bmdp_gym import checks
 from bmdp_gym.emissions import Contexts, Emission, true_states
+from bmdp_gym.latent_policies import latent_choices, latent_table
 from bmdp_gym.pictures import square_layout
-from bmdp_gym.policies import checked_actions, with_step
+from bmdp_gym.policies import with_step
 from bmdp_gym.sampling import Sampler
 
 MAX_TABLE = 5 * 10**7
@@ -177,76 +178,16 @@ class BlockMDP:
                 )
             policy = with_step(policy)
         else:
-            policy = self._latent_policy(policy, horizon, over)
+            policy = latent_table(self, policy, horizon, over)
         states = self.start
         for step in range(horizon):
-            choices = self._ask(policy, step, states > 0) if callable(policy) else policy[step]
+            if callable(policy):
+                choices = latent_choices(self, policy, step, states > 0)
+            else:
+                choices = policy[step]
             pairs = states[:, None] * choices
             yield pairs
             states = np.where(self.terminal, 0, pairs.ravel() @ self._pair_transition)
-
-    def _ask(self, policy: Any, step: int, reachable: np.ndarray) -> np.ndarray:
-        """The chance of each action in each state, from the contexts that can occur."""
-        contexts = np.flatnonzero(reachable[self.decoding] & (self.emission_probability > 0))
-        if not len(contexts):
-            return np.zeros(self.reward.shape)
-        actions = [policy(context, step) for context in contexts.tolist()]
-        return self._pool(checked_actions(actions, self.n_actions, len(contexts)), contexts)
-
-    def _pool(self, choices: np.ndarray, contexts: Any = slice(None)) -> np.ndarray:
-        """Average the actions, or action probabilities, of contexts within each state."""
-        rows, weights = (
-            self.decoding[contexts] * self.n_actions,
-            self.emission_probability[contexts],
-        )
-        if choices.ndim == 2:
-            rows, weights = rows[:, None], weights[:, None] * choices
-            choices = np.arange(self.n_actions)
-        pooled = np.bincount((rows + choices).ravel(), weights.ravel(), self.reward.size)
-        return pooled.reshape(self.reward.shape)
-
-    def _latent_policy(self, policy: Any, horizon: int, over: str | None) -> np.ndarray:
-        """Any table as probabilities over latent states, `(horizon, S, A)`."""
-        shape = (horizon, self.n_states, self.n_actions)
-        if policy is None:
-            return np.broadcast_to(1 / self.n_actions, shape)
-        table = np.asarray(policy)
-        of_actions = table.dtype.kind in "iu"
-        axes = 1 if of_actions else 2
-        fits = table.ndim == axes or (table.ndim == axes + 1 and len(table) == horizon)
-        if not fits or (not of_actions and table.shape[-1] != self.n_actions):
-            raise ValueError(
-                f"a policy table holds integer actions, (N,) or ({horizon}, N), or float "
-                f"probabilities, (N, {self.n_actions}) or ({horizon}, N, {self.n_actions}); "
-                f"got {table.dtype} of shape {table.shape}"
-            )
-        if of_actions:
-            table = checked_actions(table.ravel(), self.n_actions, table.size).reshape(table.shape)
-        else:
-            table = checks.distributions("policy", table)
-        steps = table.reshape(-1, *table.shape[-axes:])
-        if self._is_over_contexts(steps.shape[1], over):
-            steps = np.stack([self._pool(choices) for choices in steps])
-        elif of_actions:
-            steps = steps[..., None] == np.arange(self.n_actions)
-        return np.broadcast_to(steps, shape)
-
-    def _is_over_contexts(self, rows: int, over: str | None) -> bool:
-        sizes = {"states": self.n_states} | (
-            {"contexts": self.n_contexts} if self.has_contexts else {}
-        )
-        if over is not None:
-            sizes = {checks.one_of("over", over, sizes): sizes[over]}
-        matches = [name for name, size in sizes.items() if size == rows]
-        if not matches:
-            wanted = " or ".join(f"{size} {name}" for name, size in sizes.items())
-            raise ValueError(f"the policy table covers {rows} rows, but the model has {wanted}")
-        if len(matches) == 2 and (self.decoding != np.arange(rows)).any():
-            raise ValueError(
-                f"the model has {rows} states and {rows} contexts: say which the table covers "
-                'with over="states" or over="contexts"'
-            )
-        return matches == ["contexts"]
 
     @property
     def _pair_transition(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from bmdp_gym.rollouts import Rollouts
 from bmdp_gym.side_by_side import run_side_by_side
 from bmdp_gym.wrappers import BlockObservation
 from decoders.batches import Batch
+from decoders.checks import require_room
 from decoders.progress import track
 
 # Wrappers that change nothing in an episode except, for TimeLimit, its length.
@@ -66,11 +67,7 @@ def require_single_env(env: Any) -> None:
 def require_memory(rows: int, space: Any) -> None:
     """Refuse at once a request that would slowly fill the machine."""
     size = math.prod(space.shape or ()) * np.dtype(space.dtype).itemsize
-    n_bytes = rows * (size + 24)  # with a state, an action and a reward
-    if n_bytes > 10**8:
-        from decoders.sources.logs import require_room
-
-        require_room(n_bytes)
+    require_room(rows * (size + 24))  # with a state, an action and a reward
 
 
 def peel(env: gym.Env) -> tuple[gym.Env, list[int]]:

@@ -112,10 +112,14 @@ def as_text(ids: np.ndarray) -> np.ndarray:
     return ids if ids.dtype == object else ids.astype(str).astype(object)
 
 
-def rows(batch: Batch) -> list[Any]:
-    """The observations of a batch one by one, as plain Python values."""
+def rows(batch: Batch, *, keep_arrays: bool = False) -> list[Any]:
+    """The observations of a batch one by one, as plain Python values.
+
+    With `keep_arrays`, vectors stay arrays, as an environment gives and takes them.
+    """
     if isinstance(batch, dict):
-        return [dict(zip(batch, row, strict=True)) for row in rows(tuple(batch.values()))]
+        values = rows(tuple(batch.values()), keep_arrays=keep_arrays)
+        return [dict(zip(batch, row, strict=True)) for row in values]
     if isinstance(batch, tuple):
-        return list(zip(*map(rows, batch), strict=True))
-    return batch.tolist()
+        return list(zip(*(rows(part, keep_arrays=keep_arrays) for part in batch), strict=True))
+    return list(batch) if keep_arrays and batch.ndim > 1 else batch.tolist()

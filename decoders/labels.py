@@ -7,9 +7,8 @@ from typing import Any
 from decoders import batches
 from decoders.abstraction import Abstraction
 from decoders.files import PathLike, replacing
+from decoders.spreadsheets import inert
 
-# A spreadsheet would run a cell that begins with one of these as a formula.
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 ROWS_AT_ONCE = 1 << 14
 
 
@@ -30,5 +29,5 @@ def write_labels(abstraction: Abstraction, path: PathLike, observations: Any = N
 
 def _cell(observation: Any) -> str:
     if isinstance(observation, str):
-        return f"'{observation}" if observation.startswith(FORMULA_STARTS) else observation
+        return inert(observation)
     return json.dumps(observation, ensure_ascii=False)

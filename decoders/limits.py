@@ -1,6 +1,6 @@
 """The largest problems that the decoders accept. They refuse larger ones before allocating."""
 
-from numbers import Integral
+from decoders.checks import whole_number
 
 MAX_CONTEXTS = 50_000_000
 MAX_ACTIONS = 2_000
@@ -22,9 +22,7 @@ def check_table_size(n_contexts: int, n_actions: int) -> None:
 
 
 def check_n_states(n_states: object) -> None:
-    if isinstance(n_states, bool) or not isinstance(n_states, Integral) or int(n_states) < 1:
-        raise ValueError(f"the number of states must be a whole number from 1, got {n_states!r}")
-    require_at_most(int(n_states), MAX_STATES, "states")
+    require_at_most(whole_number("the number of states", n_states), MAX_STATES, "states")
 
 
 def check_model_size(n_contexts: int, n_actions: int, n_states: int) -> None:

@@ -1,11 +1,11 @@
 """Beyond blocks: features φ(x, a) such that P(y | x, a) = ⟨φ(x, a), μ(y)⟩, learned from counts."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from decoders.checks import whole_number
 from decoders.counts import Counts
 from decoders.limits import MAX_BELIEFS, MAX_STATES, require_at_most
 from decoders.sources import gather
@@ -50,8 +50,7 @@ def learn_features(source: Any, rank: int, *, seed: int = 0, **options: Any) -> 
     """
     from scipy.sparse import csr_array
 
-    if isinstance(rank, bool) or not isinstance(rank, Integral) or rank < 1:
-        raise ValueError(f"the rank must be a whole number from 1, got {rank!r}")
+    rank = whole_number("the rank", rank)
     data = gather(source, **options)
     counts = data if isinstance(data, Counts) else Counts.from_episodes(data)
     n_contexts, n_actions = counts.n_contexts, counts.n_actions

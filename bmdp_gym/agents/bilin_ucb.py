@@ -14,17 +14,14 @@ from bmdp_gym import checks
 from bmdp_gym.agents.interaction import (
     Interaction,
     Learned,
-    ReturnRange,
     Trajectory,
     check_step,
-    checked_delta,
-    checked_flag,
-    checked_range,
     is_finite,
     key_of,
 )
 from bmdp_gym.agents.q_classes import as_q_class
 from bmdp_gym.agents.residuals import Evaluator, Tally
+from bmdp_gym.agents.settings import ReturnRange, checked_delta, checked_range
 
 FIRST_BATCH, LARGEST_BATCH = 16, 512  # episodes for each estimate
 
@@ -75,7 +72,7 @@ class BiLinUCB:
         self.q_class = as_q_class(q_functions)
         self.kind = checks.one_of("kind", kind, ("Q", "V"))
         self.beta = None if beta is None else checks.number("beta", beta)
-        self.theory, self.delta = checked_flag("theory", theory), checked_delta(delta)
+        self.theory, self.delta = checks.flag("theory", theory), checked_delta(delta)
         if iterations is not None:
             checks.whole_number("iterations", iterations)
         self.iterations = iterations

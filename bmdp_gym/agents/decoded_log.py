@@ -16,16 +16,6 @@ from decoders.vocabulary import Vocabulary
 CHUNK = 10_000  # observations a call to `predict`, which makes a row of probabilities for each
 
 
-def one_by_one(batch: Batch) -> list[Any]:
-    """The values of a batch as an environment gives and takes them: vectors stay arrays."""
-    if isinstance(batch, dict):
-        rows = one_by_one(tuple(batch.values()))
-        return [dict(zip(batch, row, strict=True)) for row in rows]
-    if isinstance(batch, tuple):
-        return list(zip(*map(one_by_one, batch), strict=True))
-    return batch.tolist() if batch.ndim == 1 else list(batch)
-
-
 def in_chunks(function: Any, batch: Batch) -> np.ndarray:
     begins = range(0, batches.length(batch), CHUNK)
     return np.concatenate([function(batches.take(batch, slice(at, at + CHUNK))) for at in begins])

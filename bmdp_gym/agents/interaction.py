@@ -10,12 +10,11 @@ import gymnasium as gym
 import numpy as np
 
 from bmdp_gym import checks
+from bmdp_gym.agents.settings import ReturnRange
 from bmdp_gym.policies import Policy
 from bmdp_gym.simulation import require_single_env
 from decoders.limits import MAX_ACTIONS, require_at_most
 from decoders.progress import track
-
-ReturnRange = tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,26 +135,6 @@ def horizon_of(env: gym.Env, horizon: int | None) -> int:
     if not (known := [limit for limit in limits if isinstance(limit, int)]):
         raise ValueError("the environment has no time limit, so give a horizon")
     return min(known)
-
-
-def checked_range(return_range: Any, theory: bool) -> ReturnRange | None:
-    """The theory's constants need a range, and theirs is [0, 1]."""
-    if return_range is None:
-        return (0.0, 1.0) if theory else None
-    low, high = checks.finite_array("return_range", return_range, (2,)).tolist()
-    if low >= high:
-        raise ValueError(f"return_range must be (lowest, highest), not {return_range!r}")
-    return low, high
-
-
-def checked_flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be true or false, not {value!r}")
-    return bool(value)
-
-
-def checked_delta(delta: float) -> float:
-    return checks.number("delta", delta, least=1e-100, most=1)
 
 
 def check_step(step: int, horizon: int) -> None:

@@ -11,16 +11,8 @@ import numpy as np
 
 from bmdp_gym import checks
 from bmdp_gym.agents.features import Context, Features, Featurizer, StateFeatures
-from bmdp_gym.agents.interaction import (
-    Interaction,
-    Learned,
-    ReturnRange,
-    check_step,
-    checked_delta,
-    checked_flag,
-    checked_range,
-    is_finite,
-)
+from bmdp_gym.agents.interaction import Interaction, Learned, check_step, is_finite
+from bmdp_gym.agents.settings import ReturnRange, checked_delta, checked_range
 from bmdp_gym.agents.ucbvi import OF_CEILING, OF_NOISE
 
 if TYPE_CHECKING:
@@ -61,7 +53,7 @@ class LSVIUCB:
             )
         self.features = features
         self.bonus = checks.number("bonus", bonus)
-        self.theory, self.delta = checked_flag("theory", theory), checked_delta(delta)
+        self.theory, self.delta = checks.flag("theory", theory), checked_delta(delta)
         self.return_range = checked_range(return_range, theory)
 
     def learn(

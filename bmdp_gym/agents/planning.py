@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from bmdp_gym import checks
-from bmdp_gym.agents.decoded_log import DecodedLog, in_chunks, one_by_one
+from bmdp_gym.agents.decoded_log import DecodedLog, in_chunks
+from bmdp_gym.agents.interaction import check_step
 from bmdp_gym.agents.rewards import Rewards, rewards_for
 from bmdp_gym.model import require_small_table
 from bmdp_gym.wrappers import as_abstraction
@@ -45,7 +46,9 @@ def plan(
     require_at_most(horizon * log.pair_counts.size, MAX_VALUES, "values (steps × states × actions)")
     rewards = rewards_for(log, reward)
     q = backward_induction(log, rewards, horizon, pessimism)
-    return PlannedPolicy(abstraction, one_by_one(log.counts.actions.values), q, rewards)
+    return PlannedPolicy(
+        abstraction, batches.rows(log.counts.actions.values, keep_arrays=True), q, rewards
+    )
 
 
 def backward_induction(
@@ -105,8 +108,7 @@ class PlannedPolicy:
     _choices_of_id: dict[Any, np.ndarray] = field(default_factory=dict)
 
     def __call__(self, observation: Any, step: int) -> Any:
-        if not 0 <= step < len(self.q):
-            raise ValueError(f"the plan covers the steps 0 to {len(self.q) - 1}, not {step}")
+        check_step(step, len(self.q))
         if not isinstance(observation, int | str | np.integer):
             return self.actions[self._choose(observation, self.q[step])]
         if (choices := self._choices_of_id.get(observation)) is None:

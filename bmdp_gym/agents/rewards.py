@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from bmdp_gym import checks
-from bmdp_gym.agents.decoded_log import DecodedLog, one_by_one
+from bmdp_gym.agents.decoded_log import DecodedLog
+from decoders import batches
 from decoders.batches import Batch
 from decoders.outcomes import Outcomes
 from decoders.vocabulary import UNSEEN, Vocabulary
@@ -35,7 +36,7 @@ class GivenReward:
     actions: list[Any]
 
     def __call__(self, observations: Batch) -> np.ndarray:
-        rows = one_by_one(observations)
+        rows = batches.rows(observations, keep_arrays=True)
         values = [self.function(row, action) for row in rows for action in self.actions]
         return as_rewards(values).reshape(len(rows), -1)
 
@@ -64,7 +65,7 @@ def rewards_for(log: DecodedLog, reward: Any) -> Rewards:
     if not callable(reward):
         table = checks.finite_array("a reward table", reward, shape, shape[:1])
         return Rewards(np.broadcast_to(table.reshape(shape[0], -1), shape))
-    actions = one_by_one(counts.actions.values)
+    actions = batches.rows(counts.actions.values, keep_arrays=True)
     if takes(reward, 2):
         return Rewards(np.zeros(shape), GivenReward(reward, actions))
     if takes(reward, 3):
@@ -84,7 +85,7 @@ def takes(function: Callable[..., Any], n_arguments: int) -> bool:
 
 def relabelled(counts: Any, function: Callable[..., float], actions: list[Any]) -> Outcomes:
     """What the logged steps would have paid, with one row an edge."""
-    contexts = one_by_one(counts.contexts.values)
+    contexts = batches.rows(counts.contexts.values, keep_arrays=True)
     edges = zip(counts.source.tolist(), counts.action.tolist(), counts.target.tolist(), strict=True)
     paid = as_rewards([function(contexts[x], actions[a], contexts[y]) for x, a, y in edges])
     sums = counts.count, np.zeros(len(paid)), counts.count * paid, counts.count * paid**2

@@ -11,16 +11,13 @@ from bmdp_gym import checks
 from bmdp_gym.agents.interaction import (
     Interaction,
     Learned,
-    ReturnRange,
     Trajectory,
     check_step,
-    checked_delta,
-    checked_flag,
-    checked_range,
     is_finite,
     key_of,
     with_room,
 )
+from bmdp_gym.agents.settings import ReturnRange, checked_delta, checked_range
 
 # The weights of the two terms of the practical bonus, which LSVI-UCB shares.
 OF_NOISE = 0.7
@@ -48,9 +45,9 @@ class UCBVI:
         stationary: bool = True,
     ) -> None:
         self.bonus = checks.number("bonus", bonus)
-        self.theory, self.delta = checked_flag("theory", theory), checked_delta(delta)
+        self.theory, self.delta = checks.flag("theory", theory), checked_delta(delta)
         self.return_range = checked_range(return_range, theory)
-        self.stationary = checked_flag("stationary", stationary)
+        self.stationary = checks.flag("stationary", stationary)
 
     def learn(
         self, env: gym.Env, *, episodes: int, horizon: int | None = None, seed: int = 0

@@ -13,6 +13,7 @@ import numpy as np
 from bmdp_gym.experiments.definition import Row, Run, as_json
 from bmdp_gym.experiments.journal import Journal
 from decoders.files import PathLike, replacing
+from decoders.spreadsheets import inert
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,5 +92,4 @@ def write_csv(rows: list[Row], path: Path) -> None:
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return f"{value:.10g}"
-    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    return inert(value) if isinstance(value, str) else value

@@ -1,6 +1,5 @@
 """What every kind of source offers, and how several are read or counted together."""
 
-import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +12,7 @@ from warnings import warn
 import numpy as np
 
 from decoders.batches import Batch
+from decoders.checks import require_room as require_room
 from decoders.cluster import map_in_order
 from decoders.counts import Counts
 from decoders.episodes import Episodes
@@ -173,16 +173,6 @@ def fold(
         if len(held) > 1 and waiting >= size(held[0]):
             held, waiting = [merge(held)], 0
     return held[0] if len(held) == 1 else merge(held)
-
-
-def require_room(n_bytes: int) -> None:
-    """Refuse data that would fill this machine's memory, before allocating it."""
-    if hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if n_bytes > memory // 2:
-            raise ValueError(
-                f"the data takes {n_bytes / 1e9:,.1f} GB, more than half of this machine's memory"
-            )
 
 
 @contextmanager

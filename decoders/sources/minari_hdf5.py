@@ -10,9 +10,9 @@ import h5py
 import numpy as np
 from h5py import h5d, h5fd, h5l, h5o, h5p, h5s
 
+from decoders.checks import require_room
 from decoders.sources.hdf5_heaps import Heaps
 from decoders.sources.hdf5_twins import Twins
-from decoders.sources.logs import require_room
 from decoders.sources.minari_spaces import Leaf
 
 FILE_NAME = "main_data.hdf5"

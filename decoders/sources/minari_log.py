@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from decoders.batches import Batch
+from decoders.checks import require_room
 from decoders.counts import Counts
 from decoders.episodes import Episodes
 from decoders.sources import minari_arrow, minari_hdf5
@@ -24,7 +25,6 @@ from decoders.sources.logs import (
     TooLong,
     blaming,
     merge_counts,
-    require_room,
 )
 from decoders.sources.minari_spaces import (
     REWARDS,

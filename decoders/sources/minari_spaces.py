@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from decoders.checks import require_room
 from decoders.limits import MAX_ACTIONS
-from decoders.sources.logs import require_room
 
 
 @dataclass(frozen=True, eq=False)

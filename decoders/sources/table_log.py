@@ -13,10 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from decoders.batches import Batch
+from decoders.checks import require_room
 from decoders.counts import Counts
 from decoders.episodes import SMALL_ACTION, Episodes, encode_actions
 from decoders.sources import cells
-from decoders.sources.logs import Log, Mapper, TooLong, blaming, merge_counts, require_room
+from decoders.sources.logs import Log, Mapper, TooLong, blaming, merge_counts
 from decoders.sources.options import OBSERVATIONS, Options, listed, positions, spelled
 from decoders.sources.rows import BadRow, Rows, arrange, naming_rows, stack
 from decoders.sources.stitching import Gaps, Interleaved, Piece, Shuffled, stitch, whole_episodes

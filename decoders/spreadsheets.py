@@ -1,0 +1,8 @@
+"""Keep users' text from becoming a formula in the CSV files that we write."""
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def inert(text: str) -> str:
+    """The text, behind an apostrophe if a spreadsheet would otherwise run it."""
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
