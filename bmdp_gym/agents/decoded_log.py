@@ -11,7 +11,7 @@ from decoders.batches import Batch
 from decoders.classifiers import ContextTable
 from decoders.counts import Counts
 from decoders.episodes import Episodes
-from decoders.vocabulary import Vocabulary
+from decoders.vocabulary import UNSEEN, Vocabulary
 
 CHUNK = 10_000  # observations a call to `predict`, which makes a row of probabilities for each
 
@@ -19,6 +19,24 @@ CHUNK = 10_000  # observations a call to `predict`, which makes a row of probabi
 def in_chunks(function: Any, batch: Batch) -> np.ndarray:
     begins = range(0, batches.length(batch), CHUNK)
     return np.concatenate([function(batches.take(batch, slice(at, at + CHUNK))) for at in begins])
+
+
+def without_distrusted(data: Episodes | Counts, abstraction: Any) -> Episodes | Counts:
+    """Leave out the episodes that the decoder distrusts, if this is the data that it judged."""
+    distrusted = getattr(abstraction, "distrusted_episodes", ())
+    if not (len(distrusted) and isinstance(data, Episodes) and was_decoded(data, abstraction)):
+        return data
+    return data.select(~np.isin(np.arange(data.n_episodes), distrusted))
+
+
+def was_decoded(data: Episodes, abstraction: Any) -> bool:
+    """Whether the data has the episodes and the visits to each context that the decoder saw."""
+    table, judged = abstraction.classifier, len(abstraction.episode_reliability)
+    if not isinstance(table, ContextTable) or data.n_episodes != judged:
+        return False
+    context = table.contexts.lookup(data.observations)
+    visits = np.bincount(context[context != UNSEEN], minlength=len(table.visits))
+    return visits.sum() == len(context) and np.array_equal(visits, table.visits)
 
 
 def as_counts(data: Episodes | Counts, abstraction: Any) -> Counts:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bmdp_gym import checks
-from bmdp_gym.agents.decoded_log import DecodedLog, in_chunks
+from bmdp_gym.agents.decoded_log import DecodedLog, in_chunks, without_distrusted
 from bmdp_gym.agents.interaction import check_step
 from bmdp_gym.agents.rewards import Rewards, rewards_for
 from bmdp_gym.model import require_small_table
@@ -25,6 +25,7 @@ def plan(
     horizon: int,
     reward: Any = None,
     pessimism: float = 0.0,
+    robust: bool = True,
     **options: Any,
 ) -> "PlannedPolicy":
     """The best `policy(observation, step)` for the model that a source gives of decoded states.
@@ -37,11 +38,16 @@ def plan(
             `(S, A)` or `(S,)`.
         pessimism: A state and action tried N times loses pessimism / √N of the range of what may
             follow it. One that was never tried is always taken to lead to the worst.
+        robust: Whether to leave out `abstraction.distrusted_episodes`, if the source is the one
+            that was decoded. Its episodes must then be in the same order.
     """
     horizon = checks.whole_number("horizon", horizon)
     pessimism = checks.number("pessimism", pessimism)
     abstraction = as_abstraction(abstraction)
-    log = DecodedLog.of(gather(source, **options), abstraction)
+    data = gather(source, **options)
+    if checks.flag("robust", robust):
+        data = without_distrusted(data, abstraction)
+    log = DecodedLog.of(data, abstraction)
     require_small_table(*log.pair_counts.shape)
     require_at_most(horizon * log.pair_counts.size, MAX_VALUES, "values (steps × states × actions)")
     rewards = rewards_for(log, reward)

@@ -161,3 +161,13 @@ def test_steps_outside_the_plan_are_refused(step):
     data = bandit([0, 0], [0, 1], [0.0, 1.0])
     with pytest.raises(ValueError, match="steps 0 to 1"):
         plan(data, one_state(data), horizon=2)(0, step)
+
+
+def test_distrusted_episodes_are_left_out_of_the_log_that_was_decoded():
+    actions, rewards = [0, 1] * 10, [1, 0] * 9 + [0, 100]
+    log = bandit([0, 1] * 10, actions, rewards)
+    abstraction = dataclasses.replace(one_state(log), episode_reliability=np.r_[np.ones(19), 0])
+    assert plan(log, abstraction, horizon=1)(0, 0) == 0
+    assert plan(log, abstraction, horizon=1, robust=False)(1, 0) == 1
+    another = bandit([0] * 5 + [1] * 15, actions, rewards)
+    assert plan(another, abstraction, horizon=1)(1, 0) == 1
