@@ -1,6 +1,7 @@
 """Make Minari datasets: by running an environment, or by corrupting another dataset."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -149,15 +150,19 @@ def corrupt(
 def corrupted(rollouts: Rollouts, settings: dict[str, Any]) -> tuple[Rollouts, dict[str, Any]]:
     """Corrupt rollouts, and say how for the dataset's metadata."""
     rollouts = corrupt_rollouts(rollouts, **settings)
-    assert rollouts.touched is not None
+    touched = rollouts.touched
+    assert touched is not None
+    if not (touched.observations.any() or touched.actions.any() or touched.rewards.any()):
+        lever = "budget" if settings["attack"] else "rate of contexts, actions or rewards"
+        warnings.warn(f"nothing was corrupted: give a higher {lever}", stacklevel=3)
     if settings["attack"] is None:
         keys = ["episodes", "contexts", "actions", *["rewards"] * bool(settings["rewards"]), "seed"]
         note = {key: settings[key] for key in keys} | {"replacements": replacement_source(rollouts)}
     else:
         note = {key: settings[key] for key in ("attack", "budget", "seed")}
-    note["touched_episodes"] = np.flatnonzero(rollouts.touched.episodes)
-    note["touched_observations"] = rollouts.touched.observations.sum()
-    note["touched_actions"] = rollouts.touched.actions.sum()
-    if rollouts.touched.rewards.any():
-        note["touched_rewards"] = rollouts.touched.rewards.sum()
+    note["touched_episodes"] = np.flatnonzero(touched.episodes)
+    note["touched_observations"] = touched.observations.sum()
+    note["touched_actions"] = touched.actions.sum()
+    if touched.rewards.any():
+        note["touched_rewards"] = touched.rewards.sum()
     return rollouts, note

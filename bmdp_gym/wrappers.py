@@ -1,6 +1,7 @@
 """Wrappers that hide a state behind rich observations, and that find it again."""
 
 import os
+import warnings
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -13,6 +14,9 @@ from bmdp_gym.emissions import Emission, make_emission
 from bmdp_gym.emissions.contexts import MAX_CONTEXTS
 from bmdp_gym.pictures import square_layout
 from bmdp_gym.specs import plain
+from decoders.classifiers import ContextTable
+
+WATCHED = 100  # the first observations, which show whether an abstraction suits an environment
 
 
 def wrapper_emission(n_states: int, emission: str, instance_seed: int, **options: Any) -> Emission:
@@ -113,8 +117,11 @@ class DecodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs)
         # Ids repeat, and remembering their states spares a call to `predict` at nearly every step.
         self._has_ids = isinstance(env.observation_space, gym.spaces.Discrete)
         self._state_of_id: dict[int, int] = {}
+        self._watch = UnseenWatch(self.abstraction)
 
     def observation(self, observation: Any) -> Any:
+        if self._watch.is_on:
+            self._watch.see([observation])
         if not self._has_ids:
             state = self._predict(observation)
         elif (state := self._state_of_id.get(int(observation), -1)) < 0:
@@ -136,6 +143,7 @@ class DecodeVectorObservation(gym.vector.VectorWrapper):
         self.one_hot = one_hot
         self.single_observation_space = state_space(self.abstraction.n_states, one_hot)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
+        self._watch = UnseenWatch(self.abstraction)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         observations, info = self.env.reset(seed=seed, options=options)
@@ -151,8 +159,30 @@ class DecodeVectorObservation(gym.vector.VectorWrapper):
         return self._decode(observations), rewards, terminated, truncated, info
 
     def _decode(self, observations: Any) -> np.ndarray:
+        if self._watch.is_on:
+            self._watch.see(observations)
         states = np.asarray(self.abstraction.predict(observations), dtype=np.int64)
         return as_one_hot(states, self.abstraction.n_states) if self.one_hot else states
+
+
+class UnseenWatch:
+    """Warns once if most of the first observations are new to an abstraction."""
+
+    def __init__(self, abstraction: Any) -> None:
+        self.abstraction = abstraction
+        # Any classifier but the plain table can place what it never saw.
+        self.is_on = type(getattr(abstraction, "classifier", None)) is ContextTable
+        self._unseen: list[bool] = []
+
+    def see(self, observations: Any) -> None:
+        self._unseen += self.abstraction.unseen(observations).tolist()
+        self.is_on = len(self._unseen) < WATCHED
+        if not self.is_on and (share := np.mean(self._unseen)) > 0.5:
+            warnings.warn(
+                f"the abstraction never saw {share:.0%} of the first observations, and puts all "
+                "those in one state: it was decoded from another environment, or too little data",
+                stacklevel=2,
+            )
 
 
 def as_abstraction(abstraction: Any) -> Any:

@@ -65,7 +65,9 @@ class UCBVI:
             table.replan(self._weights(table.visits, world), optimistic=True)
             table.add(world.play(table.number, table.choose))
         table.replan(np.zeros((3, *table.visits.shape)), optimistic=False)
-        policy = TablePolicy(table.numbers, table.choices, world.first_action, self.stationary)
+        policy = TablePolicy(
+            table.numbers, table.choices, world.first_action, self.stationary, env.observation_space
+        )
         return Learned(policy, np.array(world.returns))
 
     def _weights(self, visits: np.ndarray, world: Interaction) -> np.ndarray:
@@ -150,8 +152,17 @@ class TablePolicy:
     choices: np.ndarray
     first_action: int
     stationary: bool
+    space: gym.Space
 
     def __call__(self, observation: Any, step: int) -> int:
         check_step(step, len(self.choices))
         state = self.numbers.get(state_key(observation, step, self.stationary))
-        return self.first_action + (0 if state is None else max(self.choices.item(step, state), 0))
+        if state is not None:
+            return self.first_action + max(self.choices.item(step, state), 0)
+        space = self.space
+        if isinstance(space, gym.spaces.Discrete) and not 0 <= observation - space.start < space.n:
+            raise ValueError(
+                f"the policy was learned on {space}, which does not hold {observation}: if it was "
+                "learned behind DecodeObservation, ask it about the decoded state"
+            )
+        return self.first_action

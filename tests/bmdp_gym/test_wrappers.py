@@ -138,3 +138,16 @@ def test_final_observations_are_decoded_too():
 def test_something_that_is_no_abstraction_is_refused():
     with pytest.raises(ValueError, match="expected an Abstraction"):
         DecodeObservation(gym.make("bmdp_gym/TwoState-v0"), [0, 1])
+
+
+@pytest.mark.parametrize("make", [gym.make, gym.make_vec])
+@pytest.mark.parametrize(("n_contexts", "n_warnings"), [(20, 0), (500, 1)])
+def test_an_abstraction_of_another_environment_draws_one_warning(
+    abstraction, recwarn, make, n_contexts, n_warnings
+):
+    env = make("bmdp_gym/TwoState-v0", n_contexts=n_contexts, horizon=300)
+    env = DecodeObservation(env, abstraction)
+    env.reset(seed=0)
+    for _ in range(250):
+        env.step(env.action_space.sample())
+    assert sum("another environment" in str(warning.message) for warning in recwarn) == n_warnings

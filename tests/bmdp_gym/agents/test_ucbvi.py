@@ -60,3 +60,11 @@ def test_observations_that_hide_the_step_need_a_table_for_each():
 def test_vectors_and_images_are_refused(emission):
     with pytest.raises(ValueError, match="DecodeObservation"):
         UCBVI().learn(gym.make("bmdp_gym/Random-v0", emission=emission), episodes=1)
+
+
+def test_a_policy_of_states_refuses_a_context():
+    env = gym.make("bmdp_gym/RiverSwim-v0", emission="states", horizon=2)
+    policy = UCBVI().learn(env, episodes=2).policy
+    assert policy(5, 0) == 0  # a state that two steps cannot reach
+    with pytest.raises(ValueError, match=r"learned on Discrete\(6\), which does not hold 6"):
+        policy(6, 0)

@@ -85,3 +85,11 @@ def test_bad_input_gets_one_line(command, message, capsys):
     output, error = capsys.readouterr()
     assert not output and error.count("\n") == 1 and message in error
     assert minari.list_local_datasets() == {}
+
+
+def test_corruption_that_changes_nothing_says_so(capsys):
+    assert main(["record", "TwoState", "lab/run-v0", "--episodes", "4"]) == 0
+    assert main(["corrupt", "lab/run-v0", "lab/noisy-v0", "--contexts", "0.1"]) == 0
+    assert "warning" not in capsys.readouterr().err
+    assert main(["corrupt", "lab/run-v0", "lab/same-v0", "--episodes", "0.5"]) == 0
+    assert "warning: nothing was corrupted" in capsys.readouterr().err
