@@ -49,7 +49,9 @@ def _on_cluster(function: Callable[..., Result], items: Iterable, address: str) 
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise ValueError("a scheduler needs Dask: pip install 'bmdp-gym[dask]'") from None
+        raise ValueError(
+            'a scheduler needs Dask: run pip install ".[dask]" in your clone of bmdp-gym'
+        ) from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

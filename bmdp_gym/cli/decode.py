@@ -36,6 +36,9 @@ def command(
         str, typer.Option(help="auto, counts, rich, two-phase or spectral.")
     ] = "auto",
     seed: Annotated[int, typer.Option(min=0, help="Fixes the result.")] = 0,
+    robust: Annotated[
+        bool, typer.Option("--robust/--no-robust", help="Whether to guard against corruption.")
+    ] = True,
     kmedians: Annotated[
         str, typer.Option(help="The K-medians of the two-phase method: numpy or pyclustering.")
     ] = "numpy",
@@ -97,7 +100,9 @@ def command(
         joined=joined,
         encoding=encoding,
     )
-    abstraction = decoders.decode(data, states, method=method, seed=seed, kmedians=kmedians)
+    abstraction = decoders.decode(
+        data, states, method=method, seed=seed, robust=robust, kmedians=kmedians
+    )
 
     if out is not None:
         abstraction.save(out)

@@ -1,5 +1,7 @@
 """The oracle: the best guess at each context, given the model and every other context's state."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import logsumexp, softmax
@@ -8,6 +10,7 @@ from bmdp_gym.model import BlockMDP
 from bmdp_gym.theory.contexts import members, require_contexts
 from decoders import Counts, Episodes, misclassification
 from decoders.batches import Batch
+from decoders.sources import gather
 
 # Stands in for 0, so that corrupted data, which the model forbids, still gets an answer.
 IMPOSSIBLE = 1e-100
@@ -15,14 +18,17 @@ IMPOSSIBLE = 1e-100
 LEVEL_RATIO = 1.005
 
 
-def oracle(model: BlockMDP, data: Episodes | Counts, *, use_visits: bool = True) -> np.ndarray:
+def oracle(model: BlockMDP, data: Any, *, use_visits: bool = True) -> np.ndarray:
     """The probability of each state for every context of the model, seen or not, `(n, S)`.
+
+    The data is any source that `decoders.decode` takes.
 
     The evidence is transitions, starts and terminations, but not rewards or the choice of actions.
     The oracle knows which emission probabilities each state has, but not who has which, so how
     often a context was seen is evidence too. `use_visits=False` leaves that out.
     """
     require_contexts(model)
+    data = gather(data)
     counts = Counts.from_episodes(data) if isinstance(data, Episodes) else data
     ids = _ids(counts.contexts.values, model.n_contexts, "observations")
     action = _ids(counts.actions.values, model.n_actions, "actions")[counts.action]
@@ -49,7 +55,7 @@ def oracle(model: BlockMDP, data: Episodes | Counts, *, use_visits: bool = True)
     return softmax(scores, axis=1)
 
 
-def oracle_error(model: BlockMDP, data: Episodes | Counts, *, use_visits: bool = True) -> float:
+def oracle_error(model: BlockMDP, data: Any, *, use_visits: bool = True) -> float:
     """The fraction of all n contexts that the oracle gets wrong."""
     labels = oracle(model, data, use_visits=use_visits).argmax(axis=1)
     return misclassification(model.decoding, labels)

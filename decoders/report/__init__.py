@@ -1,14 +1,14 @@
 """One self-contained web page about an abstraction. It has no scripts and loads nothing."""
 
 from importlib.resources import files
+from typing import Any
 
 from decoders.abstraction import Abstraction
-from decoders.counts import Counts
-from decoders.episodes import Episodes
 from decoders.files import PathLike, replacing
 from decoders.report import dynamics, findings, states
 from decoders.report.markup import Markup, tag
 from decoders.report.survey import Survey
+from decoders.sources import gather
 
 __all__ = ["write_report"]
 
@@ -16,13 +16,15 @@ POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def write_report(
-    abstraction: Abstraction, data: Episodes | Counts, path: PathLike, *, title: str | None = None
+    abstraction: Abstraction, data: Any, path: PathLike, *, title: str | None = None, **options: Any
 ) -> None:
     """Write the report on an abstraction and the data that it was decoded from.
 
-    The page quotes some of the observations. `title` can name their source.
+    The data is any source that `decode` takes, with the `options` of `decoders.read`. The page
+    quotes some of the observations. `title` can name their source.
     """
     with replacing(path) as temporary:
+        data = gather(data, **options)
         survey = Survey.of(abstraction, data)
         title = title or "Decoded states"
         head = tag(

@@ -41,7 +41,7 @@ def count_matrices(survey: Survey) -> Markup:
             f"Rows are the {survey.noun} before a step, and columns the one after it; darker "
             "means more transitions. Even blocks after sorting are what a block MDP looks like, "
             "though sorting makes faint ones out of noise too: the verdict tells them apart. ",
-            f"A sample of {counted(len(survey.count), 'step')} is drawn."
+            f"The pictures show {counted(len(survey.count), 'step')}."
             if survey.is_sample
             else "Each context is as wide as its share of the visits.",
             f" Only the commonest of the {n_used:,} actions have their own pictures."
@@ -92,6 +92,7 @@ def latent_transitions(abstraction: Abstraction) -> Markup:
         note(
             "The estimated probability of going from the state of a row to that of a column. "
             "A row is blank where the data has no such step.",
+            " Distrusted episodes are left out." if len(abstraction.distrusted_episodes) else None,
             " A dot is below 0.005." if numbered else " States run in order from the top left.",
             f" The {n_left_out:,} rarest actions are left out." if n_left_out else None,
         ),

@@ -46,6 +46,8 @@ def state_table(abstraction: Abstraction, survey: Survey) -> Markup:
     ]
     header = ["State", "Share of visits", "Sampled" if survey.is_sample else "Contexts"]
     header += ["Leads to", "Typical", "Least seen" if ranks_rarity else "Least certain"]
+    if survey.is_sample and not has_doubts:
+        header, rows = header[:-1], [row[:-1] for row in rows]
     rest = []
     if n_states > OPEN_STATES:
         rows = [rows[state] for state in np.argsort(-shares, kind="stable")]
@@ -54,6 +56,8 @@ def state_table(abstraction: Abstraction, survey: Survey) -> Markup:
     doubts = "Beside each of the least certain is the probability that it belongs to the state."
     if ranks_rarity:
         doubts = "The method doubts no context, so the least seen are listed instead."
+    elif not has_doubts:
+        doubts = "The method doubts none of them."
     return section(
         "states",
         "The states",

@@ -41,11 +41,6 @@ class Survey:
 
     @classmethod
     def of(cls, abstraction: Abstraction, data: Episodes | Counts) -> "Survey":
-        if not isinstance(data, Episodes | Counts):
-            raise ValueError(
-                f"a report takes Episodes or Counts, not {type(data).__name__}: "
-                "`decoders.read` gives the episodes of a source"
-            )
         if not (data.n_steps if isinstance(data, Episodes) else data.n_transitions):
             raise ValueError("no transitions: there is nothing to report on")
         if isinstance(data, Episodes):

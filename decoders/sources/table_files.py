@@ -166,10 +166,10 @@ def open_table(source: Any, options: Options) -> TableFile:
 
     if not isinstance(source, Path):
         if not (hasattr(source, "__arrow_c_stream__") or hasattr(source, "iloc")):
-            raise ValueError(
-                f"cannot read a source of type {type(source).__name__}: give a dataset, a table "
-                "or a path, or wrap arrays with Episodes.from_arrays"
-            )
+            advice = "a dataset, a table or a path, or wrap arrays with Episodes.from_arrays"
+            if hasattr(type(source), "episodes"):
+                advice = "its .episodes"
+            raise ValueError(f"cannot read a source of type {type(source).__name__}: give {advice}")
         with blaming(MemoryTable.name, *DAMAGE):
             return MemoryTable(source, options)
     suffix, _ = suffixes(source.name)

@@ -1,5 +1,6 @@
 import os
 import socket
+import sys
 import time
 
 import numpy as np
@@ -100,3 +101,9 @@ def test_counts_are_the_local_ones_although_a_worker_is_killed(
     monkeypatch.setattr(logs, "map_in_order", with_one_death)
     assert everything(decoders.count(shards, scheduler=scheduler)) == expected
     assert marker.exists()
+
+
+def test_without_dask_the_advice_installs_from_a_path(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ValueError, match=r'pip install "\.\[dask\]"'):
+        list(map_in_order(abs, [1], scheduler="unused"))

@@ -97,6 +97,7 @@ def test_every_finding_is_on_the_page(report):
     text = report(abstraction, named).text
     assert re.search(r"episodes 10 transitions 3,000 expected error 1\.2%", text["top"])
     assert str(verdict) in text["verdict"]
+    assert "Distrusted episodes are left out" in text["transitions"]
     assert "This abstraction -2.250 +1.250" in text["verdict"]
     assert "4 55.0%" in text["states"]
     assert "reward 0 · 1.00 · 0 1 · · 1.00 0.25" in text["transitions"]
@@ -197,10 +198,24 @@ def test_observations_that_never_repeat(report, shape, picture):
     assert dark_blocks(page.images("counts")[1]) == [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
 
 
+def test_sure_observations_leave_no_empty_column(report):
+    abstraction, episodes = truth(cycle(), 3)
+    episodes = dataclasses.replace(episodes, observations=episodes.observations[:, None] % 3 * 1.0)
+    text = report(dataclasses.replace(abstraction, classifier=Brightness()), episodes).text
+    assert "least certain" not in text["states"].lower()
+
+
+def test_a_report_reads_any_source(report, tmp_path):
+    abstraction, _ = truth(cycle(), 3)
+    (tmp_path / "log.csv").write_text("page\n0\n1\n2\n0\n")
+    text = report(abstraction, tmp_path / "log.csv", observation="page").text
+    assert "episodes 1 transitions 3" in text["top"]
+
+
 def test_bad_input_leaves_the_old_report(tmp_path):
     abstraction, episodes = truth(cycle(), 3)
     (tmp_path / "report.html").write_text("old")
-    with pytest.raises(ValueError, match="Episodes or Counts, not str"):
+    with pytest.raises(FileNotFoundError, match="no file, folder or Minari dataset"):
         write_report(abstraction, "log.csv", tmp_path / "report.html")
     with pytest.raises(FileNotFoundError, match="no folder"):
         write_report(abstraction, episodes, tmp_path / "missing" / "report.html")

@@ -91,3 +91,9 @@ def test_bad_input_gets_one_line_before_any_decoding(arguments, message, monkeyp
     assert message in printed.err
     assert (printed.out, printed.err.count("\n")) == ("", 1)
     assert Path("log.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(("flags", "distrusted"), [([], []), (["--no-robust"], None)])
+def test_the_defences_can_be_turned_off(capsys, flags, distrusted):
+    assert main(["decode", "log.csv", "--states", "2", "--json", *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["distrusted_episodes"] == distrusted

@@ -151,15 +151,16 @@ def test_a_killed_worker_is_one_clear_error(tmp_path):
         run(toy(trial=trial), tmp_path, jobs=2)
 
 
-def test_curves_are_summarised_and_drawn_point_by_point(tmp_path):
+@pytest.mark.parametrize("note", ["=1+1", "\t=1+1"])
+def test_curves_are_summarised_and_drawn_point_by_point(tmp_path, note):
     def trial(method, seed, size, scale):
-        return [{"step": step, "total": size * step, "note": "=1+1"} for step in (1, 2, 4)]
+        return [{"step": step, "total": size * step, "note": note} for step in (1, 2, 4)]
 
     results = run(toy(trial=trial), tmp_path, sweeps=["size"]).where(sweep="size", size=2)
     _, (axes,) = plots.panels(1)
     plots.curves(axes, results, "step", "total", ["plain"])
     assert axes.lines[0].get_xydata().tolist() == [[1, 2], [2, 4], [4, 8]]
-    assert read_csv(tmp_path / "results.csv")[0]["note"] == "'=1+1"
+    assert read_csv(tmp_path / "results.csv")[0]["note"] == f"'{note}"
 
 
 def test_version_1_still_opens_but_takes_no_runs_of_another_release(tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import poisson
 
 import decoders
-from bmdp_gym import simulate, theory
+from bmdp_gym import record, simulate, theory
 from bmdp_gym.envs import BlockEnv
 
 
@@ -70,3 +70,12 @@ def test_data_of_another_model_is_refused():
     shifted = dataclasses.replace(episodes, observations=episodes.observations + 100)
     with pytest.raises(ValueError, match="observations are 0 to 99"):
         theory.oracle(env.model, shifted)
+
+
+def test_the_oracle_takes_any_source():
+    env = BlockEnv("TwoState", 20)
+    dataset, rollouts = record(env, "lab/run-v0", episodes=10), simulate(env, 10)
+    expected = theory.oracle(env.model, rollouts.episodes)
+    assert theory.oracle(env.model, dataset) == pytest.approx(expected)
+    with pytest.raises(ValueError, match=r"type Rollouts: give its \.episodes"):
+        theory.oracle(env.model, rollouts)
