@@ -45,7 +45,7 @@ def hidden_gaps(white: np.ndarray, labels: np.ndarray, rng: np.random.Generator)
     for label in np.unique(labels):
         members = white[np.flatnonzero(labels == label)[:GAP_SAMPLE]]
         members -= members.mean(axis=0)
-        direction = rng.normal(size=white.shape[1]).astype(np.float32)
+        direction = np.asarray(rng.normal(size=white.shape[1]), np.float32)
         for _ in range(POWER_ROUNDS):
             direction = (members @ direction) @ members
             direction /= np.linalg.norm(direction) or 1
