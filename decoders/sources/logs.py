@@ -12,7 +12,6 @@ from warnings import warn
 import numpy as np
 
 from decoders.batches import Batch
-from decoders.checks import require_room as require_room
 from decoders.cluster import map_in_order
 from decoders.counts import Counts
 from decoders.episodes import Episodes
