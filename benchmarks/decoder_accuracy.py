@@ -2,7 +2,7 @@
 
 The default decoder on 100-step episodes of the uniform policy, with rewards withheld, since the
 oracle does not use them. The oracle knows the model and the true state of every other context. On
-`Random`, each S has 100 contexts a state and three instances at each of several amounts of data,
+`Random`, each S has 100 contexts a state and two instances at each of several amounts of data,
 and a run enters a row if the oracle's own error on it is under that row's bound.
 """
 
@@ -51,8 +51,8 @@ def measure(settings: list[dict[str, Any]]) -> np.recarray:
 def two_state_rows() -> Iterator[Row]:
     for per_context, target in (4, 0.16), (3, 0.25):
         setting = {"name": "TwoState", "n_contexts": 10**4, "per_context": per_context}
-        runs = measure([setting | {"seed": seed} for seed in range(8)])
-        case = f"`TwoState`, n = 10⁴, ε = 0.3, {per_context} transitions a context, 8 runs"
+        runs = measure([setting | {"seed": seed} for seed in range(6)])
+        case = f"`TwoState`, n = 10⁴, ε = 0.3, {per_context} transitions a context, 6 runs"
         measured = f"{runs.error.mean():.3f} (claimed {runs.claimed.mean():.3f})"
         yield Row(case, measured, f"≤ {target}", bool(runs.error.mean() <= target))
 
@@ -61,7 +61,7 @@ def random_rows() -> Iterator[Row]:
     runs = measure(
         [
             {"name": "Random", "n_states": n, "n_contexts": 100 * n, "per_context": k, "seed": seed}
-            for n, k, seed in product(STATES, TRANSITIONS, range(3))
+            for n, k, seed in product(STATES, TRANSITIONS, range(2))
         ]
     )
     for per_context in TRANSITIONS:

@@ -16,6 +16,8 @@ from decoders.scoring import misclassification
 SURE, UNSURE = 0.001, 0.04
 # A chain this small finds its way between solutions without restarts.
 SMALL = 300
+# With this many contexts a state the model is as good as known, and need not be integrated out.
+WELL_LEARNED = 300
 # Budgets, in edges × states summed over sweeps, and in edges × states² for propagation.
 LOCAL_WORK, FREE_WORK, RESTART_WORK, PROPAGATION_WORK = 2e7, 2e7, 2e7, 2e9
 # Propagation can find this many nats of evidence in noise.
@@ -84,21 +86,13 @@ def _resolve_doubt(fit: Fit, effort: float, rng: np.random.Generator) -> Fit:
     # Labels that do not pay for themselves may be frozen noise, which only a long chain melts.
     work = FREE_WORK * (1 if partition.gain > 0 else 4)
     n_sweeps = int(effort * min(work / (n_states * graph.n_edges), MAX_SWEEPS))
-    is_large = graph.n_contexts > SMALL
-    if (
-        is_large
-        and can_propagate(partition)
-        and (suits_propagation(partition) or n_sweeps < 20 * effort)
-    ):
+    is_large, suits = graph.n_contexts > SMALL, suits_propagation(partition)
+    if is_large and can_propagate(partition) and (suits or n_sweeps < 20 * effort):
         run = propagate(partition, effort, rng)
         partition = with_labels(partition, run.beliefs)
         proba = sampling.hedged(run.beliefs, partition, expit(BY_CHANCE - run.evidence))
-        fit = Fit(
-            partition, proba, run.flows, run.evidence > DECISIVE and suits_propagation(partition)
-        )
-        if (
-            graph.n_contexts > 300 * n_states
-        ):  # with so few parameters the model is as good as known
+        fit = Fit(partition, proba, run.flows, is_propagated=suits and run.evidence > DECISIVE)
+        if graph.n_contexts > WELL_LEARNED * n_states:
             return fit
     if n_sweeps < 20:
         return fit
