@@ -42,7 +42,7 @@ def map_in_order(
 
 def _on_threads(function: Callable[..., Result], items: Iterable, jobs: int) -> Iterator[Result]:
     with ThreadPoolExecutor(jobs) as pool:
-        yield from _results(lambda item: pool.submit(function, item), items, lambda: jobs)
+        yield from _results(lambda item: pool.submit(function, item), items, lambda: 2 * jobs)
 
 
 def _on_cluster(function: Callable[..., Result], items: Iterable, address: str) -> Iterator[Result]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from decoders import edges
 from decoders.episodes import Episodes
 from decoders.limits import check_table_size
 from decoders.outcomes import Outcomes
@@ -49,9 +50,9 @@ class Counts:
         sizes = len(contexts), len(actions)
         check_table_size(*sizes)
         tallies = _tally(source, action, target, episodes.rewards, episodes.step_ends_episode)
-        keys = _pack(source, action, target, *sizes)
+        steps = [source, action, target]
         del source, action, target  # which is why this does not call from_steps
-        return cls(contexts, actions, *_count_keys(keys, *sizes), starts, *tallies)
+        return cls(contexts, actions, *edges.count_steps(steps, *sizes), starts, *tallies)
 
     @classmethod
     def from_steps(
@@ -68,10 +69,10 @@ class Counts:
         """Count numbered steps. `first` lists the contexts that episodes began in."""
         sizes = len(contexts), len(actions)
         check_table_size(*sizes)
-        edges = _count_keys(_pack(source, action, target, *sizes), *sizes)
+        counted = edges.count_steps([source, action, target], *sizes)
         starts = np.bincount(first, minlength=len(contexts))
         tallies = _tally(source, action, target, rewards, ended)
-        return cls(contexts, actions, *edges, starts, *tallies)
+        return cls(contexts, actions, *counted, starts, *tallies)
 
     @classmethod
     def merge(cls, parts: Sequence["Counts"], *, actions: Vocabulary | None = None) -> "Counts":
@@ -83,10 +84,13 @@ class Counts:
         actions, action_maps = Vocabulary.union(listed)
         n_contexts, n_actions = len(contexts), len(actions)
         check_table_size(n_contexts, n_actions)
-        tables, outcomes, endings = [], [], []
+        count_type = np.int32 if sum(part.n_transitions for part in parts) < 2**31 else np.int64
+        lists, outcomes, endings = [], [], []
         starts = np.zeros(n_contexts, np.int64)
         for part, context, action in zip(parts, context_maps, action_maps, strict=False):
-            tables.append(part._as_table(context, action, n_contexts, n_actions))
+            count = part.count.astype(count_type, copy=False)
+            own = edges.EdgeList(part.offsets, part.action, part.target, count)
+            lists.append(edges.renumber(own, context, action, n_contexts, n_actions))
             np.add.at(starts, context, part.starts)
             if part.outcomes is not None:
                 outcomes.append(part.outcomes.renumbered(context, action))
@@ -98,36 +102,8 @@ class Counts:
                 plain = Outcomes.uneventful(part.source, part.action, part.count)
                 outcomes.append(plain.renumbered(context, action))
 
-        if sum(part.n_transitions for part in parts) >= 2**31:
-            tables = [table.astype(np.int64) for table in tables]
-        while len(tables) > 1:  # adding sorted sparse arrays is a linear merge; smallest first
-            tables.sort(key=lambda table: -table.nnz)
-            tables.append(tables.pop() + tables.pop())
-        (table,) = tables
-        action = (table.indices // max(n_contexts, 1)).astype(np.int16)
-        target = (table.indices - action * np.int32(n_contexts)).astype(np.int32, copy=False)
-        edges = table.indptr.astype(np.int64), action, target, table.data
-        return cls(contexts, actions, *edges, starts, *map(Outcomes.merge, (outcomes, endings)))
-
-    def _as_table(
-        self, context: np.ndarray, action: np.ndarray, n_contexts: int, n_actions: int
-    ) -> "csr_array":
-        """The renumbered counts, with a row for each x and a column for each (a, y)."""
-        from scipy.sparse import csr_array
-
-        def renumber(values: np.ndarray, new: np.ndarray) -> np.ndarray:
-            return values if np.array_equal(new, np.arange(len(new))) else new[values]
-
-        columns = renumber(self.action, action) * np.int32(n_contexts)
-        columns += renumber(self.target, context)
-        shape = n_contexts, n_actions * n_contexts
-        if np.any(np.diff(context) <= 0) or np.any(np.diff(action) <= 0):
-            return csr_array((self.count, (context[self.source], columns)), shape=shape)
-        offsets = np.zeros(n_contexts + 1, np.int32 if len(columns) < 2**31 else np.int64)
-        offsets[context + 1] = np.diff(self.offsets)
-        table = csr_array((self.count, columns, offsets.cumsum(dtype=offsets.dtype)), shape=shape)
-        table.has_canonical_format = True
-        return table
+        total = edges.add(lists, n_contexts, n_actions)
+        return cls(contexts, actions, *total, starts, *map(Outcomes.merge, (outcomes, endings)))
 
     @property
     def n_contexts(self) -> int:
@@ -195,43 +171,3 @@ def _tally(
     if len(source) and (rewards is not None or endings is not None):
         outcomes = Outcomes.tally(source, action, rewards, ended)
     return outcomes, endings
-
-
-def _bits(n_values: int) -> int:
-    return max(n_values - 1, 0).bit_length()
-
-
-def _pack(
-    source: np.ndarray, action: np.ndarray, target: np.ndarray, n_contexts: int, n_actions: int
-) -> np.ndarray:
-    """One integer a step, which sorts like (source, action, target). Narrow ones sort faster."""
-    is_narrow = 2 * _bits(n_contexts) + _bits(n_actions) < 32
-    keys = source.astype(np.int32) if is_narrow else source.astype(np.int64)
-    keys <<= _bits(n_actions)
-    keys |= action
-    keys <<= _bits(n_contexts)
-    keys |= target
-    return keys
-
-
-def _count_keys(
-    keys: np.ndarray, n_contexts: int, n_actions: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The offsets, actions, targets and counts of packed steps, which are used up."""
-    keys.sort()
-    is_last = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=is_last[:-1])
-    count = np.empty(np.count_nonzero(is_last), np.int32 if len(keys) < 2**31 else np.int64)
-    action, target = np.empty(len(count), np.int16), np.empty(len(count), np.int32)
-    context_bits, action_bits = _bits(n_contexts), _bits(n_actions)
-    n_edges, previous = 0, -1
-    for begin in range(0, len(keys), _CHUNK):
-        last = begin + np.flatnonzero(is_last[begin : begin + _CHUNK])
-        distinct, edges = keys[last], slice(n_edges, n_edges + len(last))
-        count[edges] = np.diff(last, prepend=previous)
-        target[edges] = distinct & ((1 << context_bits) - 1)
-        action[edges] = (distinct >> context_bits) & ((1 << action_bits) - 1)
-        keys[edges] = distinct >> (context_bits + action_bits)
-        n_edges, previous = edges.stop, last[-1] if len(last) else previous
-    offsets = np.searchsorted(keys[:n_edges], np.arange(n_contexts + 1, dtype=keys.dtype))
-    return offsets, action, target, count

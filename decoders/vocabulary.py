@@ -94,7 +94,9 @@ def number_integers(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted distinct ids, and the int32 position of each id among them."""
     if len(ids) and ids.min() >= 0 and ids.max() < 4 * len(ids):
         present = np.zeros(int(ids.max()) + 1, bool)
-        present[ids] = True
+        present[ids[: 32 * len(present)]] = True  # which is enough if all ids are common
+        if not present.all():
+            present[ids[32 * len(present) :]] = True
         if present.all():
             return np.arange(len(present)), ids.astype(np.int32)
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[ids]

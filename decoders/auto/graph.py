@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from decoders.auto.traits import Traits
 from decoders.compiled import LOOKAHEAD, kernel, over_contexts, prefetch
 from decoders.counts import Counts
+from decoders.sorting import sort_by_bits
 
 
 class Edges(NamedTuple):
@@ -127,7 +128,7 @@ def _reverse(leaving: Edges, n_actions: int) -> Edges:
     edge_bits = n_edges.bit_length()
     keys, source = np.empty(n_edges, np.int64), np.empty(n_edges, np.int32)
     over_contexts(_pack, leaving.offsets, leaving, n_actions, edge_bits, keys, source)
-    keys.sort()
+    keys = sort_by_bits(keys, edge_bits, edge_bits + (n_contexts * n_actions).bit_length())
     offsets = np.searchsorted(keys, np.arange(n_contexts + 1) * n_actions << edge_bits)
     twin, action = np.empty(n_edges, np.int32), np.empty(n_edges, np.int16)
     over_contexts(_unpack, offsets, offsets, n_actions, edge_bits, keys, twin, action)

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from decoders import batches
 from decoders.counts import Counts
+from decoders.edges import MANY
 from decoders.episodes import Episodes
 from decoders.sources import cells
 from decoders.sources.logs import NamedEpisodes
@@ -74,11 +75,18 @@ def group_by_episode(table: pa.Table) -> tuple[np.ndarray | None, np.ndarray]:
     if np.any(keys[1:] < keys[:-1]):
         keys = pa.array(keys).dictionary_encode().indices.to_numpy()
     if np.any(keys[1:] < keys[:-1]):
-        packed = (keys.astype(np.int64) << 32) | np.arange(len(keys))  # beats a stable argsort
-        packed.sort()
-        keys, order = packed >> 32, packed & 0xFFFFFFFF
+        order = _stable_order(keys)
+        keys = keys[order]
     np.not_equal(keys[1:], keys[:-1], out=opens[1:])
     return order, opens
+
+
+def _stable_order(keys: np.ndarray) -> np.ndarray:
+    if len(keys) < MANY:
+        return np.argsort(keys, kind="stable")
+    from decoders.sorting import stable_order
+
+    return stable_order(keys)
 
 
 def arrange(table: pa.Table) -> tuple[pa.Table, np.ndarray]:
