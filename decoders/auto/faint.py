@@ -9,7 +9,8 @@ from itertools import islice
 
 import numpy as np
 
-from decoders.auto import sampling
+from decoders.auto import factors, sampling
+from decoders.auto.graph import Graph
 from decoders.auto.merges import merge_path
 from decoders.auto.partition import Partition, Walk
 from decoders.auto.posterior import (
@@ -29,6 +30,8 @@ from decoders.auto.search import Search
 PROPAGATION_SWEEPS, SAMPLING_SWEEPS, THAW_WORK = 40, 100, 1e7
 MAX_THAWS = 6
 DEEP_KRYLOV = 12
+# From this many states on, factors are a better start than the spectrum, given enough sweeps.
+FACTORED_STATES, FEWEST_SWEEPS, MOST_SWEEPS, FACTOR_WORK = 4, 20, 120, 2e8
 GUESSES = (10, 20)
 
 
@@ -41,8 +44,15 @@ def find_faint_states(search: Search, best: Partition, effort: float) -> Partiti
     return _add_single_states(search, best, effort)
 
 
+def _patient_start(search: Search, graph: Graph, guess: int | None = None) -> Partition:
+    n_sweeps = min(int(FACTOR_WORK / factors.sweep_work(graph)), MOST_SWEEPS)
+    if (guess or search.n_states or 0) < FACTORED_STATES or n_sweeps < FEWEST_SWEEPS:
+        return search.start(graph, guess, DEEP_KRYLOV)
+    return search.cluster(graph, guess, lambda k: factors.embed(graph, k, n_sweeps, search.rng))
+
+
 def _thaw_given(search: Search, best: Partition, effort: float) -> Partition:
-    fluid = search.start(best.graph, depth=DEEP_KRYLOV)
+    fluid = _patient_start(search, best.graph)
     n_thaws = _n_thaws(fluid, effort)
     for _ in range(n_thaws or 1):  # a graph too large to thaw still gains from the deeper start
         fluid = thaw(fluid, search.rng) if n_thaws else fluid
@@ -61,7 +71,7 @@ def _thaw_unknown(search: Search, best: Partition, effort: float) -> Partition:
     for guess in GUESSES:
         if not best.n_states < guess <= best.graph.n_contexts / 10:
             continue
-        fluid = search.start(best.graph, guess, DEEP_KRYLOV)
+        fluid = _patient_start(search, best.graph, guess)
         for _ in range(_n_thaws(fluid, effort / 2)):
             fluid = thaw(fluid, search.rng)
             best = max(best, search.improve(fluid), key=lambda partition: partition.evidence)

@@ -1,5 +1,6 @@
 """Search for the labelling with the most evidence, by rounds of splits, moves and merges."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,7 +58,13 @@ class Search:
     def start(
         self, graph: Graph, n_clusters: int | None = None, depth: int = KRYLOV_DEPTH
     ) -> Partition:
-        """Cluster the spectral embedding. Terminal contexts start with one state a kind."""
+        """Cluster the spectral embedding."""
+        return self.cluster(graph, n_clusters, lambda k: spectral.embed(graph, k, depth, self.rng))
+
+    def cluster(
+        self, graph: Graph, n_clusters: int | None, embed: Callable[[int], np.ndarray]
+    ) -> Partition:
+        """Cluster `embed(n_vectors)`. Terminal contexts start with one state a kind."""
         if n_clusters is None and self.n_states:
             n_clusters = self.n_states - int(graph.kinds.max())
         elif n_clusters is None:
@@ -65,8 +72,7 @@ class Search:
         labels = np.zeros(graph.n_contexts, np.int32)
         if n_clusters > 1:
             ordinary = graph.kinds == 0 if graph.kinds.any() else slice(None)
-            n_vectors = min(n_clusters - 1 + int(graph.kinds.max()), MAX_VECTORS)
-            embedding = spectral.embed(graph, n_vectors, depth, self.rng)[ordinary]
+            embedding = embed(min(n_clusters - 1 + int(graph.kinds.max()), MAX_VECTORS))[ordinary]
             n_clusters = min(n_clusters, len(embedding))
             labels[ordinary] = spectral.cluster(
                 embedding, graph.degree[ordinary], n_clusters, self.rng
