@@ -24,8 +24,9 @@ INFLUENCE = 1.5
 # Bounding influence is tried if it removes a share of the data in this range. Past it, heavy
 # contexts are the nature of the data, as with words.
 LEAST_BOUNDED, MOST_BOUNDED = 0.05, 0.75
-# The joint search for states and sound episodes: its length, and its budget in steps × states.
-JOINT_ROUNDS, JOINT_WORK = 600, 1e7
+# The joint search for states and sound episodes gets this many rounds for each step a context,
+# since only ample data has a part that is enough alone. Its budget is in steps × states.
+JOINT_ROUNDS, JOINT_WORK = 100, 2e7
 # Shorter episodes say too little about themselves to guide a search.
 JOINT_LENGTH = 15
 
@@ -120,7 +121,7 @@ def _search_jointly(
     episodes, rng = steps.episodes, fitter.rng
     n_states, n_actions = max(start.n_states, 2), start.graph.n_actions
     size = max(episodes.n_steps, episodes.n_episodes * n_states * n_actions) * n_states
-    n_rounds = min(JOINT_ROUNDS, int(JOINT_WORK / size))
+    n_rounds = int(min(JOINT_ROUNDS * episodes.n_steps / len(start.labels), JOINT_WORK / size))
     is_long = episodes.n_steps >= JOINT_LENGTH * episodes.n_episodes and episodes.n_episodes > 2
     if n_rounds < 50 or not is_long or (start.n_states > 1 and is_convincing(start)):
         return None
