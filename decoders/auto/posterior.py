@@ -127,7 +127,9 @@ def propagate(partition: Partition, effort: float, rng: np.random.Generator) -> 
     """Propagate from a labelling, and from random models too if that finds no clear structure."""
     graph, blocks = partition.graph, partition.blocks
     work = graph.n_edges * partition.n_states**2
-    max_sweeps = int(min(PROPAGATION_WORK / work, 25 + 50 * effort))
+    # Labels that are worth a nat a context need only be softened, which takes few sweeps.
+    wanted = 4 + 8 * effort if partition.gain > graph.n_contexts else 25 + 50 * effort
+    max_sweeps = int(min(PROPAGATION_WORK / work, wanted))
     beliefs = sampling.conditional(Walk(partition))[0]
     run = Propagation(graph, beliefs, blocks.flows, blocks.kinds).converge(max_sweeps)
     n_restarts = int(effort * min(RESTART_WORK / work, 8 + graph.n_contexts / 100, MAX_RESTARTS))
