@@ -12,15 +12,14 @@ rates. The loss on clean data is over the 28 clean points of the published sweep
 """
 
 import dataclasses
-import tempfile
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import decoders
 from benchmarks.harness import Row
-from benchmarks.two_state import CLEAN_SWEEPS, at_most
-from bmdp_gym import experiments, simulate
+from benchmarks.two_state import CLEAN_SWEEPS, at_most, measure
+from bmdp_gym import simulate
 from bmdp_gym.corruption import corrupt_rollouts
 from bmdp_gym.envs import BlockEnv
 from bmdp_gym.experiments import Sweep, two_state
@@ -69,20 +68,6 @@ def true_log_odds(model, rollouts, context_rate, action_rate):
     return log_likelihood(context_rate, action_rate) - log_likelihood(0, 0)
 
 
-def measure(sweeps, methods, repeats):
-    experiment = dataclasses.replace(
-        two_state.EXPERIMENT,
-        sweeps=sweeps,
-        methods=methods,
-        trial=trial,
-        measures=tuple(CHANCE),
-        if_failed=lambda **setting: CHANCE,
-        plot=None,
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        return experiments.run(experiment, folder, repeats=repeats)
-
-
 def error_row(case, results, target):
     errors = {method: results.where(method=method).column("error").mean() for method in DECODERS}
     case += " (two-phase {two-phase:.3f}, plain {plain:.3f})".format(**errors)
@@ -118,14 +103,14 @@ def auc_rows(results):
 
 
 def run(repeats=16, clean_repeats=8):
-    results = measure([*SWEEPS, HALF_AND_HALF], tuple(DECODERS), repeats)
+    results = measure(trial, CHANCE, [*SWEEPS, HALF_AND_HALF], tuple(DECODERS), repeats)
     rows = [row for row in results.rows if row["sweep"] != HALF_AND_HALF.name]
     yield error_row("Mean error of the 15 points", dataclasses.replace(results, rows=rows), 0.1)
     for point, target in POINT_TARGETS.items():
         yield error_row(f"Error at {point}", at(results, point), target)
     yield from auc_rows(results.where(method="robust"))
 
-    clean = measure(CLEAN_SWEEPS, ("plain", "robust"), clean_repeats)
+    clean = measure(trial, CHANCE, CLEAN_SWEEPS, ("plain", "robust"), clean_repeats)
     plain, robust = (clean.where(method=name).column("error") for name in ("plain", "robust"))
     spread = (robust - plain).std() / np.sqrt(len(plain))
     case = f"Loss on clean data (plain {plain.mean():.4f}, robust {robust.mean():.4f})"

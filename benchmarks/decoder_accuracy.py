@@ -4,6 +4,9 @@ The default decoder on 100-step episodes of the uniform policy, with rewards wit
 oracle does not use them. The oracle knows the model and the true state of every other context. On
 `Random`, each S has 100 contexts a state and two instances at each of several amounts of data,
 and a run enters a row if the oracle's own error on it is under that row's bound.
+
+The oracle's knowledge is worth more than 0.01 near that bound, so a second yardstick is a sampler
+of the posterior that starts from the true labels. What it gets wrong is left open by the data.
 """
 
 from collections.abc import Iterator
@@ -18,6 +21,9 @@ from benchmarks.harness import Row
 from bmdp_gym.envs import BlockEnv
 from bmdp_gym.theory import oracle_error
 from bmdp_gym.theory.contexts import decoding_error, without_rewards
+from decoders.auto import sampling
+from decoders.auto.fitting import Fitter
+from decoders.auto.partition import Partition
 from decoders.cluster import map_in_order
 
 STATES = (3, 5, 8, 12, 16, 20)
@@ -37,10 +43,18 @@ def trial(setting: dict[str, Any]) -> dict[str, float]:
         "n_states": model.n_states,
         "per_context": per_context,
         "oracle": oracle,
+        "sampler": sampler_error(model, data, seed) if name == "Random" else 0,
         "error": decoding_error(model, abstraction),
         "claimed": abstraction.expected_error,
         "chosen": decoders.decode(data, seed=seed).n_states if is_judged else 0,
     }
+
+
+def sampler_error(model: bmdp_gym.BlockMDP, data: decoders.Episodes, seed: int) -> float:
+    counts, rng = decoders.Counts.from_episodes(data), np.random.default_rng(seed)
+    truth = model.decoding[counts.contexts.values]
+    start = Partition(Fitter(counts, model.n_states, rng).graph, truth)
+    return decoders.misclassification(truth, sampling.sample_freely(start, 100, rng)[0].argmax(1))
 
 
 def measure(settings: list[dict[str, Any]]) -> np.recarray:
@@ -76,9 +90,16 @@ def random_rows() -> Iterator[Row]:
             )
         yield Row(case, measured, "≤ 0.01", bool(gap.max() <= 0.01))
 
+    kept = runs[runs.oracle < 0.05]
+    gap = kept.error - kept.sampler
+    measured = f"within 0.01 in {np.sum(gap <= 0.01)} of {len(gap)} runs"
+    if len(far := kept[gap > 0.01]):
+        measured += f"; the others claim errors of {far.claimed.min():.2f} or more"
+    yield Row("The same runs: error above the sampler's", measured)
+
     kept = runs[runs.oracle < 0.02]
     is_right = kept.chosen == kept.n_states
-    measured = f"{is_right.mean():.0%} of {len(kept)} runs"
+    measured = f"{is_right.mean():.1%} of {len(kept)} runs"
     yield Row("`Random`, oracle under 0.02: S chosen", measured, "≥ 95%", is_right.mean() >= 0.95)
     gap = np.abs(runs.claimed - runs.error)
     measured = f"within 0.03 in {np.sum(gap <= 0.03)} of {len(gap)} runs; worst {gap.max():.3f}"

@@ -4,6 +4,7 @@ The 28 clean points of the published sweeps over H, T and ε, with 100 contexts 
 Every method meets the same data, without rewards, and is told that there are two states. The error
 is over all contexts, seen or not, and a run that raises counts as 0.5. The published figure is the
 mean of the runs that Lee and Yun released, whose second phase reads the true labels of neighbours.
+A figure after ± is a standard error.
 """
 
 import dataclasses
@@ -19,6 +20,7 @@ from bmdp_gym.theory.contexts import decoding_error
 
 CLEAN_SWEEPS = two_state.SWEEPS[:3]
 OUTLIER_SWEEP = Sweep.over("episodes", [15], **two_state.CLEAN)
+CHANCE = {"error": 0.5, "claimed": 0}
 
 
 def trial(method, seed, **setting):
@@ -29,14 +31,15 @@ def trial(method, seed, **setting):
     return {"error": decoding_error(env.model, abstraction), "claimed": abstraction.expected_error}
 
 
-def measure(sweeps, methods, repeats):
+def measure(trial, chance, sweeps, methods, repeats):
+    """Run a trial over sweeps. `chance` has each of its measures, as a failed run scores them."""
     experiment = dataclasses.replace(
         two_state.EXPERIMENT,
         sweeps=sweeps,
         methods=methods,
         trial=trial,
-        measures=("error", "claimed"),
-        if_failed=lambda **setting: {"error": 0.5, "claimed": 0},
+        measures=tuple(chance),
+        if_failed=lambda **setting: chance,
         plot=None,
     )
     with tempfile.TemporaryDirectory() as folder:
@@ -48,7 +51,7 @@ def at_most(case, value, target, detail=""):
 
 
 def run(repeats=60, outlier_runs=1_000):
-    results = measure(CLEAN_SWEEPS, ("two-phase", "auto", "oracle"), repeats)
+    results = measure(trial, CHANCE, CLEAN_SWEEPS, ("two-phase", "auto", "oracle"), repeats)
     two_phase, auto, oracle = (results.where(method=name) for name in results.distinct("method"))
     easy = two_phase.where(sweep="horizon", horizon=100)
     yield at_most(
@@ -61,12 +64,17 @@ def run(repeats=60, outlier_runs=1_000):
     points = auto.summary()
     gaps = np.array([abs(point["claimed"] - point["error"]) for point in points])
     worst = points[gaps.argmax()]
-    detail = " (claimed {claimed:.3f}, actual {error:.3f} at T = {episodes}, H = {horizon}, "
+    runs = auto.where(**{key: worst[key] for key in ("sweep", "episodes", "horizon", "epsilon")})
+    spread = (runs.column("claimed") - runs.column("error")).std() / np.sqrt(len(runs))
+    detail = (
+        f" ± {spread:.3f}"
+        + " (claimed {claimed:.3f}, actual {error:.3f} at T = {episodes}, H = {horizon}, "
+    )
     detail = (detail + "ε = {epsilon})").format(**worst)
     yield at_most("`auto`, claimed against actual error, mean gap of a point", gaps.mean(), 0.03)
     yield at_most("The same at the worst point", gaps.max(), 0.03, detail)
 
-    errors = measure([OUTLIER_SWEEP], ("auto",), outlier_runs).column("error")
+    errors = measure(trial, CHANCE, [OUTLIER_SWEEP], ("auto",), outlier_runs).column("error")
     outliers = np.count_nonzero(errors > 0.1)
     yield Row(
         f"`auto`, runs with error over 0.1, of {outlier_runs:,} at T = 15, H = 100, ε = 0.3",

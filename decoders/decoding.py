@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from decoders.abstraction import Abstraction
+from decoders.checks import whole_number
 from decoders.counts import Counts
 from decoders.episodes import Episodes
 from decoders.estimation import abstraction_of_counts
@@ -51,8 +51,7 @@ def decode(
     """
     if method not in METHODS:
         raise ValueError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise ValueError(f"the seed must be a whole number from 0, got {seed!r}")
+    seed = whole_number("the seed", seed, least=0)
     if n_states is not None:
         check_n_states(n_states)
         n_states = int(n_states)

@@ -16,6 +16,8 @@ MAX_FACTORS = 8
 PRIOR_VARIANCE = 0.1
 # The share of M that a sweep keeps. Less makes it oscillate.
 DAMPING = 0.8
+# Messages are only approximate, and where edges repeat a lot they would grow without this bound.
+LARGEST_FACTOR = 5.0
 
 
 def sweep_work(graph: Graph) -> int:
@@ -64,12 +66,13 @@ class _FactorModel:
         information = (totals * (forward @ known @ backward + backward @ known @ forward)).sum(0)
         information += (self.loading.T * self.hint_totals) @ self.loading
         strengths, axes = np.linalg.eigh(information / self.degree.sum())
-        variances = 1 / (1 + np.outer(self.degree, strengths))
-        self.earlier, self.means = means, (field @ axes * variances) @ axes.T
+        variances = 1 / (1 + np.outer(self.degree, np.maximum(strengths, 0)))
+        self.earlier = means
+        self.means = np.clip((field @ axes * variances) @ axes.T, -LARGEST_FACTOR, LARGEST_FACTOR)
         self.spread = (axes * (self.share @ variances)) @ axes.T
 
         slopes = self.hints.T @ self.means / (self.hint_totals[:, None] + 1 / PRIOR_VARIANCE)
-        self.loading = slopes @ np.linalg.inv(known + self.spread)
+        self.loading = slopes @ np.linalg.inv(known + self.spread + 0.01 * np.eye(len(known)))
 
     def _fit_coupling(self, means: np.ndarray, known: np.ndarray, ahead: np.ndarray) -> None:
         """Ridge regression on the two ends of the edges, each less its echo of the other."""

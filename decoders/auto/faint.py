@@ -2,6 +2,7 @@
 
 With few transitions a context, the best labelling freezes around noise before the real states can
 form. Soft labels keep moving, and a faint pattern grows in them until the search can take over.
+With many states even those fit noise, so they start from a few learned factors.
 """
 
 import math
