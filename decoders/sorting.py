@@ -4,9 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from decoders.compiled import inner_kernel
+from decoders.compiled import in_threads, inner_kernel
 
 DIGIT_BITS = 11  # the ends of so many buckets stay in the cache
+KEYS_PER_PIECE = 1 << 22
 
 
 def sort_by_bits(keys: np.ndarray, low: int, high: int) -> np.ndarray:
@@ -18,7 +19,13 @@ def sort_by_bits(keys: np.ndarray, low: int, high: int) -> np.ndarray:
     n_digits = -(-(high - low) // DIGIT_BITS)
     spare = np.empty_like(keys)
     for begin, end in pairwise(np.linspace(low, high, n_digits + 1).astype(int).tolist()):
-        _deal(keys, begin, np.zeros(1 << (end - begin), np.int64), spare)
+        pieces = np.array_split(keys, len(keys) // KEYS_PER_PIECE + 1)
+        places = np.zeros((len(pieces), 1 << (end - begin)), np.int64)
+        tasks = [(piece, begin, row) for piece, row in zip(pieces, places, strict=True)]
+        in_threads(_count_digits, tasks, len(keys))
+        # Within each bucket, the pieces follow one another.
+        places[:] = places.T.cumsum().reshape(places.T.shape).T - places
+        in_threads(_deal, [(*task, spare) for task in tasks], len(keys))
         keys, spare = spare, keys
     return keys
 
@@ -39,13 +46,15 @@ def _place(codes: np.ndarray, places: np.ndarray, order: np.ndarray) -> None:
 
 
 @inner_kernel
+def _count_digits(keys: np.ndarray, shift: int, sizes: np.ndarray) -> None:
+    mask = len(sizes) - 1
+    for key in keys:
+        sizes[np.uint32(key >> shift & mask)] += 1
+
+
+@inner_kernel
 def _deal(keys: np.ndarray, shift: int, places: np.ndarray, out: np.ndarray) -> None:
     mask = len(places) - 1
-    for key in keys:
-        places[np.uint32(key >> shift & mask)] += 1
-    begin = 0
-    for digit, size in enumerate(places):
-        places[digit], begin = begin, begin + size
     for key in keys:
         bucket = np.uint32(key >> shift & mask)
         out[np.uint64(places[bucket])] = key

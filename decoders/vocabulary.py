@@ -92,8 +92,8 @@ class Vocabulary:
 
 def number_integers(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted distinct ids, and the int32 position of each id among them."""
-    if len(ids) and ids.min() >= 0 and ids.max() < 4 * len(ids):
-        present = np.zeros(int(ids.max()) + 1, bool)
+    if len(ids) and ids.min() >= 0 and (top := int(ids.max())) < 4 * len(ids):
+        present = np.zeros(top + 1, bool)
         present[ids[: 32 * len(present)]] = True  # which is enough if all ids are common
         if not present.all():
             present[ids[32 * len(present) :]] = True

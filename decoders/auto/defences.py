@@ -68,7 +68,7 @@ def with_sound_episodes(fitter: Fitter, fit: Fit, steps: Steps) -> Defended:
     """Judge the episodes by their transitions and then by their rewards, and refit."""
     fit, sound, _ = _judge_transitions(fitter, fit, steps)
     if fitter.weighs_rewards:
-        sound = sound * assess(*steps.reward_lifts(fit, sound), steps.offsets).sound
+        sound = sound * assess(*steps.reward_lifts(fit, sound)).sound
     keep = sound >= 0.5
     if not 0 < steps.episodes.lengths @ keep < steps.episodes.n_steps:
         return Defended(fit, sound)
@@ -88,7 +88,7 @@ def _judge_transitions(fitter: Fitter, fit: Fit, steps: Steps) -> Defended:
 
     def settle(fit: Fit, weights: np.ndarray) -> Defended:
         for _ in range(MAX_ROUNDS):
-            moves = assess(*steps.transition_lifts(fit, weights), steps.offsets)
+            moves = assess(*steps.transition_lifts(fit, weights))
             is_steady = np.abs(moves.weights - weights).max() < 0.1
             if is_steady or (not moves.distrusts_some and weights.min() == 1):
                 break

@@ -126,14 +126,14 @@ def _reverse(leaving: Edges, n_actions: int) -> Edges:
     """Sorting packed keys is far quicker than scattering edges to their targets."""
     n_contexts, n_edges = len(leaving.offsets) - 1, len(leaving.weight)
     edge_bits = n_edges.bit_length()
-    keys, source = np.empty(n_edges, np.int64), np.empty(n_edges, np.int32)
-    over_contexts(_pack, leaving.offsets, leaving, n_actions, edge_bits, keys, source)
+    keys = np.empty(n_edges, np.int64)
+    over_contexts(_pack, leaving.offsets, leaving, n_actions, edge_bits, keys)
     keys = sort_by_bits(keys, edge_bits, edge_bits + (n_contexts * n_actions).bit_length())
     offsets = np.searchsorted(keys, np.arange(n_contexts + 1) * n_actions << edge_bits)
     twin, action = np.empty(n_edges, np.int32), np.empty(n_edges, np.int16)
     over_contexts(_unpack, offsets, offsets, n_actions, edge_bits, keys, twin, action)
     del keys
-    source = _by_target(offsets, twin, source)
+    source = _by_target(offsets, twin, leaving.owner)
     return Edges(offsets, source, action, _by_target(offsets, twin, leaving.weight))
 
 
@@ -152,19 +152,11 @@ def _strength(edges: Edges) -> np.ndarray:
 
 @kernel
 def _pack(
-    begin: int,
-    end: int,
-    leaving: Edges,
-    n_actions: int,
-    edge_bits: int,
-    keys: np.ndarray,
-    source: np.ndarray,
+    begin: int, end: int, leaving: Edges, n_actions: int, edge_bits: int, keys: np.ndarray
 ) -> None:
     offsets, target, action, _ = leaving
-    for x in range(begin, end):
-        for edge in range(offsets[x], offsets[x + 1]):
-            keys[edge] = (target[edge] * n_actions + action[edge]) << edge_bits | edge
-            source[edge] = x
+    for edge in range(offsets[begin], offsets[end]):
+        keys[edge] = (target[edge] * n_actions + action[edge]) << edge_bits | edge
 
 
 @kernel

@@ -46,12 +46,12 @@ class CrossValidation:
     """Holds out one fold of large data, or up to N_FOLDS disjoint ones of small data."""
 
     def __init__(self, count: np.ndarray, rng: np.random.Generator) -> None:
-        ends = np.cumsum(count, dtype=np.int64)
-        self.total = int(ends[-1])
+        self.total = int(count.sum(dtype=np.int64))
+        ends = np.cumsum(count, dtype=np.int32 if self.total < 2**31 else np.int64)
         size = int(min(max(FOLD_SIZE, LEAST_SHARE * self.total), MOST_SHARE * self.total, 1e6))
         n_folds = min(-(-FOLD_SIZE // max(size, 1)), N_FOLDS)
         drawn = np.sort(rng.choice(self.total, (n_folds, size), replace=False), axis=1)
-        edges = np.searchsorted(ends, drawn, side="right")
+        edges = np.searchsorted(ends, drawn.astype(ends.dtype), side="right")
         self.folds = [Fold(*np.unique(fold, return_counts=True)) for fold in edges]
         self.scores: list[Scores] = []
 

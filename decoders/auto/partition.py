@@ -130,8 +130,12 @@ class Partition:
 
     def polished(self, max_sweeps: int) -> "Partition":
         """Move contexts to their best states until hardly any moves."""
-        walk = Walk(self.nudged() if self.graph.n_edges > NUDGED_EDGES else self)
-        walk.polish(max_sweeps)
+        walk = Walk(self)
+        restless = walk.restless()
+        if self.graph.n_edges > NUDGED_EDGES and len(restless) >= len(self.labels) / 100:
+            walk = Walk(self.nudged())
+            restless = walk.restless()
+        walk.polish(max_sweeps, restless)
         return walk.partition()
 
     def nudged(self) -> "Partition":
@@ -170,9 +174,11 @@ class Walk:
         state = self._traits, self.labels, self.tables, self.proba
         return moves.move(contexts, uniforms, temperature, *edges, *state)
 
-    def polish(self, max_sweeps: int) -> None:
-        for _ in range(max_sweeps):
-            if self.sweep(self.restless(), 0.0) <= self.graph.n_contexts // 1_000:
+    def polish(self, max_sweeps: int, restless: np.ndarray) -> None:
+        """Move the contexts that are `restless` now, and then those that become so."""
+        for sweep in range(max_sweeps):
+            restless = self.restless() if sweep else restless
+            if self.sweep(restless, 0.0) <= self.graph.n_contexts // 1_000:
                 break
 
     def lean_to_even_sizes(self, strength: float | None = None) -> None:
@@ -196,7 +202,8 @@ class Walk:
         graph, tables = self.graph, self.tables
         scores = trait_scores(graph, tables.answers - PSEUDO_ANSWERS, tables.sizes, tables.kinds)
         table = np.log(affinity(tables.flows))
-        padded = np.zeros((graph.n_actions, len(table), len(table) + LANES), np.float32)
+        width = -(-len(table) // LANES) * LANES
+        padded = np.zeros((graph.n_actions, len(table), width), np.float32)
         for edges, axes in (graph.leaving, (1, 2, 0)), (graph.entering, (1, 0, 2)):
             padded[..., : len(table)] = table.transpose(axes)
             over_contexts(add_scores, edges.offsets, edges, self.labels, padded, scores)

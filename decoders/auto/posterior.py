@@ -110,7 +110,7 @@ def likeliest(partition: Partition) -> Fit:
     """
     walk = Walk(partition)
     walk.lean_to_even_sizes(1e12)
-    walk.polish(20)
+    walk.polish(20, walk.restless())
     proba = sampling.conditional(walk)[0]
     return Fit(walk.partition(), proba, walk.blocks().flows)
 

@@ -6,6 +6,7 @@ one of two fidelities, which are learned along with how common each is.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,13 +42,12 @@ class Reliability:
         return bool(self.sound.min() < 0.5)
 
 
-def assess(lifts: np.ndarray, least_lift: float, offsets: np.ndarray) -> Reliability:
-    """Judge episodes by the lifts z of their steps `offsets[e]:offsets[e + 1]`."""
+def assess(runs: Iterable[tuple[np.ndarray, np.ndarray]], least_lift: float) -> Reliability:
+    """Judge runs of episodes, each given as the lifts z of its steps and its episodes' offsets."""
     # A model fitted to a mixture is blurred, so sound episodes can have a fidelity above 1.
     highest = min(0.99 / (1 - min(least_lift, 0.9)), 4.0)
     levels = np.append(np.linspace(0, 1, 9), np.linspace(1, max(highest, 1), 5)[1:])
-    logs = np.zeros((len(offsets) - 1, len(levels)))
-    over_contexts(_log_likelihoods, offsets, offsets, lifts, levels, logs)
+    logs = np.concatenate([_by_fidelity(*run, levels) for run in runs])
 
     sample = logs[:: len(logs) // SAMPLE + 1]
     likelihood = np.exp(np.maximum(sample - sample.max(axis=1, keepdims=True), -700))
@@ -67,6 +67,12 @@ def assess(lifts: np.ndarray, least_lift: float, offsets: np.ndarray) -> Reliabi
         sound = expit(odds - logit(share))
         share = (np.sum(1 - sound) + 0.5) / (len(sound) + 1)
     return Reliability(sound, float(levels[low[pair]] / levels[high[pair]]))
+
+
+def _by_fidelity(lifts: np.ndarray, offsets: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    logs = np.zeros((len(offsets) - 1, len(levels)))
+    over_contexts(_log_likelihoods, offsets, offsets, lifts, levels, logs)
+    return logs
 
 
 @kernel

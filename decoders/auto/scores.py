@@ -40,14 +40,15 @@ def add_scores(
     offsets, neighbour, action, weight = edges
     for x in range(begin, end):
         for first in range(0, scores.shape[1], LANES):
-            lanes = table[:, :, first:]
             s0 = s1 = s2 = s3 = np.float32(0)
-            for edge in range(offsets[x], offsets[x + 1]):
-                prefetch(labels, neighbour[min(edge + LOOKAHEAD, len(neighbour) - 1)])
+            # Unsigned indices spare the tests for counting from the end.
+            for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
+                ahead = min(np.int64(edge) + LOOKAHEAD, len(neighbour) - 1)
+                prefetch(labels, neighbour[np.uint64(ahead)])
                 a, seen = np.uint16(action[edge]), np.uint16(labels[np.uint32(neighbour[edge])])
-                w = weight[edge]
-                s0, s1 = s0 + w * lanes[a, seen, 0], s1 + w * lanes[a, seen, 1]
-                s2, s3 = s2 + w * lanes[a, seen, 2], s3 + w * lanes[a, seen, 3]
+                w, lanes = weight[edge], table[a, seen, np.uint16(first) :]
+                s0, s1 = s0 + w * lanes[0], s1 + w * lanes[1]
+                s2, s3 = s2 + w * lanes[2], s3 + w * lanes[3]
             sums = s0, s1, s2, s3
             for lane in range(min(LANES, scores.shape[1] - first)):
                 scores[x, first + lane] += sums[lane]

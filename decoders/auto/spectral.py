@@ -27,6 +27,7 @@ def embed(graph: Graph, n_vectors: int, depth: int, rng: np.random.Generator) ->
     for begin in range(0, len(basis), width):
         end = begin + width
         basis[begin:end] = _orthonormal(block)
+        del block  # the operator's scratch is the peak of memory
         block = operator(basis[begin:end])
         overlap = block @ basis[:end].T
         projected[begin:end, :end] = overlap
@@ -77,21 +78,22 @@ class PooledOperator:
         ]
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        blocks = (vectors * self.scale).reshape(-1, LANES, vectors.shape[1]).transpose(0, 2, 1)
-        tasks = [(block, *side) for block in np.ascontiguousarray(blocks) for side in self.sides]
+        blocks = vectors.reshape(-1, LANES, vectors.shape[1])
+        tasks = [(block.T, *side) for block in blocks for side in self.sides]
         parts = in_threads(self._one_side, tasks, self.graph.n_edges)
         products = [(one + other).T for one, other in zip(parts[::2], parts[1::2], strict=True)]
         return np.concatenate(products) * self.scale
 
     def _one_side(self, block: np.ndarray, edges: Edges, shares: csr_array) -> np.ndarray:
         """Without structure, each row of N_a would be proportional to `shares[:, a]`."""
-        rows, totals = (
-            np.zeros((len(block), 2 * LANES), np.float32),
-            np.zeros((shares.shape[1], LANES)),
-        )
-        rows[:, :LANES] = block
-        _there_and_back(edges, rows, shares.T @ block, self.typical, totals)
-        return rows[:, LANES:] - shares @ totals.astype(np.float32)
+        scaled = np.multiply(block, self.scale[:, None], order="C")
+        mean, totals = shares.T @ scaled, np.zeros((shares.shape[1], LANES))
+        rows = np.zeros((len(block), 2 * LANES), np.float32)
+        rows[:, :LANES] = scaled
+        del scaled
+        _there_and_back(edges, rows, mean, self.typical, totals)
+        centre = shares @ totals.astype(np.float32)
+        return np.subtract(rows[:, LANES:], centre, out=centre)
 
 
 def _action_shares(edges: Edges, n_actions: int) -> csr_array:

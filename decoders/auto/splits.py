@@ -6,12 +6,13 @@ from scipy.special import expit
 
 from decoders.auto.graph import Edges
 from decoders.auto.partition import Partition
+from decoders.compiled import in_threads
 
 # A state's split is learned from at most about this many of its contexts.
 SAMPLE = 3_000
 POWER_STEPS = 8
 EM_STEPS = 8
-CONTEXTS_AT_ONCE = 100_000
+CONTEXTS_AT_ONCE = 20_000
 
 
 def split(
@@ -39,9 +40,9 @@ def split(
     odds = np.full(len(labels), np.nan)
     odds[sample] = mixture.odds
     rest = members[np.isnan(odds[members])]
-    for begin in range(0, len(rest), CONTEXTS_AT_ONCE):
-        piece = rest[begin : begin + CONTEXTS_AT_ONCE]
-        odds[piece] = mixture.log_odds(piece)
+    if len(rest):
+        pieces = [(piece,) for piece in np.array_split(rest, len(rest) // CONTEXTS_AT_ONCE + 1)]
+        odds[rest] = np.concatenate(in_threads(mixture.log_odds, pieces, partition.graph.n_edges))
     odds = odds[members]
     leaves = odds > 0
     for state in np.flatnonzero(chosen):
@@ -76,6 +77,7 @@ class _Mixture:
         groups = (group + (group[-1] + 1) * np.arange(n_states)[:, None]).ravel()
         # Only the columns that the sample fills take part.
         profiles = self._profiles(sample)
+        profiles.sum_duplicates()
         self.columns = np.flatnonzero(np.bincount(profiles.indices))
         self.profiles, self.group = profiles[:, self.columns], groups[self.columns]
         self.transposed = self.profiles.T
@@ -133,9 +135,7 @@ class _Mixture:
         rows = hstack([*sides, graph.traits.answers[contexts]], format="csr", dtype=float)
         shift = np.repeat(labels[contexts].astype(np.int32) * self.width, np.diff(rows.indptr))
         shape = len(contexts), self.width * self.partition.n_states
-        profiles = csr_array((rows.data, rows.indices + shift, rows.indptr), shape=shape)
-        profiles.sum_duplicates()
-        return profiles
+        return csr_array((rows.data, rows.indices + shift, rows.indptr), shape=shape)
 
     def _side(self, edges: Edges, contexts: np.ndarray) -> csr_array:
         labels, n_states = self.partition.labels, self.partition.n_states

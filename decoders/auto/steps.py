@@ -1,6 +1,9 @@
 """The numbered steps of the episodes, and how well a fit explains each of them."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +17,19 @@ from decoders.outcomes import Outcomes
 from decoders.vocabulary import Vocabulary
 
 REWARD_BINS = 8
+# Episodes are judged in runs of about this many steps, so that no score is held for all steps.
+STEPS_AT_ONCE = 2_000_000
+
+Lifts = Iterator[tuple[np.ndarray, np.ndarray]]
+
+
+class Run(NamedTuple):
+    """Consecutive episodes, their steps and observations, and where each begins among the steps."""
+
+    episodes: slice
+    steps: slice
+    rows: slice
+    offsets: np.ndarray
 
 
 class Steps:
@@ -45,31 +61,51 @@ class Steps:
         rewards = None if episodes.rewards is None else episodes.rewards[kept]
         return Outcomes.tally(source, self.action[kept], rewards, episodes.step_ends_episode[kept])
 
-    def transition_lifts(self, fit: Fit, episode_weight: np.ndarray) -> tuple[np.ndarray, float]:
+    def transition_lifts(self, fit: Fit, episode_weight: np.ndarray) -> tuple[Lifts, float]:
         """How much likelier each step's arrival is than under one state, and the least possible."""
         factor = affinity(fit.flows + 0.5)
-        lifts = np.empty(len(self.action), np.float32)
-        arguments = self.offsets, self.codes, self.action, episode_weight, fit.proba, factor
-        over_contexts(_transition_lifts, self.offsets, *arguments, lifts)
-        return lifts, float(factor.min())
 
-    def reward_lifts(self, fit: Fit, episode_weight: np.ndarray) -> tuple[np.ndarray, float]:
+        def lifts_of(run: Run) -> tuple[np.ndarray, np.ndarray]:
+            lifts = np.empty(run.offsets[-1], np.float32)
+            steps = self.codes[run.rows], self.action[run.steps], episode_weight[run.episodes]
+            arguments = run.offsets, *steps, fit.proba, factor, lifts
+            over_contexts(_transition_lifts, run.offsets, *arguments)
+            return lifts, run.offsets
+
+        return map(lifts_of, self._runs), float(factor.min())
+
+    def reward_lifts(self, fit: Fit, episode_weight: np.ndarray) -> tuple[Lifts, float]:
         """The same for each step's reward, in coarse bins, given the most probable state."""
         rewards, labels = self.episodes.rewards, fit.partition.labels
         assert rewards is not None
         sample = rewards[:: len(rewards) // 100_000 + 1].astype(float)
         cuts = np.unique(np.quantile(sample, np.arange(REWARD_BINS) / REWARD_BINS, method="lower"))
         shape = fit.partition.n_states, self.counts.n_actions, len(cuts) + 1
-        cell = labels[np.delete(self.codes, self.episodes.last_rows)].astype(np.int32)
-        cell *= shape[1]
-        cell += self.action
-        cell *= shape[2]
-        for cut in cuts:
-            cell += rewards > cut
-        table = np.full(np.prod(shape), 0.5)
-        _add_by_episode(self.offsets, episode_weight, cell, table)
-        factor = affinity(table.reshape(shape)).astype(np.float32)
-        return factor.ravel()[cell], float(factor.min())
+        table, cells = np.full(np.prod(shape), 0.5), []
+        for run in self._runs:
+            last_rows = run.offsets[1:] + np.arange(len(run.offsets) - 1)
+            cell = labels[np.delete(self.codes[run.rows], last_rows)].astype(np.int32)
+            cell = (cell * shape[1] + self.action[run.steps]) * shape[2]
+            for cut in cuts:
+                cell += rewards[run.steps] > cut
+            _add_by_episode(run.offsets, episode_weight[run.episodes], cell, table)
+            cells.append((cell.astype(np.min_scalar_type(len(table))), run.offsets))
+        factor = affinity(table.reshape(shape)).astype(np.float32).ravel()
+        return ((factor[cell], offsets) for cell, offsets in cells), float(factor.min())
+
+    @cached_property
+    def _runs(self) -> list[Run]:
+        offsets = self.offsets
+        firsts = np.searchsorted(offsets, np.arange(0, offsets[-1], STEPS_AT_ONCE))
+        return [
+            Run(
+                episodes=slice(begin, end),
+                steps=slice(offsets[begin], offsets[end]),
+                rows=slice(offsets[begin] + begin, offsets[end] + end),
+                offsets=offsets[begin : end + 1] - offsets[begin],
+            )
+            for begin, end in pairwise(np.union1d(firsts, len(offsets) - 1))
+        ]
 
 
 @kernel

@@ -50,11 +50,12 @@ def test_lists_add_up_to_the_count_of_all_their_steps(many, seed, n_parts, n_con
         assert as_items(edges.add(parts, *sizes)) == expected
 
 
-@given(seeds, st.integers(0, 20), st.integers(0, 40))
-def test_a_sort_by_some_bits_is_stable(seed, low, n_bits):
+@given(seeds, st.integers(0, 20), st.integers(0, 40), st.sampled_from([7, 100, 1_000]))
+def test_a_sort_by_some_bits_is_stable(seed, low, n_bits, piece):
     keys = np.random.default_rng(seed).integers(2**62, size=300)
     order = np.argsort(keys >> low & (1 << n_bits) - 1, kind="stable")
-    assert np.array_equal(sort_by_bits(keys.copy(), low, low + n_bits), keys[order])
+    with patch("decoders.sorting.KEYS_PER_PIECE", piece):
+        assert np.array_equal(sort_by_bits(keys.copy(), low, low + n_bits), keys[order])
 
 
 @given(st.lists(st.integers(0, 9), min_size=1))

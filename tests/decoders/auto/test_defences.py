@@ -59,3 +59,15 @@ def test_episodes_with_wrong_rewards_are_named_and_left_out_of_the_rewards():
     abstraction = decode(world.episodes(rewards), 2)
     assert abstraction.distrusted_episodes.tolist() == list(range(6))
     assert sorted(abstraction.reward[:, 0]) == pytest.approx([0, 1], abs=1e-3)
+
+
+@pytest.mark.parametrize("steps_at_once", [1, 250, 2_950])
+def test_episodes_are_judged_alike_in_runs_of_any_length(steps_at_once, monkeypatch):
+    world = scrambled(5)
+    rewards = world.states[:, :-1].astype(float)
+    rewards[-3:] = 1 - rewards[-3:]
+    episodes = world.episodes(rewards)
+    whole = decode(episodes, 2)
+    monkeypatch.setattr("decoders.auto.steps.STEPS_AT_ONCE", steps_at_once)
+    assert np.array_equal(decode(episodes, 2).episode_reliability, whole.episode_reliability)
+    assert whole.distrusted_episodes.tolist() == [0, 1, 2, 3, 4, 27, 28, 29]

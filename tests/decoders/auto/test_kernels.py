@@ -181,7 +181,7 @@ def test_episodes_of_noise_are_told_from_episodes_of_the_model():
     rng = np.random.default_rng(0)
     follows = np.where(np.arange(40) < 10, 0.5, 0.9)[:, None]
     lifts = np.where(rng.random((40, 80)) < follows, 1.8, 0.2).astype(np.float32)
-    found = reliability.assess(lifts.ravel(), 0.2, np.arange(41) * 80)
+    found = reliability.assess([(lifts.ravel(), np.arange(41) * 80)], 0.2)
     assert np.flatnonzero(found.sound < 0.5).tolist() == list(range(10))
     assert found.fidelity < 0.2
-    assert not reliability.assess(lifts[10:].ravel(), 0.2, np.arange(31) * 80).distrusts_some
+    assert not reliability.assess([(lifts[10:].ravel(), np.arange(31) * 80)], 0.2).distrusts_some
