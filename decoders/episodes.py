@@ -177,7 +177,8 @@ def encode_actions(actions: Batch, possible: Batch | None = None) -> tuple[Vocab
     if np.any(index == UNSEEN):
         stray = batches.rows(batches.take(values, index == UNSEEN))[0]
         raise ValueError(f"the action {stray!r} is outside the action space")
-    return vocabulary, index.astype(np.int16)[codes]
+    is_same = np.array_equal(index, np.arange(len(index)))
+    return vocabulary, codes.astype(np.int16) if is_same else index.astype(np.int16)[codes]
 
 
 def _expect(found: int, expected: int, what: str) -> None:

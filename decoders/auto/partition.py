@@ -110,7 +110,7 @@ class Partition:
     @cached_property
     def blocks(self) -> Blocks:
         graph, labels, n_states = self.graph, self.labels, self.n_states
-        arguments = graph.leaving, labels, n_states, graph.n_actions
+        arguments = graph.leaving, _compact(labels, n_states), n_states, graph.n_actions
         flows = reduce(np.add, over_contexts(count_flows, graph.leaving.offsets, *arguments))
         table = graph.traits.answers
         answers = np.zeros((n_states, table.shape[1]))
@@ -204,9 +204,10 @@ class Walk:
         table = np.log(affinity(tables.flows))
         width = -(-len(table) // LANES) * LANES
         padded = np.zeros((graph.n_actions, len(table), width), np.float32)
+        labels = _compact(self.labels, len(table))
         for edges, axes in (graph.leaving, (1, 2, 0)), (graph.entering, (1, 0, 2)):
             padded[..., : len(table)] = table.transpose(axes)
-            over_contexts(add_scores, edges.offsets, edges, self.labels, padded, scores)
+            over_contexts(add_scores, edges.offsets, edges, labels, padded, scores)
         return scores
 
     def restless(self, scores: np.ndarray | None = None, margin: float = 0.0) -> np.ndarray:
@@ -222,6 +223,11 @@ class Walk:
         volume = (tables.arrivals + tables.departures.sum(axis=1))[self.labels]
         flattery = graph.degree * (graph.degree + 2 * tables.departures.size) / volume
         return everyone[lead < margin + flattery]
+
+
+def _compact(labels: np.ndarray, n_states: int) -> np.ndarray:
+    """Labels that are read in no order take a byte each if they can, to stay in the cache."""
+    return labels.astype(np.min_scalar_type(n_states))
 
 
 def affinity(flows: np.ndarray) -> np.ndarray:

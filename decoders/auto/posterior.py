@@ -1,6 +1,7 @@
 """From the best labelling to probabilities, with as much work as its doubt calls for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
@@ -43,7 +44,7 @@ class Fit:
     def is_beyond_chance(self) -> bool:
         return self.is_propagated or self.partition.gain > DECISIVE
 
-    @property
+    @cached_property
     def doubt(self) -> float:
         """The mean probability that a context is not in its most probable state."""
         return doubt(self.proba)

@@ -16,7 +16,7 @@ def count_flows(
         state = labels[x]
         for edge in range(offsets[x], offsets[x + 1]):
             prefetch(labels, target[min(edge + LOOKAHEAD, len(target) - 1)])
-            flows[state, action[edge], labels[np.uint32(target[edge])]] += weight[edge]
+            flows[state, np.uint16(action[edge]), labels[np.uint32(target[edge])]] += weight[edge]
     return flows
 
 
@@ -43,9 +43,9 @@ def add_scores(
             s0 = s1 = s2 = s3 = np.float32(0)
             # Unsigned indices spare the tests for counting from the end.
             for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
-                ahead = min(np.int64(edge) + LOOKAHEAD, len(neighbour) - 1)
+                ahead = min(int(edge) + LOOKAHEAD, len(neighbour) - 1)
                 prefetch(labels, neighbour[np.uint64(ahead)])
-                a, seen = np.uint16(action[edge]), np.uint16(labels[np.uint32(neighbour[edge])])
+                a, seen = np.uint16(action[edge]), labels[np.uint32(neighbour[edge])]
                 w, lanes = weight[edge], table[a, seen, np.uint16(first) :]
                 s0, s1 = s0 + w * lanes[0], s1 + w * lanes[1]
                 s2, s3 = s2 + w * lanes[2], s3 + w * lanes[3]
