@@ -60,6 +60,11 @@ def _prefetch(_: Any, array: Any, row: Any) -> Any:
 prefetch: Any = intrinsic(_prefetch)
 
 
+def whole_lanes(width: int) -> int:
+    """The width, rounded up to a multiple of LANES."""
+    return -(-width // LANES) * LANES
+
+
 def n_cores() -> int:
     """All of them, unless NUMBA_NUM_THREADS says fewer, as it does in joblib's workers."""
     return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]

@@ -9,6 +9,7 @@ import numpy as np
 
 from decoders import edges
 from decoders.episodes import Episodes
+from decoders.integers import type_holding
 from decoders.limits import check_table_size
 from decoders.outcomes import Outcomes
 from decoders.vocabulary import Vocabulary
@@ -84,7 +85,7 @@ class Counts:
         actions, action_maps = Vocabulary.union(listed)
         n_contexts, n_actions = len(contexts), len(actions)
         check_table_size(n_contexts, n_actions)
-        count_type = np.int32 if sum(part.n_transitions for part in parts) < 2**31 else np.int64
+        count_type = type_holding(sum(part.n_transitions for part in parts))
         lists, outcomes, endings = [], [], []
         starts = np.zeros(n_contexts, np.int64)
         for part, context, action in zip(parts, context_maps, action_maps, strict=False):

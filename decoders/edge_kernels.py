@@ -7,6 +7,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from decoders.compiled import inner_kernel
+from decoders.integers import type_holding
 from decoders.sorting import sort_by_bits
 
 AT_ONCE = 16  # lists to add; Numba compiles anew for each length of a tuple
@@ -23,7 +24,7 @@ def count_by_sorting(
         keys <<= bits
         keys |= steps.pop(0)
     keys = sort_by_bits(keys, 0, n_bits)
-    edges = _room(n_contexts, n_steps, np.int32 if n_steps < 2**31 else np.int64)
+    edges = _room(n_contexts, n_steps, type_holding(n_steps))
     _count_runs(keys, context_bits, action_bits, edges)
     return _trimmed(edges)
 

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from decoders.integers import renumbered, type_holding
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
@@ -40,12 +42,8 @@ def renumber(
     edges: EdgeList, contexts: np.ndarray, actions: np.ndarray, n_contexts: int, n_actions: int
 ) -> EdgeList:
     """The edges under new numbers, which may reorder or join the old ones."""
-
-    def renamed(values: np.ndarray, new: np.ndarray) -> np.ndarray:
-        is_same = np.array_equal(new, np.arange(len(new)))
-        return values if is_same else new.astype(values.dtype)[values]
-
-    action, target = renamed(edges.action, actions), renamed(edges.target, contexts)
+    action = renumbered(edges.action, actions, edges.action.dtype)
+    target = renumbered(edges.target, contexts, edges.target.dtype)
     if np.any(np.diff(contexts) <= 0) or np.any(np.diff(actions) <= 0):
         source = np.repeat(contexts, np.diff(edges.offsets))
         return _sum_entries(source, action, target, edges.count, n_contexts, n_actions)
@@ -89,7 +87,7 @@ def _as_table(edges: EdgeList, n_contexts: int, n_actions: int) -> "csr_array":
     from scipy.sparse import csr_array
 
     columns = edges.action * np.int32(n_contexts) + edges.target
-    offsets = edges.offsets.astype(np.int32 if len(columns) < 2**31 else np.int64)
+    offsets = edges.offsets.astype(type_holding(len(columns)))
     table = csr_array((edges.count, columns, offsets), shape=(n_contexts, n_actions * n_contexts))
     table.has_canonical_format = True
     return table

@@ -8,6 +8,7 @@ import numpy as np
 
 from decoders import batches
 from decoders.batches import Batch
+from decoders.integers import renumbered
 from decoders.limits import MAX_ACTIONS, require_at_most
 from decoders.vocabulary import UNSEEN, Vocabulary
 
@@ -177,8 +178,7 @@ def encode_actions(actions: Batch, possible: Batch | None = None) -> tuple[Vocab
     if np.any(index == UNSEEN):
         stray = batches.rows(batches.take(values, index == UNSEEN))[0]
         raise ValueError(f"the action {stray!r} is outside the action space")
-    is_same = np.array_equal(index, np.arange(len(index)))
-    return vocabulary, codes.astype(np.int16) if is_same else index.astype(np.int16)[codes]
+    return vocabulary, renumbered(codes, index, np.int16)
 
 
 def _expect(found: int, expected: int, what: str) -> None:

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from decoders.compiled import in_threads, inner_kernel
+from decoders.integers import type_holding
 
 DIGIT_BITS = 11  # the ends of so many buckets stay in the cache
 KEYS_PER_PIECE = 1 << 22
@@ -32,7 +33,7 @@ def sort_by_bits(keys: np.ndarray, low: int, high: int) -> np.ndarray:
 
 def stable_order(codes: np.ndarray) -> np.ndarray:
     """A stable argsort of codes that run from 0 to about their number at most."""
-    order = np.empty(len(codes), np.int32 if len(codes) < 2**31 else np.int64)
+    order = np.empty(len(codes), type_holding(len(codes)))
     sizes = np.bincount(codes)
     _place(codes, np.cumsum(sizes) - sizes, order)
     return order

@@ -11,6 +11,7 @@ from decoders.auto.fitting import Fitter
 from decoders.auto.graph import Graph
 from decoders.auto.partition import Partition
 from decoders.auto.posterior import Fit, soften
+from decoders.integers import type_holding
 from decoders.verdict import Verdict
 
 N_FOLDS = 5
@@ -47,7 +48,7 @@ class CrossValidation:
 
     def __init__(self, count: np.ndarray, rng: np.random.Generator) -> None:
         self.total = int(count.sum(dtype=np.int64))
-        ends = np.cumsum(count, dtype=np.int32 if self.total < 2**31 else np.int64)
+        ends = np.cumsum(count, dtype=type_holding(self.total))
         size = int(min(max(FOLD_SIZE, LEAST_SHARE * self.total), MOST_SHARE * self.total, 1e6))
         n_folds = min(-(-FOLD_SIZE // max(size, 1)), N_FOLDS)
         drawn = np.sort(rng.choice(self.total, (n_folds, size), replace=False), axis=1)

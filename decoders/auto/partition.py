@@ -15,7 +15,7 @@ from decoders.auto import moves
 from decoders.auto.graph import Graph
 from decoders.auto.scores import add_scores, count_answers, count_flows, measure_lead
 from decoders.auto.traits import PSEUDO_ANSWERS, Traits
-from decoders.compiled import LANES, over_contexts
+from decoders.compiled import over_contexts, whole_lanes
 
 # The Dirichlet prior of the state sizes, which leans a little towards even ones.
 PSEUDO_MEMBERS = 2.0
@@ -29,6 +29,8 @@ EVENING = 25
 UNSCREENED_EDGES = 5_000
 # Past this many edges, rough moves on all cores come before the exact ones, which take turns.
 NUDGED_EDGES, MAX_NUDGES = 1_000_000, 12
+# Rough moves are worth a pass if at least one context in this many would move.
+NUDGED_ONE_IN = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +134,7 @@ class Partition:
         """Move contexts to their best states until hardly any moves."""
         walk = Walk(self)
         restless = walk.restless()
-        if self.graph.n_edges > NUDGED_EDGES and len(restless) >= len(self.labels) / 100:
+        if self.graph.n_edges > NUDGED_EDGES and len(restless) >= len(self.labels) / NUDGED_ONE_IN:
             walk = Walk(self.nudged())
             restless = walk.restless()
         walk.polish(max_sweeps, restless)
@@ -144,7 +146,7 @@ class Partition:
         for _ in range(MAX_NUDGES):
             labels = Walk(current).scores().argmax(axis=1)
             moved = np.count_nonzero(labels != current.labels)
-            if moved < len(labels) / 100:
+            if moved < len(labels) / NUDGED_ONE_IN:
                 break
             nudged = Partition(self.graph, labels)
             if nudged.n_states < self.n_states or nudged.evidence < current.evidence:
@@ -202,8 +204,7 @@ class Walk:
         graph, tables = self.graph, self.tables
         scores = trait_scores(graph, tables.answers - PSEUDO_ANSWERS, tables.sizes, tables.kinds)
         table = np.log(affinity(tables.flows))
-        width = -(-len(table) // LANES) * LANES
-        padded = np.zeros((graph.n_actions, len(table), width), np.float32)
+        padded = np.zeros((graph.n_actions, len(table), whole_lanes(len(table))), np.float32)
         labels = _compact(self.labels, len(table))
         for edges, axes in (graph.leaving, (1, 2, 0)), (graph.entering, (1, 0, 2)):
             padded[..., : len(table)] = table.transpose(axes)

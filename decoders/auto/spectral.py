@@ -11,7 +11,7 @@ from scipy.cluster.vq import kmeans2, vq
 from scipy.sparse import csr_array
 
 from decoders.auto.graph import Edges, Graph
-from decoders.compiled import LANES, LOOKAHEAD, in_threads, kernel, prefetch
+from decoders.compiled import LANES, LOOKAHEAD, in_threads, kernel, prefetch, whole_lanes
 
 KMEANS_SAMPLE = 5_000
 
@@ -19,7 +19,7 @@ KMEANS_SAMPLE = 5_000
 def embed(graph: Graph, n_vectors: int, depth: int, rng: np.random.Generator) -> np.ndarray:
     """Leading eigenvectors as (n, k), scaled by their eigenvalues, from a block Krylov space."""
     operator = PooledOperator(graph)
-    width = -(-n_vectors // LANES) * LANES
+    width = whole_lanes(n_vectors)
     depth = max(min(depth, graph.n_contexts // width), 1)
     basis = np.empty((depth * width, graph.n_contexts), np.float32)
     projected = np.zeros((len(basis), len(basis)))

@@ -1,0 +1,15 @@
+"""Keep long arrays of integers narrow, and spare them needless passes."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+
+def type_holding(largest: int) -> type[np.signedinteger]:
+    """int32 if it can hold that number, and otherwise int64."""
+    return np.int32 if largest < 2**31 else np.int64
+
+
+def renumbered(codes: np.ndarray, new: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """`new[codes]` as that type. If nothing changes, it is `codes` itself."""
+    is_same = np.array_equal(new, np.arange(len(new)))
+    return codes.astype(dtype, copy=False) if is_same else new.astype(dtype)[codes]
