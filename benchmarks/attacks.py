@@ -13,7 +13,7 @@ import tempfile
 
 from benchmarks.harness import Row
 from bmdp_gym import experiments
-from bmdp_gym.adversaries import ADVERSARIES
+from bmdp_gym.corruption.adversaries import ADVERSARIES
 from bmdp_gym.experiments import attacks
 
 

@@ -21,10 +21,10 @@ from benchmarks.harness import Row
 from bmdp_gym.envs import BlockEnv
 from bmdp_gym.theory import oracle_error
 from bmdp_gym.theory.contexts import decoding_error, without_rewards
-from decoders.auto import sampling
-from decoders.auto.fitting import Fitter
-from decoders.auto.partition import Partition
-from decoders.cluster import map_in_order
+from decoders.methods.counting import sampling
+from decoders.methods.counting.fitting import Fitter
+from decoders.methods.counting.partition import Partition
+from decoders.support.parallel import map_in_order
 
 STATES = (3, 5, 8, 12, 16, 20)
 TRANSITIONS = (10, 15, 20, 30)

@@ -11,7 +11,7 @@ import numpy as np
 import bmdp_gym
 from benchmarks.harness import Row
 from bmdp_gym.agents import Explorer
-from decoders.cluster import map_in_order
+from decoders.support.parallel import map_in_order
 
 FRESH = {"horizon": 25, "distractors": 25}
 FLIPPING = FRESH | {"distractor_kind": "flipping"}

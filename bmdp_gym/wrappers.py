@@ -9,12 +9,12 @@ import numpy as np
 from gymnasium.vector.utils import batch_space
 
 import decoders
-from bmdp_gym import checks
-from bmdp_gym.emissions import Emission, make_emission
-from bmdp_gym.emissions.contexts import MAX_CONTEXTS
-from bmdp_gym.pictures import square_layout
-from bmdp_gym.specs import plain
-from decoders.classifiers import ContextTable
+from bmdp_gym.model.emissions import Emission, make_emission
+from bmdp_gym.model.emissions.contexts import MAX_CONTEXTS
+from bmdp_gym.support import checks
+from bmdp_gym.support.pictures import square_layout
+from bmdp_gym.support.specs import plain
+from decoders.abstraction.context_table import ContextTable
 
 WATCHED = 100  # the first observations, which show whether an abstraction suits an environment
 

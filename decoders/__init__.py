@@ -1,13 +1,13 @@
 """Decode the hidden states of a block MDP from episodes alone."""
 
-from decoders.abstraction import Abstraction
-from decoders.counts import Counts
+from decoders.abstraction.result import Abstraction
+from decoders.abstraction.saving import load
+from decoders.abstraction.scoring import misclassification
+from decoders.abstraction.verdict import Verdict
+from decoders.data.counts import Counts
+from decoders.data.episodes import Episodes
 from decoders.decoding import decode
-from decoders.episodes import Episodes
-from decoders.saving import load
-from decoders.scoring import misclassification
 from decoders.sources import count, read
-from decoders.verdict import Verdict
 
 __all__ = [
     "Abstraction",

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from decoders.abstraction import Abstraction
-from decoders.checks import whole_number
-from decoders.counts import Counts
-from decoders.episodes import Episodes
-from decoders.estimation import abstraction_of_counts
-from decoders.limits import check_model_size, check_n_states
-from decoders.rich import routing
+from decoders.abstraction.estimation import abstraction_of_counts
+from decoders.abstraction.result import Abstraction
+from decoders.data.counts import Counts
+from decoders.data.episodes import Episodes
+from decoders.methods import routing
 from decoders.sources import gather, read
+from decoders.support.checks import whole_number
+from decoders.support.limits import check_model_size, check_n_states
+from decoders.support.threads import one_thread
 
 PUBLISHED = ("two-phase", "spectral")
 METHODS = ("auto", "counts", "rich", *PUBLISHED)
@@ -98,13 +99,13 @@ class _Job:
         return classified if _gain(classified) > _gain(counted) else counted
 
     def by_classifier(self, encoder: Callable[[Any], Any] | None = None) -> Abstraction:
-        from decoders.rich.decoder import decode_rich
+        from decoders.methods.rich.decoder import decode_rich
 
         assert isinstance(self.data, Episodes)
         return decode_rich(self.data, self.n_states, np.random.default_rng(self.seed), encoder)
 
     def by_counting(self) -> Abstraction:
-        from decoders.auto.decoder import decode_counts
+        from decoders.methods.counting.decoder import decode_counts
 
         counts, rng = self.counts, np.random.default_rng(self.seed)
         check_model_size(counts.n_contexts, counts.n_actions, self.n_states or 1)
@@ -112,12 +113,12 @@ class _Job:
         abstraction = decode_counts(counts, episodes, self.n_states, self.robust, rng)
         if not routing.are_measurements(counts.contexts.values):
             return abstraction
-        from decoders.rich.fallback import generalised
+        from decoders.methods.rich.fallback import generalised
 
         return generalised(abstraction, rng)
 
     def as_published(self, method: str, kmedians: str) -> Abstraction:
-        from decoders import two_phase
+        from decoders.methods.published import two_phase
 
         if self.never_repeats:
             raise ValueError(
@@ -154,16 +155,3 @@ def _gain(abstraction: Abstraction) -> float:
     if verdict is None or verdict.outcome in ("no structure", "too little data"):
         return 0.0
     return max(verdict.abstraction - verdict.one_state, 1e-9)
-
-
-def one_thread() -> Any:
-    """A context for linear algebra, which rounds differently on different numbers of threads."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _thread_pools() -> Any:
-    import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, found only once it is loaded
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

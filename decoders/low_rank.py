@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from decoders.checks import whole_number
-from decoders.counts import Counts
-from decoders.limits import MAX_BELIEFS, MAX_STATES, require_at_most
+from decoders.data.counts import Counts
+from decoders.data.vocabulary import UNSEEN, Vocabulary
 from decoders.sources import gather
-from decoders.vocabulary import UNSEEN, Vocabulary
+from decoders.support.checks import whole_number
+from decoders.support.limits import MAX_BELIEFS, MAX_STATES, require_at_most
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

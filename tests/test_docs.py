@@ -1,13 +1,12 @@
 """Run the Python examples of the README and the manual."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from bmdp_gym.cli import main
+from tests.locations import ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

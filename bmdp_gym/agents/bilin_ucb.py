@@ -10,7 +10,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.agents.interaction import (
     Interaction,
     Learned,
@@ -22,6 +21,7 @@ from bmdp_gym.agents.interaction import (
 from bmdp_gym.agents.q_classes import as_q_class
 from bmdp_gym.agents.residuals import Evaluator, Tally
 from bmdp_gym.agents.settings import ReturnRange, checked_delta, checked_range
+from bmdp_gym.support import checks
 
 FIRST_BATCH, LARGEST_BATCH = 16, 512  # episodes for each estimate
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from decoders import batches
-from decoders.batches import Batch
-from decoders.classifiers import ContextTable
-from decoders.counts import Counts
-from decoders.episodes import Episodes
-from decoders.vocabulary import UNSEEN, Vocabulary
+from decoders.abstraction.context_table import ContextTable
+from decoders.data import batches
+from decoders.data.batches import Batch
+from decoders.data.counts import Counts
+from decoders.data.episodes import Episodes
+from decoders.data.vocabulary import UNSEEN, Vocabulary
 
 CHUNK = 10_000  # observations a call to `predict`, which makes a row of probabilities for each
 

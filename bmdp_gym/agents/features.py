@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.agents.interaction import key_of
+from bmdp_gym.support import checks
 from bmdp_gym.wrappers import as_abstraction
 
 Features = Callable[[Any, Any], Any]

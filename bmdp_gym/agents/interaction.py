@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.agents.settings import ReturnRange
-from bmdp_gym.policies import Policy
-from bmdp_gym.simulation import require_single_env
-from decoders.limits import MAX_ACTIONS, require_at_most
-from decoders.progress import track
+from bmdp_gym.simulation.playing import require_single_env
+from bmdp_gym.support import checks
+from bmdp_gym.support.policies import Policy
+from decoders.support.limits import MAX_ACTIONS, require_at_most
+from decoders.support.progress import track
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.agents.features import Context, Features, Featurizer, StateFeatures
 from bmdp_gym.agents.interaction import Interaction, Learned, check_step, is_finite
 from bmdp_gym.agents.settings import ReturnRange, checked_delta, checked_range
 from bmdp_gym.agents.ucbvi import OF_CEILING, OF_NOISE
+from bmdp_gym.support import checks
 
 if TYPE_CHECKING:
     from bmdp_gym.agents.regression import StepRegression

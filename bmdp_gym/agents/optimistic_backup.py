@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from decoders.compiled import kernel
+from decoders.support.compiled import kernel
 
 
 @kernel

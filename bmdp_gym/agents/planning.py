@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.agents.decoded_log import DecodedLog, in_chunks, without_distrusted
 from bmdp_gym.agents.interaction import check_step
 from bmdp_gym.agents.rewards import Rewards, rewards_for
-from bmdp_gym.model import require_small_table
+from bmdp_gym.model.block_mdp import require_small_table
+from bmdp_gym.support import checks
 from bmdp_gym.wrappers import as_abstraction
-from decoders import batches
-from decoders.limits import require_at_most
+from decoders.data import batches
 from decoders.sources import gather
+from decoders.support.limits import require_at_most
 
 MAX_VALUES = 10**8  # steps × states × actions
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.agents.features import Features
 from bmdp_gym.agents.rewards import takes
 from bmdp_gym.model import BlockMDP
+from bmdp_gym.support import checks
 
 # From the numbers of M members, N observations and a step, to their values as (M, N, A).
 Evaluate = Callable[[np.ndarray, list[Any], int], np.ndarray]

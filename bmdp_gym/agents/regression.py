@@ -7,8 +7,8 @@ import numpy as np
 
 from bmdp_gym.agents.features import Context
 from bmdp_gym.agents.interaction import with_room
-from decoders.compiled import kernel
-from decoders.limits import require_at_most
+from decoders.support.compiled import kernel
+from decoders.support.limits import require_at_most
 
 
 class StepRegression:

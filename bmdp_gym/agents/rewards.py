@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.agents.decoded_log import DecodedLog
-from decoders import batches
-from decoders.batches import Batch
-from decoders.outcomes import Outcomes
-from decoders.vocabulary import UNSEEN, Vocabulary
+from bmdp_gym.support import checks
+from decoders.data import batches
+from decoders.data.batches import Batch
+from decoders.data.outcomes import Outcomes
+from decoders.data.vocabulary import UNSEEN, Vocabulary
 
 # Contexts get rewards of their own once they differ by this many standard errors of the test.
 SIGNIFICANT = 4.0

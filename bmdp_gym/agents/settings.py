@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bmdp_gym import checks
+from bmdp_gym.support import checks
 
 ReturnRange = tuple[float, float]
 

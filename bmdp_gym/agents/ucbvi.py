@@ -7,7 +7,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.agents.interaction import (
     Interaction,
     Learned,
@@ -18,6 +17,7 @@ from bmdp_gym.agents.interaction import (
     with_room,
 )
 from bmdp_gym.agents.settings import ReturnRange, checked_delta, checked_range
+from bmdp_gym.support import checks
 
 # The weights of the two terms of the practical bonus, which LSVI-UCB shares.
 OF_NOISE = 0.7

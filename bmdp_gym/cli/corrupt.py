@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from bmdp_gym.adversaries import ADVERSARIES
 from bmdp_gym.cli import options
-from bmdp_gym.recording import corrupt
+from bmdp_gym.corruption.adversaries import ADVERSARIES
+from bmdp_gym.recording.datasets import corrupt
 
 
 def command(

@@ -11,9 +11,9 @@ import typer
 
 import decoders
 from decoders import Abstraction, Counts, Episodes
-from decoders.classifiers import ContextTable
-from decoders.files import check_writable
-from decoders.limits import check_n_states
+from decoders.abstraction.context_table import ContextTable
+from decoders.support.files import check_writable
+from decoders.support.limits import check_n_states
 
 MOST_NAMED = 10  # distrusted episodes in the text; --json lists them all
 
@@ -76,8 +76,8 @@ def command(
     ] = None,
 ) -> None:
     """Find the hidden states behind the observations of datasets or tables."""
+    from decoders.abstraction.labels import write_labels
     from decoders.decoding import METHODS
-    from decoders.labels import write_labels
     from decoders.sources import gather
 
     if method not in METHODS:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from decoders.files import check_writable
+from decoders.support.files import check_writable
 
 
 def command(
@@ -13,7 +13,7 @@ def command(
     seed: Annotated[int, Option(min=0, help="The seed of the episodes.")] = 0,
 ) -> None:
     """Record episodes, decode their states, plan, and draw a picture."""
-    from bmdp_gym import demo
+    from bmdp_gym.experiments import demo
 
     if check_writable(out).suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"cannot write {out}: the picture must end in .png, .pdf or .svg")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from bmdp_gym import checks
+from bmdp_gym.support import checks
 
 
 def command(

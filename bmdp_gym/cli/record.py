@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from bmdp_gym.cli import options
-from bmdp_gym.recipes import read_recipe, record_recipe
+from bmdp_gym.recording.recipes import read_recipe, record_recipe
 
 
 def command(

@@ -8,15 +8,16 @@ import gymnasium as gym
 import numpy as np
 import typer
 
-from bmdp_gym import agents, checks
+from bmdp_gym import agents
 from bmdp_gym.agents.interaction import horizon_of
 from bmdp_gym.cli import options
-from bmdp_gym.emissions import keywords_of
 from bmdp_gym.model import BlockMDP
-from bmdp_gym.regret import RecordRegret
-from bmdp_gym.simulation import simulate
+from bmdp_gym.model.emissions import keywords_of
+from bmdp_gym.simulation.playing import simulate
+from bmdp_gym.simulation.regret import RecordRegret
+from bmdp_gym.support import checks
 from bmdp_gym.wrappers import DecodeObservation, as_abstraction
-from decoders.files import check_writable, replacing
+from decoders.support.files import check_writable, replacing
 
 AGENTS: dict[str, Any] = {
     "ucbvi": agents.UCBVI,

@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.envs.observing import instance_rng
+from bmdp_gym.support import checks
 
 MAX_DIMENSION = 1_000
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bmdp_gym import checks
-from bmdp_gym.emissions import KINDS, keywords_of_kind, make_emission
 from bmdp_gym.model import BlockMDP
+from bmdp_gym.model.emissions import KINDS, keywords_of_kind, make_emission
+from bmdp_gym.support import checks
 
 
 def instance_rng(instance_seed: int) -> np.random.Generator:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from bmdp_gym import checks
-from bmdp_gym.emissions import KINDS, keywords_of, keywords_of_kind
 from bmdp_gym.envs import grid, locks, low_rank, tabular, tree
 from bmdp_gym.model import BlockMDP
+from bmdp_gym.model.emissions import KINDS, keywords_of, keywords_of_kind
+from bmdp_gym.support import checks
 
 NAMESPACE = "bmdp_gym"
 # Stored datasets name these, so they must never move.

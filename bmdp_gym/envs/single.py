@@ -5,10 +5,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from bmdp_gym import checks
 from bmdp_gym.envs.registry import build_model
 from bmdp_gym.model import BlockMDP
-from bmdp_gym.pictures import colour_picture
+from bmdp_gym.support import checks
+from bmdp_gym.support.pictures import colour_picture
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}
 

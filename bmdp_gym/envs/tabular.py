@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from bmdp_gym import checks
-from bmdp_gym.emissions import Contexts
 from bmdp_gym.envs.observing import instance_rng, observed
-from bmdp_gym.model import BlockMDP, require_small_table
+from bmdp_gym.model import BlockMDP
+from bmdp_gym.model.block_mdp import require_small_table
+from bmdp_gym.model.emissions import Contexts
+from bmdp_gym.support import checks
 
 
 def two_state(*, epsilon: float = 0.3, instance_seed: int = 0, **observation: Any) -> BlockMDP:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.envs.observing import instance_rng, observed
 from bmdp_gym.model import BlockMDP
+from bmdp_gym.support import checks
 
 MAX_DEPTH = 11  # the deepest tree whose transition table fits
 

@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from bmdp_gym import checks
 from bmdp_gym.envs.registry import build_model
 from bmdp_gym.envs.single import METADATA, checked_render_mode
 from bmdp_gym.model import BlockMDP
-from bmdp_gym.pictures import colour_picture
-from bmdp_gym.policies import checked_actions
+from bmdp_gym.support import checks
+from bmdp_gym.support.pictures import colour_picture
+from bmdp_gym.support.policies import checked_actions
 
 
 class BlockVectorEnv(gym.vector.VectorEnv):

@@ -13,7 +13,7 @@ from bmdp_gym.experiments import plots
 from bmdp_gym.experiments.definition import Experiment, Row, Sweep
 from bmdp_gym.experiments.results import Results
 from bmdp_gym.experiments.two_state import CORRUPTED, chance
-from bmdp_gym.simulation import simulate
+from bmdp_gym.simulation.playing import simulate
 from bmdp_gym.theory.contexts import decoding_error, without_rewards
 
 if TYPE_CHECKING:

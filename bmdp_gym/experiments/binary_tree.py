@@ -10,7 +10,7 @@ from bmdp_gym.agents import UCBVI, BiLinUCB, QClass
 from bmdp_gym.experiments import plots
 from bmdp_gym.experiments.definition import Experiment, Row, Sweep
 from bmdp_gym.experiments.results import Results
-from bmdp_gym.simulation import simulate
+from bmdp_gym.simulation.playing import simulate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

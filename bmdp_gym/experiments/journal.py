@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bmdp_gym.experiments.definition import Experiment, Outcome, Row, Run, as_json
-from decoders.files import replacing
+from decoders.support.files import replacing
 
 FILE_NAME = "runs.jsonl"
 FORMAT, VERSION = "bmdp-experiment", 1

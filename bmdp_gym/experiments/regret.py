@@ -11,8 +11,8 @@ from bmdp_gym.agents import UCBVI
 from bmdp_gym.experiments import plots
 from bmdp_gym.experiments.definition import Experiment, Row, Sweep
 from bmdp_gym.experiments.results import Results
-from bmdp_gym.regret import RecordRegret
-from bmdp_gym.simulation import simulate
+from bmdp_gym.simulation.playing import simulate
+from bmdp_gym.simulation.regret import RecordRegret
 from bmdp_gym.wrappers import DecodeObservation
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ import numpy as np
 
 from bmdp_gym.experiments.definition import Row, Run, as_json
 from bmdp_gym.experiments.journal import Journal
-from decoders.files import PathLike, replacing
-from decoders.spreadsheets import inert
+from decoders.support.files import PathLike, replacing
+from decoders.support.spreadsheets import inert
 
 
 @dataclass(frozen=True, repr=False)

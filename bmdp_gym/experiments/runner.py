@@ -12,14 +12,14 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from bmdp_gym import checks
 from bmdp_gym.experiments.definition import Experiment, Outcome, Row, Run, as_json
 from bmdp_gym.experiments.journal import Journal, header_of
 from bmdp_gym.experiments.results import Results, write_csv
-from decoders.cluster import map_in_order
-from decoders.files import PathLike, replacing
-from decoders.limits import require_at_most
-from decoders.progress import track
+from bmdp_gym.support import checks
+from decoders.support.files import PathLike, replacing
+from decoders.support.limits import require_at_most
+from decoders.support.parallel import map_in_order
+from decoders.support.progress import track
 
 MAX_RUNS = 5_000_000
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.envs.lqr import LinearQuadratic
 from bmdp_gym.model import BlockMDP
-from bmdp_gym.policies import checked_actions, with_step
+from bmdp_gym.support import checks
+from bmdp_gym.support.policies import checked_actions, with_step
 
 # Singular values below this share of the size of the terms of the residuals are rounding error.
 TOLERANCE = 1e-10

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp, rel_entr, xlog1py
 
-from bmdp_gym import checks
 from bmdp_gym.model import BlockMDP
+from bmdp_gym.support import checks
 from bmdp_gym.theory.contexts import mean_occupancy, members, require_contexts
 
 # I(x) / q is smooth in q, so a state with more emission probabilities than this is interpolated.

@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.theory.contexts import members, require_contexts
 from decoders import Counts, Episodes, misclassification
-from decoders.batches import Batch
+from decoders.data.batches import Batch
 from decoders.sources import gather
 
 # Stands in for 0, so that corrupted data, which the model forbids, still gets an answer.

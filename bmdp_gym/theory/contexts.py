@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from bmdp_gym.model import BlockMDP
-from bmdp_gym.rollouts import Rollouts
+from bmdp_gym.simulation.rollouts import Rollouts
 from decoders import Abstraction, Episodes, misclassification
 
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 import decoders
-from bmdp_gym import checks
-from bmdp_gym.emissions import Contexts
 from bmdp_gym.envs import BlockEnv
 from bmdp_gym.model import BlockMDP
-from bmdp_gym.simulation import simulate
+from bmdp_gym.model.emissions import Contexts
+from bmdp_gym.simulation.playing import simulate
+from bmdp_gym.support import checks
 from bmdp_gym.theory import bounds
 from bmdp_gym.theory.classifier import oracle_error
 from bmdp_gym.theory.contexts import decoding_error, members, require_contexts, without_rewards
 from bmdp_gym.theory.threshold import detection_signal
 from decoders.decoding import METHODS
-from decoders.progress import track
+from decoders.support.progress import track
 
 SMALLEST_ERROR = 0.001  # rarer mistakes would take too many trials to count
 TRIAL_CONTEXTS, TRIAL_CONTEXTS_A_STATE = 4_000, 100  # larger models are tried in miniature

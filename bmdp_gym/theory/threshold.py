@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.model import BlockMDP
+from bmdp_gym.support import checks
 from bmdp_gym.theory.contexts import mean_occupancy, require_contexts
 
 ITERATIONS = 200

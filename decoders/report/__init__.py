@@ -3,12 +3,12 @@
 from importlib.resources import files
 from typing import Any
 
-from decoders.abstraction import Abstraction
-from decoders.files import PathLike, replacing
+from decoders.abstraction.result import Abstraction
 from decoders.report import dynamics, findings, states
 from decoders.report.markup import Markup, tag
 from decoders.report.survey import Survey
 from decoders.sources import gather
+from decoders.support.files import PathLike, replacing
 
 __all__ = ["write_report"]
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from decoders import batches
-from decoders.abstraction import Abstraction
+from decoders.abstraction.result import Abstraction
+from decoders.data import batches
 from decoders.report import pictures
 from decoders.report.markup import Markup, counted, folded, note, section, tag
 from decoders.report.matrices import Axis

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from decoders.abstraction import Abstraction
-from decoders.classifiers import ContextTable
-from decoders.counts import Counts
-from decoders.episodes import Episodes
+from decoders.abstraction.context_table import ContextTable
+from decoders.abstraction.result import Abstraction
+from decoders.data.counts import Counts
+from decoders.data.episodes import Episodes
 from decoders.report.markup import Markup, bar, counted, note, percent, section, table, tag
 from decoders.report.values import show_all
 from decoders.sources.logs import episode_names

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from decoders import batches
-from decoders.abstraction import Abstraction
+from decoders.abstraction.result import Abstraction
+from decoders.data import batches
 from decoders.report.markup import Markup, bar, counted, folded, note, percent, section, table, tag
 from decoders.report.pictures import state_chip
 from decoders.report.survey import Survey

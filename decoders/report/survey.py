@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decoders import batches
-from decoders.abstraction import Abstraction
-from decoders.batches import Batch
-from decoders.classifiers import ContextTable
-from decoders.counts import Counts
-from decoders.episodes import Episodes
+from decoders.abstraction.context_table import ContextTable
+from decoders.abstraction.result import Abstraction
+from decoders.data import batches
+from decoders.data.batches import Batch
+from decoders.data.counts import Counts
+from decoders.data.episodes import Episodes
 
 SAMPLED_STEPS = 20_000
 SAMPLED_NUMBERS = 20_000_000  # which limits the sample of large images

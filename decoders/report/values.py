@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from decoders.batches import Batch
+from decoders.data.batches import Batch
 from decoders.report import pictures
 from decoders.report.markup import Markup, join, tag
 

@@ -5,8 +5,8 @@ The readers are imported on first use, since they load PyArrow and h5py.
 
 from typing import Any
 
-from decoders.counts import Counts
-from decoders.episodes import Episodes
+from decoders.data.counts import Counts
+from decoders.data.episodes import Episodes
 
 # With more rows than this, `gather` counts in chunks instead of holding every step.
 MODEST_ROWS = 10_000_000

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from decoders.counts import Counts
-from decoders.episodes import Episodes
+from decoders.data.counts import Counts
+from decoders.data.episodes import Episodes
 from decoders.sources.logs import InMemory, Log
-from decoders.sources.minari_log import MinariLog, data_folder
+from decoders.sources.minari.log import MinariLog, data_folder
 from decoders.sources.options import USUAL_NAMES, Options
-from decoders.sources.table_files import TableFile, is_table, open_table
-from decoders.sources.table_log import TableLog
+from decoders.sources.tables.files import TableFile, is_table, open_table
+from decoders.sources.tables.log import TableLog
 
 DATASET_ID = re.compile(r"[-\w/]+-v\d+")
 

@@ -11,13 +11,13 @@ from warnings import warn
 
 import numpy as np
 
-from decoders.batches import Batch
-from decoders.cluster import map_in_order
-from decoders.counts import Counts
-from decoders.episodes import Episodes
-from decoders.progress import track
+from decoders.data.batches import Batch
+from decoders.data.counts import Counts
+from decoders.data.episodes import Episodes
+from decoders.data.vocabulary import Vocabulary
 from decoders.sources.options import Options
-from decoders.vocabulary import Vocabulary
+from decoders.support.parallel import map_in_order
+from decoders.support.progress import track
 
 Part = TypeVar("Part")
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from decoders import batches
+from decoders.data import batches
 
 
 def walks(episodes):

@@ -7,14 +7,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym import checks
 from bmdp_gym.agents.explorer.clusters import SKETCH_WIDTH, WIDEST
 from bmdp_gym.agents.explorer.history import History, Reader
 from bmdp_gym.agents.explorer.labelling import Labeller, Labelling
 from bmdp_gym.agents.explorer.model import Model, levels_are_alike
 from bmdp_gym.agents.interaction import Interaction, Learned, check_step
-from decoders.decoding import one_thread
-from decoders.limits import MAX_STATES
+from bmdp_gym.support import checks
+from decoders.support.limits import MAX_STATES
+from decoders.support.threads import one_thread
 
 # Episodes between two plans: this many, or a share of all so far once that is more.
 BATCH, COVERING_SHARE, SETTLING_SHARE = 16, 0.004, 0.05

@@ -7,7 +7,7 @@ Against that yardstick a new state can stand out at its first appearance.
 import numpy as np
 
 from bmdp_gym.agents.explorer.history import History
-from decoders.rich.cells import squared_distances
+from decoders.support.kmeans import squared_distances
 
 ROWS_PER_CLUSTER, MOST_STRANGERS = 100, 40
 # The noise in any direction is taken to be at least this share of the mean variance.

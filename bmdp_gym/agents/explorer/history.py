@@ -7,9 +7,9 @@ import gymnasium as gym
 import numpy as np
 
 from bmdp_gym.agents.interaction import Trajectory, key_of, with_room
-from decoders.episodes import Episodes
-from decoders.limits import require_at_most
-from decoders.rich.vectors import MAX_WIDTH
+from decoders.data.episodes import Episodes
+from decoders.data.vectors import MAX_WIDTH
+from decoders.support.limits import require_at_most
 
 UNKNOWN = -1
 

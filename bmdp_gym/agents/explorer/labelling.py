@@ -8,8 +8,8 @@ import numpy as np
 import decoders
 from bmdp_gym.agents.explorer.clusters import LevelClusters
 from bmdp_gym.agents.explorer.history import UNKNOWN, History, Reader
-from decoders.rich.chains import Chains
-from decoders.rich.projection import Moments, controlled_directions, paying_directions
+from decoders.methods.rich.chains import Chains
+from decoders.methods.rich.projection import Moments, controlled_directions, paying_directions
 
 # Labels are learned afresh whenever the history has grown by this factor.
 REFIT_GROWTH = 1.5

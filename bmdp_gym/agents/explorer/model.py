@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bmdp_gym.agents.explorer.labelling import Labelling
-from decoders.rich.chains import reward_levels
+from decoders.methods.rich.chains import reward_levels
 
 # A policy's choice among actions that were seldom tried is shaded by this many standard errors.
 CAUTION = 0.5

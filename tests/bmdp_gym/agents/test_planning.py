@@ -13,7 +13,7 @@ import bmdp_gym
 import decoders
 from bmdp_gym.agents import plan
 from decoders import Counts, Episodes
-from decoders.estimation import abstraction_of_counts
+from decoders.abstraction.estimation import abstraction_of_counts
 
 
 def abstraction_with(episodes, state_of, n_states):

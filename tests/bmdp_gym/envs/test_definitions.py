@@ -6,7 +6,7 @@ import pytest
 from scipy.linalg import hadamard
 
 import bmdp_gym
-from bmdp_gym.pictures import COLOURS, CURRENT, TERMINAL, WALL
+from bmdp_gym.support.pictures import COLOURS, CURRENT, TERMINAL, WALL
 
 
 def make(name, **keywords):

@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 
 from bmdp_gym import experiments
-from bmdp_gym.adversaries import ADVERSARIES
+from bmdp_gym.corruption.adversaries import ADVERSARIES
 from bmdp_gym.experiments import Sweep, attacks
 from bmdp_gym.experiments.results import Results
 

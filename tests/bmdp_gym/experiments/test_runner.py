@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,8 +15,9 @@ from hypothesis import strategies as st
 
 from bmdp_gym import experiments
 from bmdp_gym.experiments import Experiment, Results, Sweep, plots
+from tests.locations import FIXTURES
 
-FIXTURE = Path(__file__).parents[2] / "fixtures" / "experiment-v1"
+FIXTURE = FIXTURES / "experiment-v1"
 
 
 def toy(**changes):

@@ -22,9 +22,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import decoders
-import decoders.sources.csv_table
-import decoders.sources.json_table
 import decoders.sources.locating
+import decoders.sources.tables.csv_table
+import decoders.sources.tables.json_table
 
 MEMORY_BYTES, SECONDS = 4 << 30, 10
 SNIPPETS = [

@@ -1,0 +1,84 @@
+"""Emissions, and the one place where keywords choose and configure them."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bmdp_gym.model.emissions.base import Emission
+from bmdp_gym.model.emissions.contexts import Contexts, shuffled_contexts, true_states
+from bmdp_gym.model.emissions.distractors import MAX_WIDTH, Distractors
+from bmdp_gym.model.emissions.images import Board, handwritten_digits
+from bmdp_gym.model.emissions.vectors import Bernoulli, Gaussian, Hadamard
+from bmdp_gym.support import checks
+
+__all__ = ["KINDS", "Contexts", "Emission", "keywords_of", "make_emission", "true_states"]
+
+# The positional parameters of a maker name what it needs to know; the others are its keywords.
+KINDS: dict[str, Callable[..., Emission]] = {
+    "contexts": shuffled_contexts,
+    "states": true_states,
+    "gaussian": Gaussian,
+    "bernoulli": Bernoulli,
+    "hadamard": Hadamard,
+    "image": Board,
+    "digits": handwritten_digits,
+}
+
+
+def keywords_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """The keyword-only parameters of a function, with their defaults."""
+    parameters = inspect.signature(function).parameters.values()
+    return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+
+def needs_of(maker: Callable[..., Emission]) -> list[str]:
+    return [name for name in inspect.signature(maker).parameters if name not in keywords_of(maker)]
+
+
+def keywords_of_kind(kind: str) -> dict[str, Any]:
+    maker = KINDS[kind]
+    return keywords_of(maker) | (
+        keywords_of(Distractors) if "distractors" in needs_of(maker) else {}
+    )
+
+
+def make_emission(
+    kind: str,
+    options: Mapping[str, Any],
+    *,
+    layout: np.ndarray,
+    terminal: np.ndarray,
+    instance_seed: int,
+    codes: np.ndarray | None = None,
+) -> Emission:
+    """Build an emission. `codes` are the vectors that stand for the states: one-hot by default."""
+    maker = KINDS[checks.one_of("emission", kind, KINDS)]
+    accepted = keywords_of_kind(kind)
+    for name in options:
+        if name not in accepted:
+            raise ValueError(
+                f"{name} does not apply to emission={kind!r}, "
+                f"which takes {', '.join(accepted) or 'no keywords'}"
+            )
+    n_states = len(terminal)
+    needs = needs_of(maker)
+    if "codes" in needs and codes is None:
+        if n_states > MAX_WIDTH:
+            raise ValueError(f"vectors can show at most {MAX_WIDTH:,} states, not {n_states:,}")
+        codes = np.eye(n_states, dtype=np.float32)
+
+    def options_of(function: Callable[..., Any]) -> dict[str, Any]:
+        return {name: options[name] for name in keywords_of(function) if name in options}
+
+    known = {
+        "n_states": n_states,
+        "layout": layout,
+        "terminal": terminal,
+        "codes": codes,
+        "distractors": Distractors(**options_of(Distractors)),
+        # A stream of its own keeps the ids unrelated to the latent tables of the same seed.
+        "rng": np.random.default_rng([checks.whole_number("instance_seed", instance_seed, 0), 1]),
+    }
+    return maker(*(known[need] for need in needs), **options_of(maker))

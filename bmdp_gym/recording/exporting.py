@@ -1,0 +1,109 @@
+"""Store a decoded copy of any source as a Minari dataset, for offline-RL libraries."""
+
+import dataclasses
+import os
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
+
+import decoders
+from bmdp_gym.agents.decoded_log import in_chunks
+from bmdp_gym.recording.datasets import INHERITED
+from bmdp_gym.simulation.rollouts import Rollouts
+from bmdp_gym.wrappers import DecodeObservation, as_abstraction, as_one_hot, state_space
+from decoders.data import batches
+
+if TYPE_CHECKING:
+    from minari import MinariDataset
+
+
+def export_decoded(
+    source: Any,
+    abstraction: Any,
+    dataset_id: str,
+    *,
+    one_hot: bool = False,
+    overwrite: bool = False,
+    **options: Any,
+) -> "MinariDataset":
+    """Store the episodes of a source with each observation replaced by its state.
+
+    The source and the options are those of `decoders.read`. A Minari dataset keeps its actions
+    and, if `abstraction` is a path, recovers its environment inside `DecodeObservation`. The
+    actions of other sources are numbered, and listed in the metadata under `bmdp_gym`.
+    """
+    from minari import MinariDataset
+    from minari.storage import get_dataset_path
+
+    from bmdp_gym.recording import storage
+
+    path, decoder = storage.check_new_id(dataset_id, overwrite), as_abstraction(abstraction)
+    for part in source if isinstance(source, list | tuple) else [source]:
+        place = part.storage.data_path if isinstance(part, MinariDataset) else part
+        if isinstance(place, str | os.PathLike):
+            folders = Path(place), get_dataset_path(os.fspath(place))
+            if any(folder.resolve().is_relative_to(path.resolve()) for folder in folders):
+                raise ValueError(f"{dataset_id} is the source, which is never changed")
+    is_id = isinstance(source, str) and (get_dataset_path(source) / "data").is_dir()
+    note: dict[str, Any] = {"n_states": decoder.n_states}
+    metadata, provenance, spec = {}, {}, None
+    if (is_id or isinstance(source, MinariDataset)) and not options:
+        dataset = storage.open_dataset(source)
+        rollouts, note["source"] = storage.read_rollouts(dataset), dataset.id
+        inherited = dataset.storage.metadata
+        metadata = {name: inherited.get(name) for name in INHERITED if name != "eval_env_spec"}
+        provenance = inherited.get("bmdp_gym", {})
+        spec = decoding_spec(dataset.env_spec, abstraction, one_hot)
+    else:
+        rollouts, note["actions"] = numbered(decoders.read(source, **options))
+
+    states = in_chunks(decoder.predict, rollouts.observations).astype(np.int64)
+    decoded = dataclasses.replace(
+        rollouts,
+        observations=as_one_hot(states, decoder.n_states) if one_hot else states,
+        observation_space=state_space(decoder.n_states, one_hot),
+    )
+    return storage.write_rollouts(
+        decoded,
+        dataset_id,
+        env_spec=spec,
+        provenance=provenance | {"decoded": note},
+        metadata=metadata | {"description": f"Episodes decoded into {decoder.n_states} states."},
+        overwrite=overwrite,
+    )
+
+
+def decoding_spec(spec: EnvSpec | None, abstraction: Any, one_hot: bool) -> EnvSpec | None:
+    if spec is None or not isinstance(abstraction, str | os.PathLike):
+        return None
+    name = DecodeObservation.__name__
+    keywords = {"abstraction": str(Path(abstraction).resolve()), "one_hot": one_hot}
+    wrapper = WrapperSpec(name, f"{DecodeObservation.__module__}:{name}", keywords)
+    return dataclasses.replace(spec, additional_wrappers=(*spec.additional_wrappers, wrapper))
+
+
+def numbered(episodes: decoders.Episodes) -> tuple[Rollouts, list[Any]]:
+    """The episodes with their actions counted from 0, and the action behind each number."""
+    if episodes.actions is None:
+        raise ValueError("the source has no actions, which a Minari dataset needs")
+    if episodes.rewards is None:
+        warnings.warn("the source has no rewards, so every step is stored with 0", stacklevel=3)
+    episodes = episodes.select(episodes.lengths > 0)
+    if not episodes.n_episodes:
+        raise ValueError("the source has no transitions to export")
+    actions, numbers = episodes.encode_actions()
+    rollouts = Rollouts(
+        observations=episodes.observations,
+        lengths=episodes.lengths,
+        actions=numbers.astype(np.int64),
+        rewards=np.zeros(episodes.n_steps) if episodes.rewards is None else episodes.rewards * 1.0,
+        terminated=episodes.has_terminated,
+        truncated=~episodes.has_terminated,
+        observation_space=gym.Space(),
+        action_space=gym.spaces.Discrete(len(actions)),
+    )
+    return rollouts, batches.rows(actions.values)

@@ -1,0 +1,159 @@
+"""Read a Minari dataset along with whatever truth it holds. Decoders use `decoders.read`."""
+
+from typing import Any
+
+import minari
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from minari.dataset.minari_storage import MinariStorage
+from minari.storage import get_dataset_path
+
+from bmdp_gym.envs import BlockEnv
+from bmdp_gym.envs.registry import ENTRY_POINT
+from bmdp_gym.model.emissions import Contexts, Emission
+from bmdp_gym.recording.storage.writing import FORMAT
+from bmdp_gym.simulation.rollouts import Rollouts, Touched
+from bmdp_gym.wrappers import BlockObservation, wrapper_emission
+from decoders.data import batches
+from decoders.support.progress import track
+
+# What Minari and h5py raise for a broken file.
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, AssertionError, OSError, RuntimeError)
+BLOCK_WRAPPER = f"{BlockObservation.__module__}:{BlockObservation.__name__}"
+
+
+def open_dataset(source: minari.MinariDataset | str) -> minari.MinariDataset:
+    """Load a dataset by id, unless Minari would run its environment's code to do so."""
+    if isinstance(source, minari.MinariDataset):
+        return source
+    if not isinstance(source, str):
+        raise ValueError(f"expected a Minari dataset or its id, not {type(source).__name__}")
+    folder = get_dataset_path(source) / "data"
+    if not folder.is_dir():
+        raise FileNotFoundError(f"there is no Minari dataset {source} in {get_dataset_path()}")
+    try:
+        metadata = MinariStorage.read_raw_metadata(folder)
+        if "observation_space" in metadata and "action_space" in metadata:
+            return minari.MinariDataset(folder)
+    except DAMAGE as error:
+        raise damaged(source, error) from None
+    raise ValueError(
+        f"the metadata of {source} lacks a space, and finding it would run code that the dataset "
+        "names; if you trust it, pass the result of minari.load_dataset"
+    )
+
+
+def damaged(dataset_id: str, cause: object) -> ValueError:
+    return ValueError(f"the dataset {dataset_id} is damaged: {cause}")
+
+
+def provenance_of(dataset: minari.MinariDataset) -> dict[str, Any]:
+    """How this package made a dataset. Any other dataset has an empty list of corruptions."""
+    provenance = dataset.storage.metadata.get("bmdp_gym", {})
+    if not isinstance(provenance, dict) or not isinstance(provenance.get("corruptions", []), list):
+        raise damaged(dataset.id, "its metadata under bmdp_gym has the wrong form")
+    if provenance.get("format", FORMAT) != FORMAT:
+        raise ValueError(
+            f"{dataset.id} has format {provenance['format']!r}, and this release reads {FORMAT}"
+        )
+    return {"corruptions": []} | provenance
+
+
+def read_rollouts(source: minari.MinariDataset | str) -> Rollouts:
+    """The episodes of a dataset, with the true states and marks of corruption if it has them."""
+    dataset = open_dataset(source)
+    if not len(dataset):
+        raise ValueError(f"no transitions: the dataset {dataset.id} has no episodes")
+    try:
+        episodes = list(track(dataset.iterate_episodes(), "Reading", len(dataset)))
+    except DAMAGE as error:
+        raise damaged(dataset.id, error) from None
+    lengths = np.array([len(episode.rewards) for episode in episodes])
+    observations = [batches.as_batch(episode.observations) for episode in episodes]
+    actions = [batches.as_batch(episode.actions) for episode in episodes]
+    if (
+        lengths.sum() != dataset.total_steps
+        or not np.array_equal(list(map(batches.length, observations)), lengths + 1)
+        or not np.array_equal(list(map(batches.length, actions)), lengths)
+    ):
+        raise damaged(dataset.id, "the lengths of its arrays do not agree with its metadata")
+    all_observations = batches.concatenate(observations)
+    touched = marks_of(episodes, lengths)
+    stored_states = info_column(episodes, "latent_state")
+    states, emission = truth_of(dataset, all_observations, stored_states, touched)
+    return Rollouts(
+        observations=all_observations,
+        lengths=lengths,
+        actions=batches.concatenate(actions),
+        rewards=np.concatenate([episode.rewards for episode in episodes]),
+        terminated=np.array([np.any(episode.terminations[-1:]) for episode in episodes]),
+        truncated=np.array([np.any(episode.truncations[-1:]) for episode in episodes]),
+        observation_space=dataset.observation_space,
+        action_space=dataset.action_space,
+        latent_states=states,
+        emission=emission,
+        touched=touched,
+    )
+
+
+def info_column(episodes: list[Any], name: str, default: int | None = None) -> np.ndarray | None:
+    """An info that is one integer or flag for each observation, or None if there is no such."""
+    parts = []
+    for episode in episodes:
+        shape = (len(episode.rewards) + 1,)
+        part = np.asarray((episode.infos or {}).get(name, np.full(shape, default)))
+        if part.shape != shape or part.dtype.kind not in "iub":
+            return None
+        parts.append(part)
+    return np.concatenate(parts).astype(np.int64, copy=False)
+
+
+def marks_of(episodes: list[Any], lengths: np.ndarray) -> Touched | None:
+    # A combined dataset may hold clean episodes, which have no marks, among corrupted ones.
+    observations = info_column(episodes, "corrupted_observation", default=0)
+    actions = info_column(episodes, "corrupted_action", default=0)
+    rewards = info_column(episodes, "corrupted_reward", default=0)
+    if observations is None or actions is None or rewards is None:
+        return None
+    firsts = np.cumsum(lengths + 1) - (lengths + 1)
+    changed = np.add.reduceat(observations | actions | rewards, firsts) > 0
+    of_steps = (np.delete(flags, firsts) > 0 for flags in (actions, rewards))
+    return Touched(changed, observations > 0, *of_steps) if changed.any() else None
+
+
+def truth_of(
+    dataset: minari.MinariDataset,
+    observations: Any,
+    states: np.ndarray | None,
+    touched: Touched | None,
+) -> tuple[np.ndarray | None, Emission | None]:
+    """The true states and the emission, each kept only if it fits the data."""
+    emission = emission_of_spec(dataset.env_spec)
+    if emission is None or emission.space() != dataset.observation_space:
+        return states, None
+    if isinstance(emission, Contexts):
+        if observations.min() < 0 or observations.max() >= len(emission.decoding):
+            raise damaged(dataset.id, "it has observations outside its space")
+        decoded = emission.decoding[observations]
+        states = decoded if states is None else states
+        if not np.all((decoded == states) | (touched is not None and touched.observations)):
+            return states, None
+    if states is None or states.min() < 0 or states.max() >= emission.n_states:
+        return states, None
+    return states, emission
+
+
+def emission_of_spec(spec: EnvSpec | None) -> Emission | None:
+    """Rebuild an emission of this package from its keywords. Nothing that a spec names is run."""
+    if spec is None:
+        return None
+    try:
+        if spec.additional_wrappers:
+            outermost = spec.additional_wrappers[-1]
+            if outermost.entry_point == BLOCK_WRAPPER:
+                return wrapper_emission(**(outermost.kwargs or {}))
+        elif spec.entry_point == ENTRY_POINT:
+            return BlockEnv(**spec.kwargs).model.emission
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"cannot rebuild the dataset's environment {spec.id}: {error}") from None
+    return None

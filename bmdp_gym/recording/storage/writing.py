@@ -1,0 +1,168 @@
+"""Write rollouts as a Minari dataset in HDF5.
+
+Minari makes the folder and its metadata. The episodes go through h5py's low-level calls, because
+the cost of a dataset lies in its many small arrays, and these calls are several times quicker.
+"""
+
+import dataclasses
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import h5py
+import minari
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from h5py import h5a, h5d, h5g, h5p, h5s, h5t
+from minari.dataset.minari_storage import MinariStorage
+from minari.serialization import deserialize_space, serialize_space
+
+from bmdp_gym.recording.storage.store import staged
+from bmdp_gym.simulation.rollouts import Rollouts
+from bmdp_gym.support.specs import plain
+from decoders.data.batches import Batch
+from decoders.support.progress import track
+
+FORMAT = 1
+
+# Writes the part of a batch that belongs to one episode into an HDF5 group.
+Writer = Callable[[h5g.GroupID, int], None]
+
+
+def write_rollouts(
+    rollouts: Rollouts,
+    dataset_id: str,
+    *,
+    env_spec: EnvSpec | None = None,
+    provenance: Mapping[str, Any] | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> minari.MinariDataset:
+    """`metadata` holds Minari's own fields, and `provenance` goes under the key `bmdp_gym`."""
+    fields = {
+        **{key: value for key, value in (metadata or {}).items() if value is not None},
+        "dataset_id": dataset_id,
+        "minari_version": minari.__version__,
+        "total_episodes": len(rollouts.lengths),
+        "total_steps": int(rollouts.lengths.sum()),
+        "bmdp_gym": plain({**(provenance or {}), "format": FORMAT}),
+    }
+    env_spec = storable(env_spec)
+    if env_spec is not None and "bmdp_gym" in env_spec.to_json():
+        fields.setdefault("requirements", ["bmdp-gym"])
+    with staged(dataset_id, overwrite) as folder:
+        spaces = rollouts.observation_space, rollouts.action_space
+        # JPEG, Minari's default for images, would merge frames that differ.
+        storage = MinariStorage.new(folder / "data", *spaces, env_spec, jpeg_encoding=False)
+        write_episodes(rollouts, folder / "data" / "main_data.hdf5")
+        storage.update_metadata(fields | {"dataset_size": storage.get_size()})
+    return minari.load_dataset(dataset_id)
+
+
+def check_spaces(*spaces: gym.Space) -> None:
+    """Refuse a space that Minari could not describe or read back."""
+    for space in spaces:
+        try:
+            deserialize_space(serialize_space(space))
+        except (NotImplementedError, TypeError):
+            raise ValueError(f"Minari cannot store values of the space {space}") from None
+        if isinstance(space, gym.spaces.Dict):
+            for key in space:
+                if not isinstance(key, str) or "/" in key or key in ("", "."):
+                    raise ValueError(f"Minari cannot store a Dict space with the key {key!r}")
+            check_spaces(*space.values())
+        elif isinstance(space, gym.spaces.Tuple):
+            check_spaces(*space)
+
+
+def storable(spec: EnvSpec | None) -> EnvSpec | None:
+    if spec is None:
+        return None
+    wrappers = [dataclasses.replace(w, kwargs=plain(w.kwargs)) for w in spec.additional_wrappers]
+    spec = dataclasses.replace(spec, kwargs=plain(spec.kwargs), additional_wrappers=tuple(wrappers))
+    try:
+        spec.to_json()
+    except (TypeError, ValueError) as error:
+        warnings.warn(
+            f"recover_environment will not work, as the environment's spec is not JSON: {error}",
+            stacklevel=4,
+        )
+        return None
+    return spec
+
+
+def infos_of(rollouts: Rollouts) -> dict[str, np.ndarray]:
+    """Arrays with a row for each observation. A step's flag goes with the observation after it."""
+    infos = {} if rollouts.latent_states is None else {"latent_state": rollouts.latent_states}
+    if rollouts.touched is not None:
+        first_steps = np.cumsum(rollouts.lengths) - rollouts.lengths
+        infos["corrupted_observation"] = rollouts.touched.observations
+        infos["corrupted_action"] = np.insert(rollouts.touched.actions, first_steps, False)
+        if rollouts.touched.rewards.any():
+            infos["corrupted_reward"] = np.insert(rollouts.touched.rewards, first_steps, False)
+    return infos
+
+
+def write_episodes(rollouts: Rollouts, path: Path) -> None:
+    lengths = rollouts.lengths
+    steps = np.concatenate([[0], np.cumsum(lengths)]).tolist()
+    rows = np.concatenate([[0], np.cumsum(lengths + 1)]).tolist()
+
+    def at_last_steps(flags: np.ndarray) -> np.ndarray:
+        spread = np.zeros(steps[-1], dtype=bool)
+        spread[np.cumsum(lengths)[flags & (lengths > 0)] - 1] = True
+        return spread
+
+    writers = [
+        writer_of("observations", rollouts.observations, rows),
+        writer_of("actions", rollouts.actions, steps),
+        writer_of("rewards", rollouts.rewards, steps),
+        writer_of("terminations", at_last_steps(rollouts.terminated), steps),
+        writer_of("truncations", at_last_steps(rollouts.truncated), steps),
+        writer_of("infos", infos_of(rollouts), rows),
+    ]
+    scalar = h5s.create(h5s.SCALAR)
+    # The layout of HDF5 1.8 keeps small groups compact, and every current reader knows it.
+    with h5py.File(path, "w", libver=("v108", "v108")) as file:
+        for episode in track(range(len(lengths)), "Writing"):
+            group = h5g.create(file.id, b"episode_%d" % episode)
+            for name, value in ((b"id", episode), (b"total_steps", lengths[episode])):
+                attribute = h5a.create(group, name, h5t.NATIVE_INT64, scalar)
+                attribute.write(np.array(value, dtype=np.int64), h5t.NATIVE_INT64)
+            for write in writers:
+                write(group, episode)
+
+
+def writer_of(name: str, batch: Batch, bounds: list[int]) -> Writer:
+    """Episode i owns the rows from `bounds[i]` up to `bounds[i + 1]`."""
+    if isinstance(batch, tuple):
+        batch = {f"_index_{index}": part for index, part in enumerate(batch)}
+    if not isinstance(batch, dict):
+        return array_writer(name.encode(), np.ascontiguousarray(batch), bounds)
+    writers = [writer_of(key, part, bounds) for key, part in batch.items()]
+
+    def write(parent: h5g.GroupID, episode: int) -> None:
+        group = h5g.create(parent, name.encode())
+        for write_part in writers:
+            write_part(group, episode)
+
+    return write
+
+
+def array_writer(name: bytes, array: np.ndarray, bounds: list[int]) -> Writer:
+    dtype = h5py.string_dtype() if array.dtype == object else array.dtype
+    in_file, in_memory = h5t.py_create(dtype, logical=True), h5t.py_create(dtype)
+    properties = h5p.create(h5p.DATASET_CREATE)
+    properties.set_obj_track_times(False)
+    shapes: dict[int, h5s.SpaceID] = {}
+
+    def write(group: h5g.GroupID, episode: int) -> None:
+        part = array[bounds[episode] : bounds[episode + 1]]
+        if len(part) not in shapes:
+            shapes[len(part)] = h5s.create_simple(part.shape)
+        dataset = h5d.create(group, name, in_file, shapes[len(part)], properties)
+        dataset.write(h5s.ALL, h5s.ALL, part, in_memory)
+
+    return write

@@ -1,0 +1,1 @@
+"""The forms of logged data: batches, episodes and counts."""

@@ -1,0 +1,209 @@
+"""Episodes: all that a decoder may know about its data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from decoders.data import batches
+from decoders.data.batches import Batch
+from decoders.data.vocabulary import UNSEEN, Vocabulary
+from decoders.support.integers import renumbered
+from decoders.support.limits import MAX_ACTIONS, require_at_most
+
+# Integer actions below this are their own index in `transition`, even if some never occur.
+SMALL_ACTION = 32
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episodes:
+    """Episodes laid end to end. `from_arrays` builds them from one entry an episode.
+
+    Attributes:
+        observations: A batch with `length + 1` rows for each episode.
+        lengths: The number of steps of each episode.
+        actions: A batch with one row a step, or None for a Markov chain.
+        rewards: One number a step, or None.
+        terminated: For each episode, whether it ended by itself rather than being cut off.
+        action_values: Every possible action, if the source says so.
+    """
+
+    observations: Batch
+    lengths: np.ndarray
+    actions: Batch | None = None
+    rewards: np.ndarray | None = None
+    terminated: np.ndarray | None = None
+    action_values: Batch | None = None
+
+    def __post_init__(self) -> None:
+        if np.any(self.lengths < 0):
+            raise ValueError("every episode needs at least one observation")
+        _expect(batches.length(self.observations), self.n_steps + self.n_episodes, "observations")
+        if self.actions is not None:
+            _expect(batches.length(self.actions), self.n_steps, "actions")
+            for part in batches.leaves(self.actions):
+                if part.dtype.kind == "f" and not np.all(part == np.round(part)):
+                    raise ValueError("the actions are continuous or missing; they must be discrete")
+        if self.rewards is not None:
+            if self.rewards.ndim != 1 or self.rewards.dtype.kind not in "biuf":
+                raise ValueError("each reward must be one number")
+            _expect(len(self.rewards), self.n_steps, "rewards")
+            if not np.isfinite(self.rewards).all():
+                raise ValueError("the rewards hold NaN or infinite values")
+        if self.terminated is not None and self.terminated.shape != self.lengths.shape:
+            raise ValueError(
+                f"terminated takes one flag for each of the {self.n_episodes:,} episodes, "
+                f"got shape {self.terminated.shape}"
+            )
+
+    @classmethod
+    def from_arrays(
+        cls, observations: Any, actions: Any = None, rewards: Any = None, terminated: Any = None
+    ) -> "Episodes":
+        """Build episodes from stacked arrays, or from lists of arrays of any lengths.
+
+        An episode of H steps has H + 1 observations, H actions and H rewards. `terminated` is
+        one flag an episode. Without actions the data is a Markov chain.
+        """
+        flat, sizes = _flatten(observations, "observations")
+        lengths = sizes - 1
+
+        def flatten_steps(entries: Any, name: str) -> Batch | None:
+            if entries is None:
+                return None
+            values, found = _flatten(entries, name)
+            _expect(len(found), len(lengths), f"episodes of {name}")
+            for episode in np.flatnonzero(found != lengths)[:1]:
+                raise ValueError(
+                    f"episode {episode} has {sizes[episode]} observations and {found[episode]} "
+                    f"{name}; it needs one more observation than {name}"
+                )
+            return values
+
+        flags = None if terminated is None else _as_flags(terminated)
+        steps = flatten_steps(actions, "actions"), flatten_steps(rewards, "rewards")
+        return cls(flat, lengths, *steps, flags)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Episodes"]) -> "Episodes":
+        """The episodes of all the parts, in order."""
+
+        def join(name: str) -> Batch | None:
+            values = [getattr(part, name) for part in parts]
+            if all(value is None for value in values):
+                return None
+            if any(value is None for value in values):
+                raise ValueError(f"some of the sources have {name} and others have none")
+            return batches.concatenate(values)
+
+        listed = all(part.action_values is not None for part in parts)
+        return cls(
+            join("observations"),
+            np.concatenate([part.lengths for part in parts]),
+            join("actions"),
+            join("rewards"),
+            np.concatenate([part.has_terminated for part in parts]),
+            Vocabulary.encode(join("action_values"))[0].values if listed else None,
+        )
+
+    @property
+    def n_episodes(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def n_steps(self) -> int:
+        return int(self.lengths.sum())
+
+    @property
+    def has_terminated(self) -> np.ndarray:
+        """`terminated`, with False where it is unknown."""
+        return np.zeros(self.n_episodes, bool) if self.terminated is None else self.terminated
+
+    @property
+    def last_rows(self) -> np.ndarray:
+        """Where each episode's last observation is in `observations`."""
+        return np.cumsum(self.lengths + 1) - 1
+
+    @property
+    def first_rows(self) -> np.ndarray:
+        return self.last_rows - self.lengths
+
+    @property
+    def step_ends_episode(self) -> np.ndarray:
+        """For each step, whether its episode terminated there."""
+        ended = np.zeros(self.n_steps, bool)
+        ended[np.cumsum(self.lengths)[self.has_terminated & (self.lengths > 0)] - 1] = True
+        return ended
+
+    def before_and_after(self, per_observation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From a value for each observation, the values before and after each step."""
+        return (
+            np.delete(per_observation, self.last_rows, axis=0),
+            np.delete(per_observation, self.first_rows, axis=0),
+        )
+
+    def select(self, keep: np.ndarray) -> "Episodes":
+        """The episodes whose flag in `keep` is set."""
+        steps = np.repeat(keep, self.lengths)
+        return Episodes(
+            batches.take(self.observations, np.repeat(keep, self.lengths + 1)),
+            self.lengths[keep],
+            None if self.actions is None else batches.take(self.actions, steps),
+            None if self.rewards is None else self.rewards[steps],
+            None if self.terminated is None else self.terminated[keep],
+            self.action_values,
+        )
+
+    def encode_actions(self) -> tuple[Vocabulary, np.ndarray]:
+        """The actions that index a transition array, and the int16 index of each step's."""
+        if self.actions is None:
+            return Vocabulary(np.arange(1)), np.zeros(self.n_steps, np.int16)
+        return encode_actions(self.actions, self.action_values)
+
+    def __repr__(self) -> str:
+        return f"Episodes({self.n_episodes:,} episodes, {self.n_steps:,} steps)"
+
+
+def encode_actions(actions: Batch, possible: Batch | None = None) -> tuple[Vocabulary, np.ndarray]:
+    """Number actions among the `possible` ones, or else among those that occur."""
+    seen, codes = Vocabulary.encode(actions)
+    values = seen.values
+    is_integer = isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind == "i"
+    if possible is None and is_integer and len(values) and values[0] >= 0:
+        possible = np.arange(values[-1] + 1) if values[-1] < SMALL_ACTION else None
+    vocabulary = seen if possible is None else Vocabulary.encode(possible)[0]
+    require_at_most(len(vocabulary), MAX_ACTIONS, "distinct actions")
+    index = vocabulary.lookup(values)
+    if np.any(index == UNSEEN):
+        stray = batches.rows(batches.take(values, index == UNSEEN))[0]
+        raise ValueError(f"the action {stray!r} is outside the action space")
+    return vocabulary, renumbered(codes, index, np.int16)
+
+
+def _expect(found: int, expected: int, what: str) -> None:
+    if found != expected:
+        raise ValueError(f"expected {expected:,} {what}, got {found:,}")
+
+
+def _as_flags(terminated: Any) -> np.ndarray:
+    flags = np.asarray(terminated)
+    if flags.dtype.kind not in "biuf" or not np.isin(flags, (0, 1)).all():
+        raise ValueError("terminated takes True or False for each episode")
+    return flags.astype(bool)
+
+
+def _flatten(entries: Any, name: str) -> tuple[Batch, np.ndarray]:
+    """One batch of all the episodes' values, and how many each episode gave."""
+    if isinstance(entries, np.ndarray) and entries.ndim >= 2:
+        flat = entries.reshape(entries.shape[0] * entries.shape[1], *entries.shape[2:])
+        return batches.as_batch(flat), np.full(len(entries), entries.shape[1])
+    entries = list(entries)
+    if not entries:
+        raise ValueError(f"no transitions: the {name} hold no episodes")
+    if any(isinstance(entry, str) or not np.iterable(entry) for entry in entries):
+        raise ValueError(f"{name} takes one sequence an episode; put a single episode in a list")
+    parts = [batches.as_batch(entry) for entry in entries]
+    sizes = np.array([batches.length(part) for part in parts])
+    filled = [part for part, size in zip(parts, sizes, strict=True) if size]
+    return batches.concatenate(filled or parts), sizes

@@ -1,0 +1,157 @@
+"""The numbered steps of the episodes, and how well a fit explains each of them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from decoders.data.counts import Counts
+from decoders.data.episodes import Episodes
+from decoders.data.outcomes import Outcomes
+from decoders.data.vocabulary import Vocabulary
+from decoders.methods.counting.graph import Edges
+from decoders.methods.counting.partition import affinity
+from decoders.methods.counting.posterior import Fit
+from decoders.support.compiled import LOOKAHEAD, kernel, over_contexts, prefetch
+
+REWARD_BINS = 8
+# Episodes are judged in runs of about this many steps, so that no score is held for all steps.
+STEPS_AT_ONCE = 2_000_000
+
+Lifts = Iterator[tuple[np.ndarray, np.ndarray]]
+
+
+class Run(NamedTuple):
+    """Consecutive episodes, their steps and observations, and where each begins among the steps."""
+
+    episodes: slice
+    steps: slice
+    rows: slice
+    offsets: np.ndarray
+
+
+class Steps:
+    """Episode e has the steps `offsets[e]:offsets[e + 1]`. Step t of it leaves `codes[t + e]`."""
+
+    def __init__(self, episodes: Episodes, counts: Counts) -> None:
+        self.episodes, self.counts = episodes, counts
+        self.action = episodes.encode_actions()[1]
+        self.codes = Vocabulary.encode(episodes.observations)[1]
+        self.offsets = np.append(0, np.cumsum(episodes.lengths))
+
+    @cached_property
+    def edge(self) -> np.ndarray:
+        """The edge of the counts that each step belongs to."""
+        counts = self.counts
+        source, target = self.episodes.before_and_after(self.codes)
+        edges = Edges(counts.offsets, counts.target, counts.action, np.empty(0, np.float32))
+        return edges.find(source, self.action, target)
+
+    def edge_weights(self, episode_weight: np.ndarray) -> np.ndarray:
+        """Each edge's count, with every step weighted as its episode is."""
+        step_weight = np.repeat(episode_weight, self.episodes.lengths)
+        return np.bincount(self.edge, step_weight, len(self.counts.count))
+
+    def outcomes_of(self, keep: np.ndarray) -> Outcomes:
+        """The rewards and terminations of the episodes whose flag is set."""
+        episodes, kept = self.episodes, np.repeat(keep, self.episodes.lengths)
+        source = np.delete(self.codes, episodes.last_rows)[kept]
+        rewards = None if episodes.rewards is None else episodes.rewards[kept]
+        return Outcomes.tally(source, self.action[kept], rewards, episodes.step_ends_episode[kept])
+
+    def transition_lifts(self, fit: Fit, episode_weight: np.ndarray) -> tuple[Lifts, float]:
+        """How much likelier each step's arrival is than under one state, and the least possible."""
+        factor = affinity(fit.flows + 0.5)
+
+        def lifts_of(run: Run) -> tuple[np.ndarray, np.ndarray]:
+            lifts = np.empty(run.offsets[-1], np.float32)
+            steps = self.codes[run.rows], self.action[run.steps], episode_weight[run.episodes]
+            arguments = run.offsets, *steps, fit.proba, factor, lifts
+            over_contexts(_transition_lifts, run.offsets, *arguments)
+            return lifts, run.offsets
+
+        return map(lifts_of, self._runs), float(factor.min())
+
+    def reward_lifts(self, fit: Fit, episode_weight: np.ndarray) -> tuple[Lifts, float]:
+        """The same for each step's reward, in coarse bins, given the most probable state."""
+        rewards, labels = self.episodes.rewards, fit.partition.labels
+        assert rewards is not None
+        sample = rewards[:: len(rewards) // 100_000 + 1].astype(float)
+        cuts = np.unique(np.quantile(sample, np.arange(REWARD_BINS) / REWARD_BINS, method="lower"))
+        shape = fit.partition.n_states, self.counts.n_actions, len(cuts) + 1
+        table, cells = np.full(np.prod(shape), 0.5), []
+        for run in self._runs:
+            last_rows = run.offsets[1:] + np.arange(len(run.offsets) - 1)
+            cell = labels[np.delete(self.codes[run.rows], last_rows)].astype(np.int32)
+            cell = (cell * shape[1] + self.action[run.steps]) * shape[2]
+            for cut in cuts:
+                cell += rewards[run.steps] > cut
+            _add_by_episode(run.offsets, episode_weight[run.episodes], cell, table)
+            cells.append((cell.astype(np.min_scalar_type(len(table))), run.offsets))
+        factor = affinity(table.reshape(shape)).astype(np.float32).ravel()
+        return ((factor[cell], offsets) for cell, offsets in cells), float(factor.min())
+
+    @cached_property
+    def _runs(self) -> list[Run]:
+        offsets = self.offsets
+        firsts = np.searchsorted(offsets, np.arange(0, offsets[-1], STEPS_AT_ONCE))
+        return [
+            Run(
+                episodes=slice(begin, end),
+                steps=slice(offsets[begin], offsets[end]),
+                rows=slice(offsets[begin] + begin, offsets[end] + end),
+                offsets=offsets[begin : end + 1] - offsets[begin],
+            )
+            for begin, end in pairwise(np.union1d(firsts, len(offsets) - 1))
+        ]
+
+
+@kernel
+def _add_by_episode(
+    offsets: np.ndarray, weight: np.ndarray, cell: np.ndarray, table: np.ndarray
+) -> None:
+    for episode in range(len(weight)):
+        for step in range(offsets[episode], offsets[episode + 1]):
+            table[cell[step]] += weight[episode]
+
+
+@kernel
+def _transition_lifts(
+    begin: int,
+    end: int,
+    offsets: np.ndarray,
+    codes: np.ndarray,
+    action: np.ndarray,
+    episode_weight: np.ndarray,
+    proba: np.ndarray,
+    factor: np.ndarray,
+    lifts: np.ndarray,
+) -> None:
+    """A step has pulled on the beliefs at its two ends, and must not be credited for that."""
+    n_states = proba.shape[1]
+    source, target = np.empty(n_states), np.empty(n_states)
+    for episode in range(begin, end):
+        weight = episode_weight[episode]
+        for step in range(offsets[episode], offsets[episode + 1]):
+            prefetch(proba, codes[min(step + episode + LOOKAHEAD, len(codes) - 1)])
+            x, a, y = codes[step + episode], action[step], codes[step + episode + 1]
+            for s in range(n_states):
+                source[s] = target[s] = 1 - weight + 1e-6
+            for s in range(n_states):
+                if proba[x, s] > 1e-6:
+                    for t in range(n_states):
+                        source[s] += weight * factor[s, a, t] * proba[y, t]
+                        target[t] += weight * factor[s, a, t] * proba[x, s]
+            lift = source_total = target_total = 0.0
+            for t in range(n_states):
+                target[t] = proba[y, t] / target[t]
+                target_total += target[t]
+            for s in range(n_states):
+                if proba[x, s] > 1e-6:
+                    belief = proba[x, s] / source[s]
+                    source_total += belief
+                    for t in range(n_states):
+                        lift += belief * factor[s, a, t] * target[t]
+            lifts[step] = lift / (source_total * target_total)

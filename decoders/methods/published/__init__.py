@@ -1,0 +1,1 @@
+"""The two-phase decoder, as its authors describe it."""

@@ -1,0 +1,62 @@
+"""Let a table of vectors that repeat answer for vectors that it has not seen."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from decoders.abstraction.context_table import ContextTable
+from decoders.abstraction.result import Abstraction
+from decoders.abstraction.scorer import Scorer, features_of, softmax
+from decoders.abstraction.vector_classifier import GeneralisingTable, VectorClassifier
+from decoders.data.vectors import MAX_MAGNITUDE, MAX_WIDTH, Layout
+from decoders.methods.rich.discriminants import Curved, Gaussian
+from decoders.methods.rich.refining import SHARPNESSES
+from decoders.support.whitening import Whitening
+
+FEWEST_CONTEXTS, MOST_CONTEXTS, MOST_NUMBERS = 100, 20_000, 20_000_000
+MOST_COMPONENTS = 256
+# The classifier is kept if it makes at most this share of the errors that guessing would.
+ERROR_RATIO = 0.25
+
+
+def generalised(abstraction: Abstraction, rng: np.random.Generator) -> Abstraction:
+    """Add a classifier, if the looks of held-out contexts give away their states."""
+    table = abstraction.classifier
+    assert isinstance(table, ContextTable)
+    contexts = table.contexts.values
+    if not isinstance(contexts, np.ndarray) or contexts.dtype == object or table.n_states == 1:
+        return abstraction
+    width = contexts[:1].size
+    if len(contexts) < FEWEST_CONTEXTS or width > MAX_WIDTH:
+        return abstraction
+    if float(np.abs(contexts).max()) > MAX_MAGNITUDE:
+        return abstraction
+
+    chosen = rng.permutation(len(contexts))[: min(MOST_CONTEXTS, MOST_NUMBERS // width)]
+    layout, beliefs = Layout.of(contexts), table.posterior[chosen].astype(np.float32)
+    vectors, n_tested = layout.vectors(contexts[chosen]), len(chosen) // 5
+    n_fitted = len(chosen) - n_tested
+    whitening = Whitening.fit(vectors[:n_fitted].__getitem__, n_fitted, MOST_COMPONENTS)
+    white, tested = np.split(whitening.apply(vectors.__getitem__, len(vectors)), [n_fitted])
+    beliefs, truth = beliefs[:n_fitted], beliefs[n_fitted:]
+
+    families = Gaussian(white), Curved(white, whitening.spread, beliefs, rng, rows_per_bump=2)
+    candidates = (_sharpened(family.fit(beliefs), tested, truth) for family in families)
+    scorer = max(candidates, key=lambda found: found[0])[1]
+    labels = truth.argmax(axis=1)
+    errors = np.count_nonzero(scorer(tested).argmax(axis=1) != labels)
+    if errors + 1 > ERROR_RATIO * (n_tested - np.bincount(labels).max()):
+        return abstraction
+    fallback = VectorClassifier.of(layout, whitening, scorer)
+    parts = table.contexts, table.posterior, table.visits, table.prior
+    return replace(abstraction, classifier=GeneralisingTable(*parts, fallback))
+
+
+def _sharpened(scorer: Scorer, white: np.ndarray, truth: np.ndarray) -> tuple[float, Scorer]:
+    """The best log-likelihood of the truth, and the scorer with the sharpness that gives it."""
+    log_odds = scorer.log_odds(features_of(white, scorer.bumps))
+    score, sharpness = max(
+        (float((truth * np.log(softmax(log_odds, value))).sum()), value)
+        for value in SHARPNESSES.tolist()
+    )
+    return score, scorer._replace(sharpness=sharpness)

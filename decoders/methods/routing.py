@@ -1,0 +1,50 @@
+"""Tell observations that can be counted from those that need a classifier."""
+
+import numpy as np
+
+from decoders.data import batches
+from decoders.data.batches import Batch
+from decoders.data.counts import Counts
+from decoders.data.episodes import Episodes
+from decoders.data.vectors import as_numbers
+from decoders.data.vocabulary import Vocabulary
+
+# A few whole numbers or words are an id, however rare. This many are a vector.
+FEWEST_WHOLE_PARTS = 8
+SAMPLE_ROWS, SAMPLE_NUMBERS = 5_000, 5_000_000
+# With fewer visits a context, and enough contexts to generalise over, a classifier may do better.
+RARE_VISITS, MANY_CONTEXTS = 20, 200
+
+
+def are_measurements(observations: Batch) -> bool:
+    """Whether the observations are numbers whose distances may mean something."""
+    parts = batches.leaves(observations)
+    n_numeric = sum(part.dtype != object for part in parts)
+    return n_numeric >= FEWEST_WHOLE_PARTS or any(p.ndim > 1 or _has_fractions(p) for p in parts)
+
+
+def _has_fractions(part: np.ndarray) -> bool:
+    if part.dtype == object and not any("." in text for text in part[:SAMPLE_ROWS]):
+        return False
+    part = as_numbers(part)
+    return part.dtype.kind == "f" and not np.all(part == np.round(part))
+
+
+def plainly_never_repeat(episodes: Episodes) -> bool:
+    """Whether a sample has no two observations alike, which spares sorting them all."""
+    total = episodes.n_steps + episodes.n_episodes
+    width = sum(part[:1].size for part in batches.leaves(episodes.observations))
+    size = min(total, SAMPLE_ROWS, max(SAMPLE_NUMBERS // max(width, 1), 500))
+    rows = np.random.default_rng(0).choice(total, size, replace=False)
+    return not width or len(Vocabulary.encode(batches.take(episodes.observations, rows))[0]) == size
+
+
+def hardly_repeat(counts: Counts) -> bool:
+    """Whether most observations are seen just once."""
+    return counts.n_contexts > 0.8 * counts.visits.sum()
+
+
+def seldom_repeat(counts: Counts) -> bool:
+    has_text = any(part.dtype == object for part in batches.leaves(counts.contexts.values))
+    fewest = max(MANY_CONTEXTS, counts.visits.sum() / RARE_VISITS)
+    return not has_text and counts.n_contexts >= fewest

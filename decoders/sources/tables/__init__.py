@@ -1,0 +1,1 @@
+"""Tables with one row a step, in files or in memory."""

@@ -1,0 +1,243 @@
+"""Turn the cells of Arrow columns into ids, numbers, times and flags."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from decoders.data import batches
+from decoders.data.batches import Batch
+from decoders.data.vocabulary import Vocabulary
+
+NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+COMMA_NUMBER = r"^[-+]?\d*,\d+([eE][-+]?\d+)?$"
+THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+FLAGS = dict.fromkeys(["true", "t", "yes", "1", "1.0"], True)
+FLAGS |= dict.fromkeys(["false", "f", "no", "0", "0.0", "", "na", "nan", "null"], False)
+
+
+class BadCell(Exception):
+    """Its arguments are the position of a cell in its column, and what is wrong with it."""
+
+
+def refuse(bad: np.ndarray, column: Any, complaint: str) -> None:
+    """Raise for the first bad cell, if any. The complaint has {} for the cell's value."""
+    if bad.any():
+        position = int(bad.argmax())
+        raise BadCell(position, complaint.replace("{}", repr(column[position].as_py())[:60]))
+
+
+@dataclass(frozen=True)
+class Ids:
+    """A column of observations or actions. Text is held as codes into its sorted `names`."""
+
+    values: Batch
+    present: np.ndarray
+    names: np.ndarray | None = None
+
+    def take(self, rows: Any) -> Batch:
+        """The values of these rows, with text that spells integers as integers."""
+        if self.names is None:
+            return batches.take(self.values, rows)
+        vocabulary, codes = self.encode(rows)
+        return as_integers(vocabulary.values)[codes]
+
+    def encode(self, rows: Any) -> tuple[Vocabulary, np.ndarray]:
+        vocabulary, codes = Vocabulary.encode(batches.take(self.values, rows))
+        return vocabulary if self.names is None else Vocabulary(
+            self.names[vocabulary.values]
+        ), codes
+
+    def used_names(self, rows: Any) -> np.ndarray | None:
+        return None if self.names is None else self.encode(rows)[0].values
+
+
+def look_alikes(names: Batch, *, loosely: bool) -> tuple[str, str] | None:
+    """Two ids that differ only in spaces or Unicode form, or loosely in case or a final .0."""
+    if not isinstance(names, np.ndarray) or as_integers(names).dtype != object:
+        return None
+    seen: dict[str, str] = {}
+    for name in names:
+        look = unicodedata.normalize("NFC", name).strip() or name
+        look = look.casefold().removesuffix(".0") if loosely else look
+        if seen.setdefault(look, name) != name:
+            return seen[look], name
+    return None
+
+
+def as_integers(names: Batch) -> Batch:
+    """Integers, if all the names are written as 7 or all as 7.0. A name such as 007 is text."""
+    if not isinstance(names, np.ndarray) or names.dtype != object:
+        return names
+    texts = [name.strip() for name in names]
+    if all(text.endswith(".0") for text in texts):
+        texts = [text[:-2] for text in texts]
+    if all(INTEGER.fullmatch(text) and abs(int(text)) < 2**63 for text in texts):
+        return np.array([int(text) for text in texts], np.int64)
+    return names
+
+
+def ids(column: pa.Array, what: str) -> Ids:
+    kind = column.type
+    if types.is_nested(kind):
+        present = is_filled(column)
+        try:
+            values = to_batch(column.filter(present) if column.null_count else column)
+        except BadCell as error:
+            position, complaint = error.args
+            raise BadCell(np.flatnonzero(present)[position], f"the {what} {complaint}") from None
+        if column.null_count and present.any():
+            values = batches.take(values, np.maximum(np.cumsum(present) - 1, 0))
+        return Ids(values, present)
+    if types.is_integer(kind) or types.is_boolean(kind):
+        column = column.cast(pa.int8()) if types.is_boolean(kind) else column
+        return Ids(
+            (column.fill_null(0) if column.null_count else column).to_numpy(), is_filled(column)
+        )
+    if types.is_floating(kind):
+        values = column.to_numpy(zero_copy_only=False)
+        present, is_whole = ~np.isnan(values), values == np.round(values)
+        complaint = f"the {what} {{}} is too large to be exact; store it as an integer or as text"
+        refuse(np.abs(values) > np.float64(2**53), column, complaint)
+        if np.array_equal(is_whole, present):
+            return Ids(np.where(present, values, 0).astype(np.int64), present)
+        if what == "observation":
+            return Ids(values, present)
+        column = pc.if_else(present, column, None)
+    names, codes = distinct_text(column, trim=what != "observation")
+    order = pc.sort_indices(names).to_numpy()
+    rank = np.empty(len(order), np.int32)
+    rank[order] = np.arange(len(order))
+    present = (pc.binary_length(names).to_numpy() > 0)[codes]
+    return Ids(rank[codes], present, names.take(order).to_numpy(zero_copy_only=False))
+
+
+def distinct_text(column: pa.Array, *, trim: bool) -> tuple[pa.Array, np.ndarray]:
+    """The distinct cells as text, with "" for a missing one, and each cell's position there."""
+    column = column if types.is_dictionary(column.type) else column.dictionary_encode()
+    names = pa.concat_arrays([_as_text(column.dictionary), pa.array([""], pa.large_string())])
+    names = names.fill_null("")
+    merged = (pc.utf8_trim_whitespace(names) if trim else names).dictionary_encode()
+    codes = column.indices.cast(pa.int32()).fill_null(len(names) - 1).to_numpy()
+    return merged.dictionary, merged.indices.to_numpy()[codes]
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    try:
+        return column.cast(pa.large_string())
+    except pa.ArrowException:  # bytes that are no text, such as hashes and UUIDs
+        cells = [cell.hex() if isinstance(cell, bytes) else cell for cell in column.to_pylist()]
+        return pa.array([None if cell is None else str(cell) for cell in cells], pa.large_string())
+
+
+def is_text(column: Any) -> bool:
+    kind = column.type.value_type if types.is_dictionary(column.type) else column.type
+    return types.is_string(kind) or types.is_large_string(kind)
+
+
+def is_filled(column: pa.Array) -> np.ndarray:
+    if is_text(column):
+        names, codes = distinct_text(column, trim=True)
+        return (pc.binary_length(names).to_numpy() > 0)[codes]
+    if column.null_count or types.is_floating(column.type):
+        return ~column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+    return np.ones(len(column), bool)
+
+
+def to_batch(column: pa.Array) -> Batch:
+    """Lists as the rows of an array, and structs as a dict of arrays."""
+    if column.null_count:
+        refuse(column.is_null().to_numpy(zero_copy_only=False), column, "has a missing part")
+    if types.is_struct(column.type) and column.type.num_fields:
+        parts = dict(zip((field.name for field in column.type), column.flatten(), strict=True))
+        return {name: to_batch(parts[name]) for name in sorted(parts)}
+    if not types.is_nested(column.type):
+        is_number = types.is_integer(column.type) or types.is_floating(column.type)
+        plain = column if is_number or types.is_boolean(column.type) else _as_text(column)
+        return plain.to_numpy(zero_copy_only=False)
+    if not hasattr(column, "value_lengths") or types.is_map(column.type):
+        raise ValueError(f"cells of the type {column.type} are unsupported")
+    widths = column.value_lengths().to_numpy()
+    width = int(widths[0]) if len(widths) else 1
+    refuse(widths == 0, column, "is an empty list")
+    refuse(widths != width, column, f"{{}} differs in length from the first, which has {width}")
+    try:
+        flat = to_batch(column.flatten())
+    except BadCell as error:
+        raise BadCell(error.args[0] // width, error.args[1]) from None
+    if isinstance(flat, dict) or flat.dtype == object:
+        return tuple(batches.take(flat, slice(at, None, width)) for at in range(width))
+    return flat.reshape(len(column), width, *flat.shape[1:])
+
+
+def numbers(column: pa.Array, what: str) -> np.ndarray:
+    """The cells as numbers, with NaN for any that is not one."""
+    if types.is_integer(column.type) or types.is_floating(column.type):
+        return column.to_numpy(zero_copy_only=False)
+    if types.is_nested(column.type) or types.is_temporal(column.type):
+        raise ValueError(f"the {what} column holds {column.type}, not numbers")
+    if not is_text(column):
+        return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+    text = pc.if_else(pc.equal(text, ""), None, text)
+    try:
+        return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-").fill_null("")
+
+    def matching(pattern: str) -> np.ndarray:
+        return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
+
+    has_comma = matching(COMMA_NUMBER)
+    if has_comma.any():
+        if np.array_equal(has_comma, matching(THOUSANDS)):
+            complaint = "may have a decimal comma or a thousands comma; write it without one"
+            refuse(has_comma, column, f"the {what} {{}} {complaint}")
+        complaint = "has a point, but others have a decimal comma"
+        refuse(matching(r"\d\.\d"), column, f"the {what} {{}} {complaint}")
+        text = pc.if_else(has_comma, pc.replace_substring(text, ",", "."), text)
+    valid = pc.if_else(matching(NUMBER), text, None)
+    return valid.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def times(column: pa.Array) -> np.ndarray:
+    """Numbers that sort like the cells, which are numbers or ISO 8601 times."""
+    if column.null_count:
+        refuse(~is_filled(column), column, "the time is missing")
+    if types.is_temporal(column.type):
+        return column.view(pa.int64() if column.type.bit_width == 64 else pa.int32()).to_numpy()
+    if is_text(column):
+        text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+        for kind in (pa.int64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
+            try:
+                text[:1].cast(kind)  # failing on every cell would be slow
+                return text.cast(kind).cast(pa.int64()).to_numpy()
+            except pa.ArrowInvalid:
+                continue
+    values = numbers(column, "time")
+    bad = ~np.isfinite(values)
+    if bad.all() and is_text(column):  # point at the one date that differs, if there is one
+        form = pc.replace_substring_regex(text, r"\d", "0")
+        differs = pc.not_equal(form, form[0]).to_numpy(zero_copy_only=False)
+        bad = differs if differs.any() and form[0].as_py().startswith("0000-00-00") else bad
+    advice = "to keep the order of the rows, pass time=False (--time '')"
+    refuse(
+        bad, column, f"the time {{}} is not a number or an ISO 8601 time like the rest; {advice}"
+    )
+    return values
+
+
+def flags(column: pa.Array, what: str) -> np.ndarray:
+    """The cells as booleans. An empty cell is False."""
+    if types.is_boolean(column.type):
+        return column.fill_null(False).to_numpy(zero_copy_only=False)
+    names, codes = distinct_text(column, trim=True)
+    meanings = np.array([FLAGS.get(name.lower(), -1) for name in names.to_pylist()], np.int8)[codes]
+    refuse(meanings < 0, column, f"{what} is {{}}, which is neither true nor false")
+    return meanings > 0

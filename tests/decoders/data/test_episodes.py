@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from decoders import Episodes
+from decoders.data import batches
+
+ragged = st.lists(st.lists(st.integers(-5, 5), min_size=1, max_size=6), min_size=1, max_size=6)
+
+
+@given(ragged)
+def test_steps_never_cross_from_one_episode_to_the_next(observations):
+    episodes = Episodes.from_arrays(observations)
+    before, after = episodes.before_and_after(episodes.observations)
+    assert before.tolist() == [x for episode in observations for x in episode[:-1]]
+    assert after.tolist() == [x for episode in observations for x in episode[1:]]
+
+
+@given(ragged, st.randoms())
+def test_selecting_equals_building_from_the_selected(observations, random):
+    keep = np.array([True] + [random.random() < 0.5 for _ in observations[1:]])
+    rewards = [episode[1:] for episode in observations]
+    selected = Episodes.from_arrays(observations, rewards, rewards, keep).select(keep)
+    kept = [episode for episode, flag in zip(observations, keep, strict=True) if flag]
+    assert selected.observations.tolist() == [x for episode in kept for x in episode]
+    assert selected.rewards.tolist() == [x for episode in kept for x in episode[1:]]
+    assert selected.terminated.all()
+
+
+def test_only_the_last_step_of_a_terminated_episode_ends_it():
+    episodes = Episodes.from_arrays([[1, 2, 3], [4], [5, 6], [7, 8]], terminated=[1, 1, 0, 1])
+    assert episodes.step_ends_episode.tolist() == [False, True, False, True]
+
+
+def test_composite_observations_keep_their_form():
+    rows = [{"cell": (1, "a"), "image": [[0, 1]]}, {"cell": (2, "b"), "image": [[1, 1]]}]
+    assert batches.rows(Episodes.from_arrays([rows]).observations) == rows
+
+
+@pytest.mark.parametrize(
+    ("actions", "expected"),
+    [([0, 2], [0, 1, 2]), ([10**15, 7], [7, 10**15]), (["up", "down"], ["down", "up"])],
+)
+def test_small_actions_are_their_own_index(actions, expected):
+    vocabulary, codes = Episodes.from_arrays([[0, 1, 0]], [actions]).encode_actions()
+    assert vocabulary.values.tolist() == expected
+    assert [expected[code] for code in codes] == actions
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (([[0, 1]], [[0, 1]]), "2 observations and 2 actions"),
+        (([[0, 1]], [[0.5]]), "continuous"),
+        (([[0, 1]], [[0]], [[np.nan]]), "NaN"),
+        (([[0, 1]], [[0], [0]]), "episodes of actions"),
+        (([[0, 1]], None, None, [True, False]), "one flag"),
+        (([0, 1, 2],), "one sequence an episode"),
+        (([[0, None]],), "none missing"),
+        (([[0, "a"]],), "all numbers or all text"),
+        (([],), "no transitions"),
+        (([[0, 1], []],), "at least one observation"),
+    ],
+)
+def test_bad_arrays_are_refused_by_cause(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        Episodes.from_arrays(*arguments)

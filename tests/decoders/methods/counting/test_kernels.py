@@ -1,0 +1,187 @@
+"""Each compiled step against a few obvious lines of NumPy, or against enumeration."""
+
+import math
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+
+from decoders import Counts, Episodes
+from decoders.methods.counting import merges, moves, partition, reliability, sampling, spectral
+from decoders.methods.counting.evidence import start_traits
+from decoders.methods.counting.graph import Graph
+from decoders.methods.counting.partition import Partition, Walk
+from decoders.methods.counting.propagation import Propagation
+from decoders.methods.counting.steps import Steps
+from decoders.methods.counting.traits import Traits
+
+seeds = st.integers(0, 1_000)
+
+
+@pytest.fixture(autouse=True)
+def one_prior(monkeypatch):
+    """Labellings are compared here under one prior, not each under its best."""
+    monkeypatch.setattr(partition, "PSEUDO_FLOWS", np.array([0.3]))
+
+
+def random_episodes(seed, n_contexts=7, steps=15):
+    """With loops and repeated edges."""
+    rng = np.random.default_rng(seed)
+    observations = rng.integers(n_contexts, size=(4, steps + 1))
+    observations.flat[:n_contexts] = range(n_contexts)
+    return Episodes.from_arrays(observations, rng.integers(2, size=(4, steps)))
+
+
+def graph_of(episodes, traits=start_traits):
+    counts = Counts.from_episodes(episodes)
+    return Graph.of(counts, traits(counts), np.zeros(counts.n_contexts, np.int16))
+
+
+def dense(edges, n_actions=2):
+    n = len(edges.offsets) - 1
+    table = np.zeros((n, n_actions, n))
+    owner = np.repeat(np.arange(n), np.diff(edges.offsets))
+    np.add.at(table, (owner, edges.action, edges.neighbour), edges.weight)
+    return table
+
+
+@given(seeds)
+def test_both_sides_of_a_graph_agree_through_every_change(seed):
+    graph = graph_of(random_episodes(seed))
+    whole = dense(graph.leaving)
+    with graph.without(np.array([0, 5]), np.array([1, 1])) as part:
+        for each in part, part.reweighted(np.arange(graph.n_edges)):
+            assert np.array_equal(dense(each.entering), dense(each.leaving).T)
+        assert part.degree.sum() == 2 * (whole.sum() - 2)
+    assert np.array_equal(dense(graph.entering), whole.T)
+    assert np.array_equal(graph.leaving.by_action(2).toarray(), whole.sum(axis=2))
+
+
+@given(seeds)
+def test_the_pooled_operator_is_the_dense_one(seed):
+    graph = graph_of(random_episodes(seed))
+    operator, table = spectral.PooledOperator(graph), dense(graph.leaving)
+    pooled = np.zeros((7, 7))
+    for matrix in [table[:, 0], table[:, 1], table[:, 0].T, table[:, 1].T]:
+        rows = matrix.sum(axis=1)
+        centred = matrix - np.outer(rows, matrix.sum(axis=0)) / matrix.sum()
+        inverse = 1 / (rows + operator.typical)
+        pooled += centred.T * inverse @ centred - np.diag(inverse @ matrix)
+    vectors = np.random.default_rng(seed).normal(size=(4, 7)).astype(np.float32)
+    expected = vectors * operator.scale @ pooled * operator.scale
+    np.testing.assert_allclose(operator(vectors), expected, atol=1e-5)
+
+
+@given(st.floats(0.01, 1e6), st.floats(0, 1e3))
+def test_log_rise(base, steps):
+    exact = math.lgamma(base + steps) - math.lgamma(base)
+    assert moves.log_rise(base, steps) == pytest.approx(exact, abs=2e-3)
+
+
+@given(seeds, st.integers(0, 6), st.booleans())
+def test_a_move_sees_the_exact_change_in_evidence(seed, context, fractional):
+    graph, labels = graph_of(random_episodes(seed)), np.array([0, 1, 2, 0, 1, 2, 0])
+    graph = graph.reweighted(graph.leaving.weight * 0.7) if fractional else graph
+    options = [np.where(np.arange(7) == context, state, labels) for state in range(3)]
+    expected = softmax([Partition(graph, option).evidence for option in options])
+    walk = Walk(Partition(graph, labels))
+    walk.sweep(np.array([context]), 0.0)
+    np.testing.assert_allclose(walk.proba[context], expected, atol=5e-3)
+    recounted = Partition(graph, walk.labels).blocks
+    np.testing.assert_allclose(walk.blocks().flows, recounted.flows, atol=1e-5)
+    np.testing.assert_allclose(walk.blocks().answers, recounted.answers, atol=1e-5)
+
+
+def test_the_sampler_visits_labellings_as_often_as_their_evidence_says():
+    graph = graph_of(random_episodes(3, n_contexts=5, steps=5))
+    labellings = [np.array(labels) for labels in product([0, 1], repeat=5) if 0 < sum(labels) < 5]
+    posterior = softmax([Partition(graph, labels).evidence for labels in labellings])
+    together = sum(p * (l == l[0]) for p, l in zip(posterior, labellings, strict=True))  # noqa: E741
+    walk, rng, seen = Walk(Partition(graph, labellings[0])), np.random.default_rng(0), []
+    for _ in range(3_000):
+        walk.sweep(np.tile(np.arange(5), 3), 1.0, rng)
+        seen.append(walk.labels == walk.labels[0])
+    np.testing.assert_allclose(np.mean(seen, axis=0), together, atol=0.04)
+
+
+@given(seeds)
+def test_scores_sum_the_log_affinities_of_a_contexts_edges(seed):
+    graph = graph_of(random_episodes(seed), lambda counts: Traits.none(counts.n_contexts))
+    labels = np.array([0, 1, 2, 3, 4, 0, 1])
+    walk, table = Walk(Partition(graph, labels)), dense(graph.leaving)
+    logs = np.log(partition.affinity(walk.tables.flows))
+    expected = np.einsum("xay,say->xs", table, logs[:, :, labels])
+    expected += np.einsum("yax,yas->xs", table, logs[labels])
+    expected += np.log(walk.tables.sizes / walk.tables.sizes.sum())
+    np.testing.assert_allclose(walk.scores(), expected, atol=1e-4)
+
+
+@given(seeds)
+def test_merged_counts_are_those_of_the_merged_labels(seed):
+    start = Partition(graph_of(random_episodes(seed)), np.array([0, 1, 2, 3, 0, 1, 2]))
+    path = list(merges.merge_path(start, 1, terminal_first=False))
+    assert [len(blocks.sizes) for _, blocks in path] == [4, 3, 2, 1]
+    for names, blocks in path:
+        assert blocks.evidence == pytest.approx(
+            Partition(start.graph, names[start.labels]).evidence
+        )
+
+
+@given(seeds)
+def test_the_cell_gains_of_a_merge_are_exact(seed):
+    blocks = Partition(graph_of(random_episodes(seed)), np.array([0, 1, 2, 3, 0, 1, 2])).blocks
+
+    def cells(flows):
+        return sum(math.lgamma(count + 0.3) - math.lgamma(0.3) for count in flows.ravel())
+
+    expected = cells(merges.merged(blocks, 1, 3).flows) - cells(blocks.flows)
+    assert merges._cell_gains(blocks.flows, np.array([1]), 0.3)[0, 3] == pytest.approx(expected)
+
+
+def test_propagation_is_exact_on_a_tree(monkeypatch):
+    episodes = Episodes.from_arrays([[0, 1, 2], [3, 1, 4]], [[0, 1], [1, 1]])
+    graph = graph_of(episodes, lambda counts: Traits.none(5))
+    rng = np.random.default_rng(0)
+    factor, bias = rng.uniform(0.2, 2, (2, 2, 2)), rng.normal(size=(5, 2)).astype(np.float32)
+    monkeypatch.setattr(Propagation, "_factor", lambda *_: factor)
+    monkeypatch.setattr("decoders.methods.counting.propagation.trait_scores", lambda *_: bias)
+    run = Propagation(graph, np.full((5, 2), 0.5), factor, np.zeros(2, np.int16))
+    run.converge(10, tolerance=0)
+
+    worlds = np.array(list(product([0, 1], repeat=5)))
+    odds = np.exp(bias[np.arange(5), worlds].sum(axis=1))
+    for x, a, y in (0, 0, 1), (1, 1, 2), (3, 1, 1), (1, 1, 4):
+        odds = odds * factor[worlds[:, x], a, worlds[:, y]]
+    np.testing.assert_allclose(run.beliefs[:, 1], odds @ worlds / odds.sum(), atol=1e-5)
+    assert run.gain == pytest.approx(np.log(odds.sum()), abs=1e-4)
+
+
+def test_alignment_undoes_a_change_of_names():
+    proba = np.random.default_rng(0).dirichlet(np.ones(3), 30)
+    batches = [proba, proba[:, [2, 0, 1]], proba[:, [1, 0, 2]]]
+    for batch, order in zip(batches, sampling.align(batches), strict=True):
+        assert np.array_equal(batch[:, order], proba)
+
+
+@given(seeds)
+def test_edge_weights_count_the_chosen_episodes(seed):
+    episodes, keep = random_episodes(seed), np.array([True, False, True, False])
+    graph = graph_of(episodes)
+    weights = Steps(episodes, Counts.from_episodes(episodes)).edge_weights(keep)
+    chosen, expected = episodes.select(keep), np.zeros((7, 2, 7))
+    before, after = chosen.before_and_after(chosen.observations)
+    np.add.at(expected, (before, chosen.actions, after), 1)
+    assert np.array_equal(dense(graph.reweighted(weights).leaving), expected)
+
+
+def test_episodes_of_noise_are_told_from_episodes_of_the_model():
+    rng = np.random.default_rng(0)
+    follows = np.where(np.arange(40) < 10, 0.5, 0.9)[:, None]
+    lifts = np.where(rng.random((40, 80)) < follows, 1.8, 0.2).astype(np.float32)
+    found = reliability.assess([(lifts.ravel(), np.arange(41) * 80)], 0.2)
+    assert np.flatnonzero(found.sound < 0.5).tolist() == list(range(10))
+    assert found.fidelity < 0.2
+    assert not reliability.assess([(lifts[10:].ravel(), np.arange(31) * 80)], 0.2).distrusts_some

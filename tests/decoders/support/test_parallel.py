@@ -1,0 +1,110 @@
+import os
+import socket
+import sys
+import time
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import decoders
+from decoders.sources import logs
+from decoders.sources.tables import log as table_log
+from decoders.support import parallel as cluster
+from decoders.support.parallel import map_in_order
+from tests.decoders.plain import everything
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+    ) as local:
+        yield local.scheduler_address
+
+
+@pytest.fixture
+def shards(tmp_path, monkeypatch):
+    """Interleaved episodes in two Parquet files of five parts each, and in a CSV file."""
+    monkeypatch.setattr(table_log, "CHUNK_ROWS", 100)
+    monkeypatch.chdir(tmp_path)  # the workers have another folder
+    rng = np.random.default_rng(0)
+    for name in ("a.parquet", "b.parquet", "c.csv"):
+        sizes = {"episode": 9, "observation": 12, "action": 2}
+        columns = {column: rng.integers(size, size=500) for column, size in sizes.items()}
+        table = pa.table(columns | {"reward": rng.random(500)})
+        if name.endswith("csv"):
+            table.to_pandas().to_csv(name, index=False)
+        else:
+            pq.write_table(table, name, row_group_size=100)
+    return "."
+
+
+@pytest.mark.parametrize("threads", [True, False])
+def test_results_come_in_order(threads):
+    def slow_for_the_first(number):
+        time.sleep(0.05 * (number == 0))
+        return number**2
+
+    assert list(map_in_order(slow_for_the_first, range(5), threads=threads)) == [0, 1, 4, 9, 16]
+
+
+def test_threads_stay_only_a_little_ahead():
+    begun = []
+    results = map_in_order(begun.append, range(100), jobs=2, threads=True)
+    next(results)
+    results.close()
+    assert len(begun) <= 3
+
+
+def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.1)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(ConnectionError, match=address):
+            list(map_in_order(abs, [1], scheduler=address))
+
+
+def test_work_runs_on_the_cluster_and_errors_come_back(scheduler, shards, tmp_path):
+    items = [(len, "not a task"), 2]
+    results = list(map_in_order(lambda item: (item, os.getpid()), items, scheduler=scheduler))
+    assert [item for item, _ in results] == items
+    assert os.getpid() not in {process for _, process in results}
+
+    (tmp_path / "bad.csv").write_text("episode,observation,reward\n0,1,1\n0,2,x\n0,1,\n")
+    with pytest.raises(ValueError, match=r"bad\.csv, row 3: the reward 'x'"):
+        decoders.count("bad.csv", scheduler=scheduler)
+
+
+def test_counts_are_the_local_ones_although_a_worker_is_killed(
+    scheduler, shards, tmp_path, monkeypatch
+):
+    expected = everything(decoders.count(shards))
+    assert everything(decoders.count(shards, scheduler=scheduler)) == expected
+    marker = tmp_path / "killed"
+
+    def with_one_death(function, parts, **settings):
+        def work(numbered):
+            number, part = numbered
+            if number == 3 and not marker.exists():
+                marker.touch()
+                os.kill(os.getpid(), 9)
+            return function(part)
+
+        return (
+            map_in_order(work, list(enumerate(parts)), **settings) if settings["scheduler"] else ()
+        )
+
+    monkeypatch.setattr(logs, "map_in_order", with_one_death)
+    assert everything(decoders.count(shards, scheduler=scheduler)) == expected
+    assert marker.exists()
+
+
+def test_without_dask_the_advice_installs_from_a_path(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ValueError, match=r'pip install "\.\[dask\]"'):
+        list(map_in_order(abs, [1], scheduler="unused"))
