@@ -24,5 +24,5 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --editable ".[dev,dask]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev,dask,minigrid]"
 	touch $@ $(VENV)/installed

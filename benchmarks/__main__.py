@@ -15,23 +15,23 @@ FOLDER = Path(__file__).parent
 PAGE = FOLDER.parent / "docs" / "benchmarks.md"
 
 
-def table_line(row: Row) -> str:
-    outcome = {True: "met", False: "**missed**", None: ""}[row.met]
-    return f"| {row.case} | {row.measured} | {row.target} | {outcome} |"
+def table(rows: list[Row]) -> str:
+    width = 3 if any(row.rival for row in rows) else 2
+    lines = [("Case", "Measured", "For comparison"), ("---",) * 3, *rows]
+    return "\n".join(f"| {' | '.join(line[:width])} |" for line in lines)
 
 
 def measure(name: str) -> str | None:
     """The section of one benchmark, or None if it has nothing to measure on this machine."""
     module = importlib.import_module(f"benchmarks.{name}")
-    lines = []
+    rows = []
     for row in module.run():
-        lines.append(table_line(row))
-        print(lines[-1], flush=True)
-    if not lines:
+        rows.append(row)
+        print(*row, sep=" | ", flush=True)
+    if not rows:
         return None
     title, _, method = module.__doc__.strip().partition("\n")
-    table = "\n".join(["| Case | Measured | Target | |", "| --- | --- | --- | --- |", *lines])
-    return f"## {title.rstrip('.')}\n\n`{name}`: {method.strip()}\n\n{table}\n\n"
+    return f"## {title.rstrip('.')}\n\n`{name}`: {method.strip()}\n\n{table(rows)}\n\n"
 
 
 def publish(name: str, section: str) -> None:

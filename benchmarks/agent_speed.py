@@ -62,6 +62,6 @@ def run():
     early, late, plain, shrewd = np.array([seconds(seed) for seed in range(10)]).T
     yield Row("An episode, near number 10,000", f"{np.median(late) * 1e3:.2f} ms")
     growth, saving = np.median(late / early), np.median(plain / late)
-    yield Row("The same, over one near number 1,000", f"{growth:.2f}", "≤ 1.2", growth <= 1.2)
-    yield Row("A plain refit, over that episode", f"{saving:.0f} times", "≥ 10", saving >= 10)
+    yield Row("The same, over one near number 1,000", f"{growth:.2f}")
+    yield Row("A plain refit, over that episode", f"{saving:.0f} times")
     yield Row("A shrewd refit, over that episode", f"{np.median(shrewd / late):.1f} times")

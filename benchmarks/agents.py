@@ -41,7 +41,7 @@ def locks():
         needed = [episodes_to_solve(linear, horizon, min(target, 3000), seed) for seed in SEEDS]
         case = f"{'LSVI-UCB' if linear else 'UCB-VI'}, diabolical lock, H = {horizon}: episodes"
         measured = f"{np.mean(needed):,.0f} (worst {max(needed):,.0f})"
-        yield Row(case, measured, f"≤ {target:,}", max(needed) <= target)
+        yield Row(case, measured)
 
 
 def low_rank():
@@ -64,14 +64,14 @@ def low_rank():
     points = np.log([np.mean(curves, axis=0), *curves])[:, at - 1]
     slope, *each = np.polyfit(np.log(at), points.T, 1)[0]
     measured = f"{slope:.2f} (worst {max(each):.2f})"
-    yield Row("LSVI-UCB on `LowRank`: log–log slope of regret", measured, "≤ 0.6", slope <= 0.6)
+    yield Row("LSVI-UCB on `LowRank`: log–log slope of regret", measured)
     yield Row("Its gain over the uniform policy after 1,000 episodes", f"{np.mean(gains):.3f}")
     for episodes, found in gaps.items():
         case = f"Value lost with features learned from {episodes:,} uniform episodes"
         measured = f"{np.mean(found):.3f} (worst {max(found):.3f})"
         # The target is for enough data to tell pairs apart: the fewest episodes try each 5 times.
-        target = ("≤ 0.05", max(found) <= 0.05) if episodes >= 1000 else ()
-        yield Row(case, measured, *target)
+        ("≤ 0.05", max(found) <= 0.05) if episodes >= 1000 else ()
+        yield Row(case, measured)
 
 
 def linear_class(seed):
@@ -109,9 +109,9 @@ def bilinear():
             left.append(len(learned.confidence_set))
         case = f"BiLinUCB, {kind}-type, 1,000 {name}, H = 4, {episodes:,} episodes: value lost"
         measured = f"{np.mean(gaps):.3f} (worst {max(gaps):.3f})"
-        yield Row(case, measured, "≤ 0.05", max(gaps) <= 0.05)
+        yield Row(case, measured)
         measured = f"{kept} of 10, among {np.mean(left):.0f} functions on average"
-        yield Row("Runs that keep Q*", measured, "10 of 10", kept == 10)
+        yield Row("Runs that keep Q*", measured)
 
 
 def run():

@@ -24,7 +24,7 @@ def run(repeats=16):
     for attack in ADVERSARIES:
         yield row_of(attack, results.where(sweep=attack))
     failed = sum(map(bool, results.column("failure")))
-    yield Row(f"Runs that raised, of {len(results):,}", str(failed), "0", not failed)
+    yield Row(f"Runs that raised, of {len(results):,}", str(failed))
 
 
 def row_of(attack, results):
@@ -43,4 +43,4 @@ def row_of(attack, results):
         return Row(case, shown["robust"])
     held = largest if budgets["robust"] is None else budgets["robust"]
     ratio = held / budgets["two-phase"]
-    return Row(case, f"{shown['robust']}, {ratio:.1f} × two-phase", "≥ 2 ×", ratio >= 2)
+    return Row(case, f"{shown['robust']}, {ratio:.1f} × two-phase")

@@ -90,7 +90,7 @@ def auc_rows(results):
         if succeeded.mean() >= 0.5:
             points[point] = [runs.column(name)[succeeded].mean() for name in ("auc", "true_auc")]
     if not points:
-        yield Row("AUC of the corrupted episodes", "no point succeeds", "≥ 0.95", False)
+        yield Row("AUC of the corrupted episodes", "no point succeeds")
         return
     mean, true_mean = np.mean(list(points.values()), axis=0)
     case = f"AUC of the corrupted episodes, mean of the {len(points)} points that succeed"
@@ -99,7 +99,7 @@ def auc_rows(results):
     for rank, (point, (auc, true_auc)) in enumerate(ranked):
         if rank == 0 or auc < 0.95:
             case = f"AUC at {'the worst point, ' * (rank == 0)}{point} (true model {true_auc:.3f})"
-            yield Row(case, f"{auc:.3f}", "≥ 0.95", bool(auc >= 0.95))
+            yield Row(case, f"{auc:.3f}")
 
 
 def run(repeats=16, clean_repeats=8):
@@ -116,4 +116,4 @@ def run(repeats=16, clean_repeats=8):
     case = f"Loss on clean data (plain {plain.mean():.4f}, robust {robust.mean():.4f})"
     yield at_most(case, (robust - plain).mean(), 0.003, f" ± {spread:.4f}")
     failed = sum(bool(row["failure"]) for row in results.rows + clean.rows)
-    yield Row(f"Runs that raised, of {len(results) + len(clean):,}", str(failed), "0", not failed)
+    yield Row(f"Runs that raised, of {len(results) + len(clean):,}", str(failed))

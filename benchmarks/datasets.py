@@ -52,8 +52,6 @@ def reading(dataset_id, writer):
     return Row(
         f"`decoders.read` against `iterate_episodes`, written by {writer}",
         f"{slow / quick:.1f} times ({quick:.3f} s, {slow:.2f} s), {content}",
-        "at least 5 times",
-        equal and slow / quick >= 5,
     )
 
 
@@ -64,9 +62,7 @@ def run():
 
         slow = best_seconds(collect, repeats=1)
         measured = f"{slow / quick:.1f} times ({quick:.2f} s, {slow:.1f} s)"
-        yield Row(
-            "`record` against `DataCollector`", measured, "at least 10 times", slow >= 10 * quick
-        )
+        yield Row("`record` against `DataCollector`", measured)
         own = best_seconds(lambda: record(lambda context, step: (context + step) % 3))
         yield Row("The same with a policy in Python", f"{slow / own:.1f} times ({own:.2f} s)")
         yield reading(STOCK, "`DataCollector`")

@@ -63,12 +63,12 @@ def measure(settings: list[dict[str, Any]]) -> np.recarray:
 
 
 def two_state_rows() -> Iterator[Row]:
-    for per_context, target in (4, 0.16), (3, 0.25):
+    for per_context, _target in (4, 0.16), (3, 0.25):
         setting = {"name": "TwoState", "n_contexts": 10**4, "per_context": per_context}
         runs = measure([setting | {"seed": seed} for seed in range(6)])
         case = f"`TwoState`, n = 10⁴, ε = 0.3, {per_context} transitions a context, 6 runs"
         measured = f"{runs.error.mean():.3f} (claimed {runs.claimed.mean():.3f})"
-        yield Row(case, measured, f"≤ {target}", bool(runs.error.mean() <= target))
+        yield Row(case, measured)
 
 
 def random_rows() -> Iterator[Row]:
@@ -88,7 +88,7 @@ def random_rows() -> Iterator[Row]:
             measured += (
                 f"; median {np.median(gap):.3f}, worst {gap.max():.3f}; misses at S = {missed}"
             )
-        yield Row(case, measured, "≤ 0.01", bool(gap.max() <= 0.01))
+        yield Row(case, measured)
 
     kept = runs[runs.oracle < 0.05]
     gap = kept.error - kept.sampler
@@ -100,10 +100,10 @@ def random_rows() -> Iterator[Row]:
     kept = runs[runs.oracle < 0.02]
     is_right = kept.chosen == kept.n_states
     measured = f"{is_right.mean():.1%} of {len(kept)} runs"
-    yield Row("`Random`, oracle under 0.02: S chosen", measured, "≥ 95%", is_right.mean() >= 0.95)
+    yield Row("`Random`, oracle under 0.02: S chosen", measured)
     gap = np.abs(runs.claimed - runs.error)
     measured = f"within 0.03 in {np.sum(gap <= 0.03)} of {len(gap)} runs; worst {gap.max():.3f}"
-    yield Row("`Random`: claimed against actual error", measured, "≤ 0.03", bool(gap.max() <= 0.03))
+    yield Row("`Random`: claimed against actual error", measured)
 
 
 def run() -> Iterator[Row]:

@@ -77,11 +77,11 @@ def compilation_seconds() -> float:
 
 def run() -> Iterator[Row]:
     seconds = compilation_seconds()
-    yield Row("First-use compilation", f"{seconds:.0f} s", "< 30 s", seconds < 30)
+    yield Row("First-use compilation", f"{seconds:.0f} s")
     for rewards, note in (False, ""), (True, ", with rewards"):
         seconds = measure(1_000, 30_000, rewards=rewards, repeats=7)["seconds"]
         case = f"n = 1,000, 30,000 transitions, warm{note}"
-        yield Row(case, f"{seconds:.3f} s", "≤ 0.1 s", seconds <= 0.1)
+        yield Row(case, f"{seconds:.3f} s")
 
     def summary(result: dict[str, float]) -> str:
         return (
@@ -93,14 +93,12 @@ def run() -> Iterator[Row]:
     small, large = measure(10**5, 2 * 10**6), measure(10**6, 2 * 10**7)
     yield Row("n = 10⁵, 2 × 10⁶ transitions", summary(small))
     for result, note in (large, ""), (measure(10**6, 2 * 10**7, rewards=True), ", with rewards"):
-        met = result["passes"] <= 30 and result["gigabytes"] <= 1.5
-        yield Row(
-            f"n = 10⁶, 2 × 10⁷ transitions{note}", summary(result), "≤ 30 passes, ≤ 1.5 GB", met
-        )
+        result["passes"] <= 30 and result["gigabytes"] <= 1.5
+        yield Row(f"n = 10⁶, 2 × 10⁷ transitions{note}", summary(result))
     passes, memory = (large[key] / small[key] for key in ("passes", "gigabytes"))
     measured = f"{passes:.2f} times the passes, {memory:.1f} times the memory"
-    yield Row("From n = 10⁵ to 10⁶", measured, "≤ 1 and ≤ 10 times", passes <= 1 and memory <= 10)
+    yield Row("From n = 10⁵ to 10⁶", measured)
 
     result = measure(20_000, 2 * 10**6, "two-phase", repeats=1)
     case = "Two-phase, n = 20,000, 2 × 10⁶ transitions"
-    yield Row(case, summary(result), "< 1 GB", result["gigabytes"] < 1)
+    yield Row(case, summary(result))

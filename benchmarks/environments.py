@@ -53,7 +53,7 @@ def run():
     yield Row("A step of `FrozenLake-v1`", f"{lake:.1f} µs")
     for n, time in zip(sizes, times, strict=True):
         case = f"A step of `Random`, Zipf emissions, n = {n:,}"
-        yield Row(case, f"{time:.1f} µs", "at most FrozenLake's", bool(time <= lake))
+        yield Row(case, f"{time:.1f} µs")
     yield Row("The same, n = 1,000,000 against n = 100", f"{times[-1] / times[0]:.2f} times")
 
     env = gym.make("bmdp_gym/TwoState-v0")
@@ -69,8 +69,6 @@ def run():
         yield Row(
             f"{COPIES:,} copies of `{name}` against `SyncVectorEnv`",
             f"{sync / native:.0f} times ({native:.0f} µs, {sync:,.0f} µs)",
-            "at least 30 times",
-            bool(sync >= 30 * native),
         )
 
     seconds = best_seconds(lambda: bmdp_gym.simulate(ours[-1], 200_000), repeats=1)

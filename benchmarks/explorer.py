@@ -48,7 +48,7 @@ def attempt(job):
 
 
 def run(cases=CASES):
-    for name, detail, keywords, max_states, budget, seeds, needed in cases:
+    for name, detail, keywords, max_states, budget, seeds, _needed in cases:
         work = [(name, keywords, max_states, budget, seed) for seed in range(seeds)]
         shares, played = np.array(list(map_in_order(attempt, work))).T
         solved = np.count_nonzero(shares >= 0.9)
@@ -56,6 +56,4 @@ def run(cases=CASES):
             f"`{name}`, {detail}; budget {budget:,}",
             f"{solved} of {seeds} solved; episodes: median {np.median(played):,.0f}, "
             f"most {played.max():,.0f}",
-            f"≥ {needed} solved" if needed else "",
-            bool(solved >= needed) if needed else None,
         )

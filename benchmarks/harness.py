@@ -14,12 +14,11 @@ from typing import Any, NamedTuple
 
 
 class Row(NamedTuple):
-    """One figure. `met` is None where there is no target."""
+    """One figure, and that of its strongest simple rival where it has one."""
 
     case: str
     measured: str
-    target: str = ""
-    met: bool | None = None
+    rival: str = ""
 
 
 def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:

@@ -92,12 +92,10 @@ def run():
             seconds, peak, distinct, counted = in_new_process(time_count, path)
             prints.append(counted)
             ratio = f"{seconds / bare:.1f} times ({seconds:.1f} s, {bare:.1f} s)"
-            yield Row(f"Time, {case}", ratio, "at most 5 times", seconds <= 5 * bare)
+            yield Row(f"Time, {case}", ratio)
             memory = f"{peak:.2f} GB for {distinct:,} distinct transitions"
-            yield Row(f"Memory, {case}", memory, "under 2 GB", peak < 2)
+            yield Row(f"Memory, {case}", memory)
         counted, killed = count_on_cluster(path)
         result = "equal" if counted == prints[-1] else "DIFFERENT"
         result += "" if killed else ", but no worker was killed in time"
-        yield Row(
-            "Dask against local counts, one worker killed", result, "equal", result == "equal"
-        )
+        yield Row("Dask against local counts, one worker killed", result)

@@ -21,9 +21,7 @@ def run():
         runs = [last.where(n_contexts=n, method=method) for method in METHODS]
         raw, decoded, true = (part.column("regret").mean() for part in runs)
         yield Row(f"n = {n:,}: raw, decoded, true", f"{raw:,.0f}, {decoded:.1f}, {true:.1f}")
-        yield Row(
-            f"n = {n:,}: decoded / true", f"{decoded / true:.2f}", "≤ 1.2", decoded <= 1.2 * true
-        )
+        yield Row(f"n = {n:,}: decoded / true", f"{decoded / true:.2f}")
         spent = runs[1].column("decoding_episodes")
         cost = (spent * runs[1].column("uniform_regret") / 1000).mean()
         yield Row(

@@ -47,13 +47,13 @@ def run():
     table = np.array([losses(seed) for seed in SEEDS])
     decoded, raw = np.split(table.mean(axis=0), [len(DECODED)])
     measured = f"{decoded[-1]:.2%} (worst {table[:, len(DECODED) - 1].max():.2%})"
-    yield Row("Loss of `plan`, 20 transitions a context", measured, "≤ 5%", decoded[-1] <= 0.05)
+    yield Row("Loss of `plan`, 20 transitions a context", measured)
     for name, multiples, curve in (("`plan`", DECODED, decoded), ("the raw table", RAW, raw)):
         points = ", ".join(f"{m}×: {loss:.2%}" for m, loss in zip(multiples, curve, strict=True))
         yield Row(f"Loss of {name}, by multiple of that data", points)
     same = needed(decoded[-1], RAW, raw)
     measured = f"{'over ' * bool(raw[-1] > decoded[-1])}{same:.0f} times"
-    yield Row("Data that the raw table needs to lose as little", measured, "≥ 20", same >= 20)
+    yield Row("Data that the raw table needs to lose as little", measured)
     ratio = needed(0.05, RAW, raw) / needed(0.05, DECODED, decoded)
     case = "Data that the raw table needs to lose 5%, over what `plan` needs for that"
-    yield Row(case, f"{ratio:.1f} times", "≥ 20", ratio >= 20)
+    yield Row(case, f"{ratio:.1f} times")

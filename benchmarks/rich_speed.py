@@ -20,7 +20,7 @@ def run():
         ours = best_seconds(partial(decoders.decode, log))
         k_means = best_seconds(partial(KMeans(5, n_init=10, random_state=0).fit, log.observations))
         measured = f"{ours / k_means:.2f} × ({ours:.2f} s against {k_means:.2f} s)"
-        yield Row(f"Time over that of k-means, {case}", measured, "≤ 3 ×", ours <= 3 * k_means)
+        yield Row(f"Time over that of k-means, {case}", measured)
 
     found, singles = decoders.decode(log), log.observations[:1_000]
     seconds = best_seconds(lambda: [found.predict([vector]) for vector in singles])

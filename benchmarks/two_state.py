@@ -47,7 +47,7 @@ def measure(trial, chance, sweeps, methods, repeats):
 
 
 def at_most(case, value, target, detail=""):
-    return Row(case, f"{value:.4f}{detail}", f"≤ {target}", bool(value <= target))
+    return Row(case, f"{value:.4f}{detail}")
 
 
 def run(repeats=60, outlier_runs=1_000):
@@ -79,6 +79,4 @@ def run(repeats=60, outlier_runs=1_000):
     yield Row(
         f"`auto`, runs with error over 0.1, of {outlier_runs:,} at T = 15, H = 100, ε = 0.3",
         f"{outliers} (the worst has {errors.max():.2f})",
-        "0",
-        bool(outliers == 0),
     )

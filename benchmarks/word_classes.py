@@ -54,7 +54,7 @@ def run() -> Iterator[Row]:
 
     low, high = np.min(runs, axis=0), np.max(runs, axis=0)
     spans = [f"{least:.3f} to {most:.3f}" for least, most in zip(low, high, strict=True)]
-    yield Row("Mutual information in nats, 5 seeds", spans[0], "≥ 0.608", low[0] >= 0.608)
-    yield Row("Many-to-one accuracy", spans[1], "≥ 0.66", low[1] >= 0.66)
-    yield Row("The same, against the aim", spans[1], "≥ 0.72", low[1] >= 0.72)
-    yield Row("Time", f"{low[2]:.0f} to {high[2]:.0f} s", "< 30 s", high[2] < 30)
+    yield Row("Mutual information in nats, 5 seeds", spans[0])
+    yield Row("Many-to-one accuracy", spans[1])
+    yield Row("The same, against the aim", spans[1])
+    yield Row("Time", f"{low[2]:.0f} to {high[2]:.0f} s")

@@ -1,6 +1,5 @@
 """Wrappers that hide a state behind rich observations, and that find it again."""
 
-import os
 import warnings
 from typing import Any, SupportsFloat
 
@@ -107,7 +106,7 @@ class DecodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs)
         return super().__new__(cls)
 
     def __init__(self, env: Any, abstraction: Any, *, one_hot: bool = False) -> None:
-        self.abstraction = as_abstraction(abstraction)
+        self.abstraction = decoders.as_state_map(abstraction)
         gym.utils.RecordConstructorArgs.__init__(
             self, abstraction=plain(abstraction), one_hot=bool(one_hot), _disable_deepcopy=True
         )
@@ -139,7 +138,7 @@ class DecodeVectorObservation(gym.vector.VectorWrapper):
         self, env: gym.vector.VectorEnv, abstraction: Any, *, one_hot: bool = False
     ) -> None:
         super().__init__(env)
-        self.abstraction = as_abstraction(abstraction)
+        self.abstraction = decoders.as_state_map(abstraction)
         self.one_hot = one_hot
         self.single_observation_space = state_space(self.abstraction.n_states, one_hot)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
@@ -183,14 +182,6 @@ class UnseenWatch:
                 "those in one state: it was decoded from another environment, or too little data",
                 stacklevel=2,
             )
-
-
-def as_abstraction(abstraction: Any) -> Any:
-    if isinstance(abstraction, str | os.PathLike):
-        return decoders.load(abstraction)
-    if not (hasattr(abstraction, "predict") and hasattr(abstraction, "n_states")):
-        raise ValueError(f"expected an Abstraction or its path, not {type(abstraction).__name__}")
-    return abstraction
 
 
 def state_space(n_states: int, one_hot: bool) -> gym.Space:

@@ -1,21 +1,30 @@
 """Decode the hidden states of a block MDP from episodes alone."""
 
+from decoders.abstraction.loading import CompleteMap, as_state_map, load
 from decoders.abstraction.result import Abstraction
-from decoders.abstraction.saving import load
 from decoders.abstraction.scoring import misclassification
+from decoders.abstraction.state_maps import StateMap
 from decoders.abstraction.verdict import Verdict
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
-from decoders.decoding import decode
-from decoders.sources import count, read
+from decoders.decoding import assess, decode
+from decoders.methods.table import METHODS, Method
+from decoders.sources import count, gather, read
 
 __all__ = [
+    "METHODS",
     "Abstraction",
+    "CompleteMap",
     "Counts",
     "Episodes",
+    "Method",
+    "StateMap",
     "Verdict",
+    "as_state_map",
+    "assess",
     "count",
     "decode",
+    "gather",
     "load",
     "misclassification",
     "read",

@@ -8,7 +8,7 @@ import numpy as np
 
 from bmdp_gym.agents.interaction import key_of
 from bmdp_gym.support import checks
-from bmdp_gym.wrappers import as_abstraction
+from decoders import CompleteMap, as_state_map
 
 Features = Callable[[Any, Any], Any]
 
@@ -23,12 +23,13 @@ class StateFeatures:
     def __init__(self, states: Any, action_space: gym.Space, *, soft: bool = False) -> None:
         if not isinstance(action_space, gym.spaces.Discrete):
             raise ValueError(f"state features need Discrete actions, not {action_space}")
+        self.states: gym.spaces.Discrete | CompleteMap
         if isinstance(states, gym.spaces.Discrete):
             self.states, self.n_states = states, int(states.n)
         elif isinstance(states, gym.Space):
             raise ValueError(f"observations in {states} are not states: give an abstraction")
         else:
-            self.states = as_abstraction(states)
+            self.states = as_state_map(states)
             self.n_states = self.states.n_states
         self.action_space, self.soft = action_space, soft
 

@@ -10,9 +10,8 @@ from bmdp_gym.agents.interaction import check_step
 from bmdp_gym.agents.rewards import Rewards, rewards_for
 from bmdp_gym.model.block_mdp import require_small_table
 from bmdp_gym.support import checks
-from bmdp_gym.wrappers import as_abstraction
+from decoders import as_state_map, gather
 from decoders.data import batches
-from decoders.sources import gather
 from decoders.support.limits import require_at_most
 
 MAX_VALUES = 10**8  # steps × states × actions
@@ -43,7 +42,7 @@ def plan(
     """
     horizon = checks.whole_number("horizon", horizon)
     pessimism = checks.number("pessimism", pessimism)
-    abstraction = as_abstraction(abstraction)
+    abstraction = as_state_map(abstraction)
     data = gather(source, **options)
     if checks.flag("robust", robust):
         data = without_distrusted(data, abstraction)

@@ -3,25 +3,20 @@
 import json
 import math
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import decoders
+from bmdp_gym.cli.reading import check_outputs, read_sources, with_reading_options
 from decoders import Abstraction, Counts, Episodes
-from decoders.abstraction.context_table import ContextTable
-from decoders.support.files import check_writable
 from decoders.support.limits import check_n_states
 
 MOST_NAMED = 10  # distrusted episodes in the text; --json lists them all
 
 
-def _column(what: str) -> Any:
-    return typer.Option(metavar="COLUMN", help=f"The column of {what}")
-
-
+@with_reading_options
 def command(
     sources: Annotated[
         list[str],
@@ -50,55 +45,19 @@ def command(
         Path | None, typer.Option(metavar="FILE.html", help="Write a self-contained report.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
-    observation: Annotated[
-        str | None, _column("observations; several, as x,y or 'x*', form a vector.")
-    ] = None,
-    next_observation: Annotated[
-        str | None, _column("next observations, if each row is a transition.")
-    ] = None,
-    action: Annotated[str | None, _column("actions. Here and below, '' means none.")] = None,
-    reward: Annotated[str | None, _column("rewards.")] = None,
-    episode: Annotated[str | None, _column("episode ids.")] = None,
-    time: Annotated[str | None, _column("times, which order each episode's rows.")] = None,
-    terminated: Annotated[str | None, _column("flags for steps that end an episode.")] = None,
-    truncated: Annotated[str | None, _column("flags for steps that cut one off.")] = None,
-    keys: Annotated[
-        str | None,
-        typer.Option(metavar="KEY,...", help="The keys of dict observations that count."),
-    ] = None,
-    joined: Annotated[
-        bool | None,
-        typer.Option("--joined/--separate", help="Whether episodes run on from file to file."),
-    ] = None,
-    encoding: Annotated[str, typer.Option(help="The encoding of CSV files.")] = "utf-8",
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Count large logs on this Dask cluster.")
-    ] = None,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Find the hidden states behind the observations of datasets or tables."""
-    from decoders.abstraction.labels import write_labels
-    from decoders.decoding import METHODS
-    from decoders.sources import gather
+    from decoders import METHODS
 
-    if method not in METHODS:
+    if method not in METHODS and ":" not in method:
         raise ValueError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
     if states is not None:
         check_n_states(states)
-    _check_outputs([path for path in (out, labels, report) if path is not None], sources)
-    load = decoders.read if method == "rich" else partial(gather, scheduler=scheduler)
-    data = load(
-        sources,
-        observation=_columns(observation),
-        next_observation=_columns(next_observation),
-        action=_name(action),
-        reward=_name(reward),
-        episode=_name(episode),
-        time=_name(time),
-        terminated=_name(terminated),
-        truncated=_name(truncated),
-        keys=None if keys is None else _split(keys),
-        joined=joined,
-        encoding=encoding,
+    check_outputs([path for path in (out, labels, report) if path is not None], sources)
+    data = read_sources(
+        sources, reading, as_episodes=not (method in METHODS and METHODS[method].takes_counts)
     )
     abstraction = decoders.decode(
         data, states, method=method, seed=seed, robust=robust, kmedians=kmedians
@@ -107,10 +66,10 @@ def command(
     if out is not None:
         abstraction.save(out)
     if labels is not None:
-        if isinstance(data, Counts) or isinstance(abstraction.classifier, ContextTable):
-            write_labels(abstraction, labels)
+        if isinstance(data, Counts) or abstraction.has_contexts:
+            abstraction.write_labels(labels)
         else:
-            write_labels(abstraction, labels, data.observations)
+            abstraction.write_labels(labels, data.observations)
     if report is not None:
         from decoders.report import write_report
 
@@ -120,40 +79,13 @@ def command(
     print(json.dumps(summary, indent=2) if as_json else _describe(summary))
 
 
-def _split(names: str) -> list[str]:
-    return [name.strip() for name in names.split(",") if name.strip()]
-
-
-def _name(column: str | None) -> str | bool | None:
-    return False if column == "" else column
-
-
-def _columns(names: str | None) -> Any:
-    return _split(names) if names and "," in names else _name(names)
-
-
-def _check_outputs(outputs: list[Path], sources: list[str]) -> None:
-    """Fail before the long work, and never write over what is being read."""
-    from decoders.sources.locating import input_paths
-
-    inputs = [path.resolve() for source in sources for path in input_paths(source)]
-    resolved = [check_writable(path).resolve() for path in outputs]
-    for output, path in zip(outputs, resolved, strict=True):
-        if resolved.count(path) > 1:
-            raise ValueError(f"{output} is named for two outputs")
-        if any(
-            path.is_relative_to(read) or (path.exists() and path.samefile(read)) for read in inputs
-        ):
-            raise ValueError(f"{output} is part of the input; choose another name")
-
-
 def _summarise(abstraction: Abstraction, data: Episodes | Counts) -> dict[str, Any]:
     from decoders.sources.logs import episode_names
 
     verdict, distrusted = abstraction.verdict, None
     if isinstance(data, Episodes) and abstraction.episode_reliability is not None:
         distrusted = episode_names(data)[abstraction.distrusted_episodes].tolist()
-    has_contexts = isinstance(abstraction.classifier, ContextTable)
+    has_contexts = abstraction.has_contexts
     evidence = abstraction.state_evidence.items()
     return {
         "n_states": abstraction.n_states,

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import typer
 
+import decoders
 from bmdp_gym import agents
 from bmdp_gym.agents.interaction import horizon_of
 from bmdp_gym.cli import options
@@ -16,7 +17,7 @@ from bmdp_gym.model.emissions import keywords_of
 from bmdp_gym.simulation.playing import simulate
 from bmdp_gym.simulation.regret import RecordRegret
 from bmdp_gym.support import checks
-from bmdp_gym.wrappers import DecodeObservation, as_abstraction
+from bmdp_gym.wrappers import DecodeObservation
 from decoders.support.files import check_writable, replacing
 
 AGENTS: dict[str, Any] = {
@@ -87,7 +88,7 @@ def command(
     horizon = horizon_of(made, horizon)
     model = getattr(made.unwrapped, "model", None)
     model = model if isinstance(model, BlockMDP) else None
-    decoder = None if abstraction is None else as_abstraction(abstraction)
+    decoder = None if abstraction is None else decoders.as_state_map(abstraction)
 
     def as_seen(env: gym.Env) -> gym.Env:
         return env if decoder is None else DecodeObservation(env, decoder)

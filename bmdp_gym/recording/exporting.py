@@ -14,7 +14,7 @@ import decoders
 from bmdp_gym.agents.decoded_log import in_chunks
 from bmdp_gym.recording.datasets import INHERITED
 from bmdp_gym.simulation.rollouts import Rollouts
-from bmdp_gym.wrappers import DecodeObservation, as_abstraction, as_one_hot, state_space
+from bmdp_gym.wrappers import DecodeObservation, as_one_hot, state_space
 from decoders.data import batches
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def export_decoded(
 
     from bmdp_gym.recording import storage
 
-    path, decoder = storage.check_new_id(dataset_id, overwrite), as_abstraction(abstraction)
+    path, decoder = storage.check_new_id(dataset_id, overwrite), decoders.as_state_map(abstraction)
     for part in source if isinstance(source, list | tuple) else [source]:
         place = part.storage.data_path if isinstance(part, MinariDataset) else part
         if isinstance(place, str | os.PathLike):

@@ -8,9 +8,8 @@ from scipy.special import logsumexp, softmax
 
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.theory.contexts import members, require_contexts
-from decoders import Counts, Episodes, misclassification
+from decoders import Counts, Episodes, gather, misclassification
 from decoders.data.batches import Batch
-from decoders.sources import gather
 
 # Stands in for 0, so that corrupted data, which the model forbids, still gets an answer.
 IMPOSSIBLE = 1e-100

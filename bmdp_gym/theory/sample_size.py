@@ -16,7 +16,7 @@ from bmdp_gym.theory import bounds
 from bmdp_gym.theory.classifier import oracle_error
 from bmdp_gym.theory.contexts import decoding_error, members, require_contexts, without_rewards
 from bmdp_gym.theory.threshold import detection_signal
-from decoders.decoding import METHODS
+from decoders import METHODS
 from decoders.support.progress import track
 
 SMALLEST_ERROR = 0.001  # rarer mistakes would take too many trials to count

@@ -1,30 +1,18 @@
-"""The part of an abstraction that maps observations to states."""
+"""The state map of observations that repeat: a table."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 
+from decoders.abstraction.state_maps import Classifier
+from decoders.data import batches
+from decoders.data.counts import Counts
 from decoders.data.vocabulary import UNSEEN, Vocabulary
 
 
-class Classifier(Protocol):
-    """`kind` names the class in saved files; `to_tree` gives the arguments of its `from_tree`."""
-
-    kind: ClassVar[str]
-
-    @property
-    def n_states(self) -> int: ...
-
-    def predict_proba(self, observations: Any) -> np.ndarray: ...
-
-    def unseen(self, observations: Any) -> np.ndarray: ...
-
-    def to_tree(self) -> dict[str, Any]: ...
-
-
 @dataclass(frozen=True, eq=False)
-class ContextTable:
+class ContextTable(Classifier):
     """For observations that repeat: the posterior (n, S) and the visits (n,) of each one."""
 
     kind: ClassVar[str] = "contexts"
@@ -40,6 +28,15 @@ class ContextTable:
             raise ValueError("the contexts and their probabilities differ in number")
         if not (self.posterior.min() >= 0 and self.posterior.max() <= 1):
             raise ValueError("the probabilities of the contexts are outside [0, 1]")
+
+    @classmethod
+    def of(cls, counts: Counts, posterior: np.ndarray) -> "ContextTable":
+        prior = posterior.mean(axis=0, dtype=float)
+        return cls(counts.contexts, posterior, counts.visits, prior / prior.sum())
+
+    @classmethod
+    def of_labels(cls, counts: Counts, labels: np.ndarray, n_states: int) -> "ContextTable":
+        return cls.of(counts, np.eye(n_states, dtype=np.float32)[labels])
 
     @property
     def n_states(self) -> int:
@@ -66,3 +63,22 @@ class ContextTable:
     @classmethod
     def from_tree(cls, contexts: Any, **arrays: np.ndarray) -> "ContextTable":
         return cls(Vocabulary(contexts), **arrays)
+
+
+@dataclass(frozen=True, eq=False)
+class GeneralisingTable(ContextTable):
+    """A table of observations that repeat, and a classifier for those that are not in it."""
+
+    kind: ClassVar[str] = "contexts and vectors"
+
+    fallback: Classifier
+
+    def predict_proba(self, observations: Any) -> np.ndarray:
+        batch = batches.as_batch(observations)
+        proba, unseen = super().predict_proba(batch), self.unseen(batch)
+        if unseen.any():
+            proba[unseen] = self.fallback.predict_proba(batches.take(batch, unseen))
+        return proba
+
+    def to_tree(self) -> dict[str, Any]:
+        return super().to_tree() | {"fallback": self.fallback.to_tree()}

@@ -62,7 +62,7 @@ def abstraction_of_counts(
         terminal[labels[counts.endings.context]] = True
         terminal[labels[np.diff(counts.offsets) > 0]] = False
 
-    prior = posterior.mean(axis=0, dtype=float)
     model = latent_model(flows, counts.starts @ posterior, reward_sums, ended, terminal)
-    table = ContextTable(counts.contexts, posterior, counts.visits, prior / prior.sum())
-    return Abstraction(table, counts.actions.values, **model, **findings)
+    return Abstraction(
+        ContextTable.of(counts, posterior), counts.actions.values, **model, **findings
+    )

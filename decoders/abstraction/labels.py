@@ -4,7 +4,7 @@ import csv
 import json
 from typing import Any
 
-from decoders.abstraction.result import Abstraction
+from decoders.abstraction.state_maps import Classifier
 from decoders.data import batches
 from decoders.support.files import PathLike, replacing
 from decoders.support.spreadsheets import inert
@@ -12,16 +12,14 @@ from decoders.support.spreadsheets import inert
 ROWS_AT_ONCE = 1 << 14
 
 
-def write_labels(abstraction: Abstraction, path: PathLike, observations: Any = None) -> None:
-    """Write `observation,state,confidence` for a batch, by default the distinct observations."""
-    if observations is None:
-        observations = abstraction.contexts
+def write_labels(classifier: Classifier, path: PathLike, observations: Any) -> None:
+    observations = batches.as_batch(observations)
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["observation", "state", "confidence"])
         for start in range(0, batches.length(observations), ROWS_AT_ONCE):
             batch = batches.take(observations, slice(start, start + ROWS_AT_ONCE))
-            belief = abstraction.predict_proba(batch)
+            belief = classifier.predict_proba(batch)
             confidence = (f"{value:.4f}" for value in belief.max(axis=1).tolist())
             cells = map(_cell, batches.rows(batch))
             writer.writerows(zip(cells, belief.argmax(axis=1).tolist(), confidence, strict=True))

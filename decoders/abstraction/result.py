@@ -1,11 +1,14 @@
 """The result of decoding: a map from observations to states, and a model of those states."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
-from decoders.abstraction.context_table import Classifier, ContextTable
+from decoders.abstraction.archive import write_tree
+from decoders.abstraction.context_table import ContextTable
+from decoders.abstraction.labels import write_labels
+from decoders.abstraction.state_maps import Classifier
 from decoders.abstraction.verdict import Verdict
 from decoders.data.batches import Batch
 from decoders.support.files import PathLike
@@ -59,7 +62,7 @@ class Abstraction:
 
     def predict(self, observations: Any) -> np.ndarray:
         """The most probable state of each observation in a batch, as (N,)."""
-        return self.predict_proba(observations).argmax(axis=1)
+        return self.classifier.predict(observations)
 
     def predict_proba(self, observations: Any) -> np.ndarray:
         """The probability of each state, as (N, S). An unseen context gets the prior."""
@@ -68,6 +71,11 @@ class Abstraction:
     def unseen(self, observations: Any) -> np.ndarray:
         """Which observations of a batch the abstraction knows nothing about, as (N,)."""
         return self.classifier.unseen(observations)
+
+    @property
+    def has_contexts(self) -> bool:
+        """Whether observations repeat, so that there are `contexts`, `visits` and an `emission`."""
+        return isinstance(self.classifier, ContextTable)
 
     @property
     def contexts(self) -> Batch:
@@ -98,9 +106,14 @@ class Abstraction:
 
     def save(self, path: PathLike) -> None:
         """Write one file, which `decoders.load` reads."""
-        from decoders.abstraction.saving import save
+        tree = {field.name: getattr(self, field.name) for field in fields(self)}
+        tree["classifier"] = self.classifier.kind, self.classifier.to_tree()
+        tree["verdict"] = self.verdict and asdict(self.verdict)
+        write_tree(tree, path)
 
-        save(self, path)
+    def write_labels(self, path: PathLike, observations: Any = None) -> None:
+        """Write `observation,state,confidence` as CSV, for a batch or else for `contexts`."""
+        write_labels(self.classifier, path, self.contexts if observations is None else observations)
 
     @property
     def _table(self) -> ContextTable:

@@ -1,23 +1,22 @@
-"""The classifiers that generalise to new vectors and images."""
+"""The classifier that generalises to new vectors and images."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from decoders.abstraction.context_table import ContextTable
 from decoders.abstraction.radial import Bumps
 from decoders.abstraction.scorer import Scorer, features_of, softmax
+from decoders.abstraction.state_maps import Classifier
 from decoders.data import batches
 from decoders.data.batches import Batch
 from decoders.data.vectors import Encoder, Layout, encode
-from decoders.data.vocabulary import Vocabulary
 from decoders.support.chunking import chunks
 from decoders.support.whitening import Whitening
 
 
 @dataclass(frozen=True, eq=False)
-class VectorClassifier:
+class VectorClassifier(Classifier):
     """Scores `(x - mean) @ basis`, where x is an observation as a vector, or its encoding.
 
     With an `encoder`, `layout` describes its output and `source_form` the observations.
@@ -99,29 +98,3 @@ class VectorClassifier:
         if not np.isfinite(scorer(mean[None] * 0 @ basis)).all():
             raise ValueError("the classifier holds NaN or infinite values")
         return cls(layout, mean, basis, scorer, source_form)
-
-
-@dataclass(frozen=True, eq=False)
-class GeneralisingTable(ContextTable):
-    """A table of vectors that repeat, and a classifier for the ones that are not in it."""
-
-    kind: ClassVar[str] = "contexts and vectors"
-
-    fallback: VectorClassifier
-
-    def predict_proba(self, observations: Any) -> np.ndarray:
-        batch = batches.as_batch(observations)
-        proba, unseen = super().predict_proba(batch), self.unseen(batch)
-        if unseen.any():
-            proba[unseen] = self.fallback.predict_proba(batches.take(batch, unseen))
-        return proba
-
-    def to_tree(self) -> dict[str, Any]:
-        return super().to_tree() | {"fallback": self.fallback.to_tree()}
-
-    @classmethod
-    def from_tree(cls, contexts: Any, **parts: Any) -> "GeneralisingTable":
-        fallback = VectorClassifier.from_tree(**parts.pop("fallback"))
-        if fallback.n_states != len(parts["prior"]) or fallback.source_form is not None:
-            raise ValueError("the table and its classifier do not fit together")
-        return cls(Vocabulary(contexts), fallback=fallback, **parts)

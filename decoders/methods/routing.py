@@ -8,6 +8,8 @@ from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.data.vectors import as_numbers
 from decoders.data.vocabulary import Vocabulary
+from decoders.support.checks import Unsuitable
+from decoders.support.limits import check_model_size
 
 # A few whole numbers or words are an id, however rare. This many are a vector.
 FEWEST_WHOLE_PARTS = 8
@@ -21,6 +23,28 @@ def are_measurements(observations: Batch) -> bool:
     parts = batches.leaves(observations)
     n_numeric = sum(part.dtype != object for part in parts)
     return n_numeric >= FEWEST_WHOLE_PARTS or any(p.ndim > 1 or _has_fractions(p) for p in parts)
+
+
+def counts_if_repeating(data: Episodes | Counts) -> Counts | None:
+    """The counts of the data, or None for measurements that never repeat."""
+    if isinstance(data, Counts):
+        return data
+    if not are_measurements(data.observations):
+        return Counts.from_episodes(data)
+    if plainly_never_repeat(data) or hardly_repeat(counts := Counts.from_episodes(data)):
+        return None
+    return counts
+
+
+def countable(data: Episodes | Counts, n_states: int) -> Counts:
+    """The counts for a method that can do nothing else, or an error that says why not."""
+    if (counts := counts_if_repeating(data)) is None:
+        raise Unsuitable(
+            "this method counts observations, and these do not repeat: "
+            "use the auto method, which learns a classifier for them"
+        )
+    check_model_size(counts.n_contexts, counts.n_actions, n_states)
+    return counts
 
 
 def _has_fractions(part: np.ndarray) -> bool:

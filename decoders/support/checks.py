@@ -5,6 +5,10 @@ from numbers import Integral
 from typing import Any
 
 
+class Unsuitable(ValueError):
+    """A method cannot take this kind of data, which is not the same as failing on it."""
+
+
 def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")

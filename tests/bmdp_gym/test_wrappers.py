@@ -136,7 +136,7 @@ def test_final_observations_are_decoded_too():
 
 
 def test_something_that_is_no_abstraction_is_refused():
-    with pytest.raises(ValueError, match="expected an Abstraction"):
+    with pytest.raises(ValueError, match="expected a state map"):
         DecodeObservation(gym.make("bmdp_gym/TwoState-v0"), [0, 1])
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from decoders.abstraction.context_table import ContextTable
+from decoders.abstraction.context_table import ContextTable, GeneralisingTable
 from decoders.abstraction.result import Abstraction
 from decoders.abstraction.scorer import Scorer, features_of, softmax
-from decoders.abstraction.vector_classifier import GeneralisingTable, VectorClassifier
+from decoders.abstraction.vector_classifier import VectorClassifier
 from decoders.data.vectors import MAX_MAGNITUDE, MAX_WIDTH, Layout
 from decoders.methods.rich.discriminants import Curved, Gaussian
 from decoders.methods.rich.refining import SHARPNESSES

@@ -4,13 +4,12 @@ import json
 import numpy as np
 
 import decoders
-from decoders.abstraction.labels import write_labels
 
 
 def labelled(values, tmp_path):
     walk = [values[at] for at in np.random.default_rng(0).integers(len(values), size=200)]
     abstraction = decoders.decode(decoders.Episodes.from_arrays([walk]), 2, method="two-phase")
-    write_labels(abstraction, tmp_path / "labels.csv")
+    abstraction.write_labels(tmp_path / "labels.csv")
     with (tmp_path / "labels.csv").open(encoding="utf-8", newline="") as file:
         header, *rows = csv.reader(file)
     assert header == ["observation", "state", "confidence"]

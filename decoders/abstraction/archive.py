@@ -3,26 +3,21 @@
 import json
 import zipfile
 from collections.abc import Callable
-from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from decoders.abstraction.context_table import Classifier, ContextTable
-from decoders.abstraction.result import Abstraction
-from decoders.abstraction.soundness import check_abstraction
-from decoders.abstraction.verdict import Verdict
 from decoders.support.files import PathLike, replacing
+
+Built = TypeVar("Built")
 
 FORMAT = "bmdp-gym abstraction"
 VERSION = 1
 
 
-def save(abstraction: Abstraction, path: PathLike) -> None:
-    tree = {field.name: getattr(abstraction, field.name) for field in fields(abstraction)}
-    tree["classifier"] = abstraction.classifier.kind, abstraction.classifier.to_tree()
-    tree["verdict"] = abstraction.verdict and asdict(abstraction.verdict)
+def write_tree(tree: dict[str, Any], path: PathLike) -> None:
+    """Store nested dicts, tuples, arrays, numbers and text."""
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "version": VERSION, "abstraction": _to_json(tree, arrays)}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
@@ -30,39 +25,21 @@ def save(abstraction: Abstraction, path: PathLike) -> None:
         np.savez(file, **arrays)
 
 
-def load(path: PathLike, *, encoder: Callable[[Any], Any] | None = None) -> Abstraction:
-    """Read an abstraction that `Abstraction.save` wrote. No code in the file is run.
-
-    A file cannot hold the `encoder` that `decode` was given, so give the same one again.
-    """
-    abstraction = _read(path)
-    classifier: Any = abstraction.classifier
-    if getattr(classifier, "source_form", None) is None:
-        if encoder is not None:
-            raise ValueError(f"{path} was learned without an encoder, so it takes none")
-        return abstraction
-    if not callable(encoder):
-        raise ValueError(
-            f"{path} was learned with an encoder, which a file cannot hold: "
-            "pass the same one, as decoders.load(path, encoder=...)"
-        )
-    return replace(abstraction, classifier=replace(classifier, encoder=encoder))
-
-
-def _read(path: PathLike) -> Abstraction:
+def read_tree(path: PathLike, build: Callable[[dict[str, Any]], Built]) -> Built:
+    """What `build` makes of a stored tree. If it raises, the file counts as damaged."""
     with Path(path).open("rb") as file:
         try:
             arrays = _read_arrays(file)
             header = json.loads(arrays["header"].tobytes())
             if header["format"] != FORMAT:
                 raise ValueError("it holds something else")
-            if header["version"] == VERSION:
-                return _build(_from_json(header["abstraction"], arrays))
+            if header["version"] in range(1, VERSION + 1):
+                return build(_from_json(header["abstraction"], arrays))
         except Exception as error:  # zipfile, NumPy and json each have many ways to refuse
             cause = " ".join(str(error).split()) or type(error).__name__
             raise ValueError(f"{path} is damaged or is not a saved abstraction: {cause}") from error
     raise ValueError(
-        f"{path} has format version {header['version']!r}, and this release reads version "
+        f"{path} has format version {header['version']!r}, and this release reads up to version "
         f"{VERSION}: upgrade bmdp-gym"
     )
 
@@ -80,26 +57,6 @@ def _read_arrays(file: Any) -> dict[str, np.ndarray]:
                     raise ValueError(f"{member.filename} is not a plain array")
             arrays[member.filename.removesuffix(".npy")] = array
     return arrays
-
-
-def _build(tree: dict[str, Any]) -> Abstraction:
-    tree["classifier"] = _build_classifier(*tree["classifier"])
-    tree["verdict"] = tree["verdict"] and Verdict(**tree["verdict"])
-    abstraction = Abstraction(**tree)
-    check_abstraction(abstraction)
-    return abstraction
-
-
-def _build_classifier(kind: str, tree: dict[str, Any]) -> Classifier:
-    if kind == ContextTable.kind:
-        return ContextTable.from_tree(**tree)
-    from decoders.abstraction.vector_classifier import GeneralisingTable, VectorClassifier
-
-    if kind == VectorClassifier.kind:
-        return VectorClassifier.from_tree(**tree)
-    if kind == GeneralisingTable.kind:
-        return GeneralisingTable.from_tree(**tree)
-    raise ValueError(f"unknown kind of classifier {kind!r}")
 
 
 def _to_json(value: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -1,0 +1,112 @@
+"""The options that say how to read a source, for every command that reads one."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import decoders
+from decoders import Counts, Episodes
+from decoders.support.files import check_writable
+
+
+def _column(what: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=f"The column of {what}")
+
+
+def reading_options(
+    *,
+    observation: Annotated[
+        str | None, _column("observations; several, as x,y or 'x*', form a vector.")
+    ] = None,
+    next_observation: Annotated[
+        str | None, _column("next observations, if each row is a transition.")
+    ] = None,
+    action: Annotated[str | None, _column("actions. Here and below, '' means none.")] = None,
+    reward: Annotated[str | None, _column("rewards.")] = None,
+    episode: Annotated[str | None, _column("episode ids.")] = None,
+    time: Annotated[str | None, _column("times, which order each episode's rows.")] = None,
+    terminated: Annotated[str | None, _column("flags for steps that end an episode.")] = None,
+    truncated: Annotated[str | None, _column("flags for steps that cut one off.")] = None,
+    keys: Annotated[
+        str | None,
+        typer.Option(metavar="KEY,...", help="The keys of dict observations that count."),
+    ] = None,
+    joined: Annotated[
+        bool | None,
+        typer.Option("--joined/--separate", help="Whether episodes run on from file to file."),
+    ] = None,
+    encoding: Annotated[str, typer.Option(help="The encoding of CSV files.")] = "utf-8",
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Count large logs on this Dask cluster.")
+    ] = None,
+) -> dict[str, Any]:
+    """The flags as the options of `decoders.gather`."""
+    return {
+        "scheduler": scheduler,
+        "observation": _columns(observation),
+        "next_observation": _columns(next_observation),
+        "action": _name(action),
+        "reward": _name(reward),
+        "episode": _name(episode),
+        "time": _name(time),
+        "terminated": _name(terminated),
+        "truncated": _name(truncated),
+        "keys": None if keys is None else _split(keys),
+        "joined": joined,
+        "encoding": encoding,
+    }
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags above. It gets them as its parameter `reading`."""
+    flags = inspect.signature(reading_options).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+
+    @functools.wraps(command)
+    def with_flags(**given: Any) -> None:
+        reading = reading_options(**{name: given.pop(name) for name in flags})
+        command(**given, reading=reading)
+
+    with_flags.__signature__ = inspect.Signature([*own, *flags.values()])  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {p.name: p.annotation for p in [*own, *flags.values()]}
+    return with_flags
+
+
+def read_sources(
+    sources: list[str], reading: dict[str, Any], *, as_episodes: bool = False
+) -> Episodes | Counts:
+    """Episodes, or counts of a large log unless the caller needs it `as_episodes`."""
+    if not as_episodes:
+        return decoders.gather(sources, **reading)
+    return decoders.read(sources, **{k: v for k, v in reading.items() if k != "scheduler"})
+
+
+def _split(names: str) -> list[str]:
+    return [name.strip() for name in names.split(",") if name.strip()]
+
+
+def _name(column: str | None) -> str | bool | None:
+    return False if column == "" else column
+
+
+def _columns(names: str | None) -> Any:
+    return _split(names) if names and "," in names else _name(names)
+
+
+def check_outputs(outputs: list[Path], sources: list[str]) -> None:
+    """Fail before the long work, and never write over what is being read."""
+    from decoders.sources.locating import input_paths
+
+    inputs = [path.resolve() for source in sources for path in input_paths(source)]
+    resolved = [check_writable(path).resolve() for path in outputs]
+    for output, path in zip(outputs, resolved, strict=True):
+        if resolved.count(path) > 1:
+            raise ValueError(f"{output} is named for two outputs")
+        if any(
+            path.is_relative_to(read) or (path.exists() and path.samefile(read)) for read in inputs
+        ):
+            raise ValueError(f"{output} is part of the input; choose another name")

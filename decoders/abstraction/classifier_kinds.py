@@ -1,0 +1,44 @@
+"""Rebuild each kind of classifier from what a file holds of it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from decoders.abstraction.context_table import ContextTable, GeneralisingTable
+from decoders.abstraction.state_maps import Classifier
+from decoders.abstraction.vector_classifier import VectorClassifier
+from decoders.data.vocabulary import Vocabulary
+
+
+def _generalising_table(contexts: Any, **parts: Any) -> GeneralisingTable:
+    fallback = VectorClassifier.from_tree(**parts.pop("fallback"))
+    if fallback.n_states != len(parts["prior"]) or fallback.source_form is not None:
+        raise ValueError("the table and its classifier do not fit together")
+    return GeneralisingTable(Vocabulary(contexts), fallback=fallback, **parts)
+
+
+BUILDERS: dict[str, Callable[..., Classifier]] = {
+    ContextTable.kind: ContextTable.from_tree,
+    VectorClassifier.kind: VectorClassifier.from_tree,
+    GeneralisingTable.kind: _generalising_table,
+}
+
+
+def build_classifier(kind: str, tree: dict[str, Any]) -> Classifier:
+    if kind not in BUILDERS:
+        raise ValueError(f"unknown kind of classifier {kind!r}")
+    return BUILDERS[kind](**tree)
+
+
+def with_code(classifier: Classifier, name: str, encoder: Callable[..., Any] | None) -> Classifier:
+    """The classifier of the file `name`, with the user's code that a file cannot hold."""
+    if not isinstance(classifier, VectorClassifier) or classifier.source_form is None:
+        if encoder is not None:
+            raise ValueError(f"{name} was learned without an encoder, so it takes none")
+        return classifier
+    if not callable(encoder):
+        raise ValueError(
+            f"{name} was learned with an encoder, which a file cannot hold: "
+            "pass the same one, as decoders.load(path, encoder=...)"
+        )
+    return replace(classifier, encoder=encoder)

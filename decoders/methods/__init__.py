@@ -1,0 +1,1 @@
+"""The ways to find states. `table.py` names them all."""

@@ -1,0 +1,72 @@
+"""The one table of built-in methods, and how any method is found and called."""
+
+import importlib
+import inspect
+import pkgutil
+import sys
+from typing import Any, NamedTuple, Protocol
+
+from decoders.abstraction.state_maps import StateMap
+from decoders.data.episodes import Episodes
+
+
+class Method(Protocol):
+    """Learns a state map from episodes. `n_states` is None if the user leaves it open."""
+
+    def __call__(self, episodes: Episodes, n_states: int | None, seed: int, /) -> StateMap: ...
+
+
+class BuiltIn(NamedTuple):
+    """Where a method is, as `module:function`, so that it is imported only when it is used."""
+
+    function: str
+    chooses_n_states: bool = False
+    takes_counts: bool = False
+
+
+METHODS = {
+    "auto": BuiltIn("decoders.methods.auto:auto", True, True),
+    "counts": BuiltIn("decoders.methods.auto:counts", True, True),
+    "rich": BuiltIn("decoders.methods.auto:rich", True),
+    "two-phase": BuiltIn("decoders.methods.published.decoder:two_phase", takes_counts=True),
+    "spectral": BuiltIn("decoders.methods.published.decoder:spectral", takes_counts=True),
+}
+
+
+def find_method(method: str | Method) -> Method:
+    """The function behind a built-in name or `module:function`. A function passes through."""
+    if not isinstance(method, str):
+        found: Any = method
+    elif method in METHODS:
+        found = pkgutil.resolve_name(METHODS[method].function)
+    elif ":" in method:
+        found = _import_users(method)
+    else:
+        raise ValueError(
+            f"unknown method {method!r}; choose from {', '.join(METHODS)}, or give module:function"
+        )
+    try:
+        inspect.signature(found).bind("episodes", "n_states", "seed")
+    except TypeError:
+        raise ValueError(
+            f"a method is a name, or a function f(episodes, n_states, seed), and {method!r} is "
+            "neither; for a map that is already fitted, use decoders.assess"
+        ) from None
+    return found
+
+
+def _import_users(name: str) -> Any:
+    # An installed command does not look in the working folder by itself, as `python -m` does.
+    if "" not in sys.path:
+        sys.path.append("")
+    importlib.invalidate_caches()
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise ValueError(f"cannot import the method {name}: {error}") from error
+
+
+def settings_of(function: Method) -> set[str]:
+    """The keywords of `decode` that a built-in method takes."""
+    parameters = inspect.signature(function).parameters.values()
+    return {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
