@@ -49,18 +49,24 @@ class BlockVectorEnv(gym.vector.VectorEnv):
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Start every copy. A list of seeds is joined into the one seed of the shared stream."""
+        """Start every copy. A list has a seed or None for each; its seeds are joined into one."""
         if options and "reset_mask" in options:
             raise ValueError('reset_mask needs gym.make_vec(..., vectorization_mode="sync")')
-        if isinstance(seed, list | tuple):
-            seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
-        super().reset(seed=seed)
+        super().reset(seed=self._joined(seed))
         self._states = self.model.draw_starts(self.num_envs, self.np_random)
         self._memory = self.model.emission.new_memory(self.num_envs, self.np_random)
         self._steps = np.zeros(self.num_envs, dtype=np.int64)
         self._ended = np.empty(0, dtype=np.int64)
         self._started = True
         return self._observe()
+
+    def _joined(self, seed: Any) -> int | None:
+        if not np.iterable(seed):
+            return None if seed is None else checks.whole_number("seed", seed, least=0)
+        if len(seed) != self.num_envs:
+            raise ValueError(f"expected one seed, or {self.num_envs} in a list, not {len(seed)}")
+        given = [checks.whole_number("seed", one, least=0) for one in seed if one is not None]
+        return int(np.random.SeedSequence(given).generate_state(1)[0]) if given else None
 
     def step(
         self, actions: Any

@@ -1,6 +1,5 @@
 """Make Minari datasets: by running an environment, or by corrupting another dataset."""
 
-import dataclasses
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -10,8 +9,7 @@ import numpy as np
 
 from bmdp_gym.corruption import corrupt_rollouts
 from bmdp_gym.corruption.damage import check_settings, replacement_source
-from bmdp_gym.simulation.playing import require_single_env, simulate
-from bmdp_gym.simulation.rollouts import Rollouts
+from bmdp_gym.simulation import Rollouts, require_single_env, simulate
 
 # Minari and h5py load only when a dataset is touched, which keeps `import bmdp_gym` quick.
 if TYPE_CHECKING:
@@ -82,15 +80,11 @@ def record_corrupted(
     if corruption is not None:
         rollouts, note = corrupted(rollouts, corruption)
         provenance["corruptions"] = [note]
-    spec = env.spec
-    if spec is not None and horizon is not None:
-        limit = min(int(horizon), spec.max_episode_steps or int(horizon))
-        spec = dataclasses.replace(spec, max_episode_steps=limit)
     algorithm = "uniform" if policy is None else getattr(policy, "__name__", type(policy).__name__)
     return storage.write_rollouts(
         rollouts,
         dataset_id,
-        env_spec=spec,
+        env_spec=storage.recorded_spec(env, horizon),
         provenance=provenance,
         metadata={"algorithm_name": algorithm, "description": description},
         overwrite=overwrite,

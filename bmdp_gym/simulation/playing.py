@@ -10,12 +10,13 @@ import numpy as np
 
 from bmdp_gym.envs import BlockEnv
 from bmdp_gym.model.emissions import Emission
+from bmdp_gym.simulation.limits import step_limit
 from bmdp_gym.simulation.rollouts import Rollouts
 from bmdp_gym.simulation.side_by_side import run_side_by_side
 from bmdp_gym.support import checks
 from bmdp_gym.support.policies import Policy, with_step
+from bmdp_gym.support.spaces import stack
 from bmdp_gym.wrappers import BlockObservation
-from decoders.data.batches import Batch
 from decoders.support.checks import require_room
 from decoders.support.progress import track
 
@@ -48,9 +49,9 @@ def simulate(
     rng = np.random.default_rng(checks.whole_number("seed", seed, least=0))
     policy = None if policy is None else with_step(policy)
     horizon = None if horizon is None else checks.whole_number("horizon", horizon)
-    core, limits = peel(env)
+    core = peel(env)
     if type(core) is BlockEnv:
-        horizon = min(core.horizon, horizon or core.horizon, *limits)
+        horizon = step_limit(env, horizon) or core.horizon
         require_memory(episodes * (horizon + 1), core.observation_space)
         if policy is None and episodes > FEW_EPISODES:
             return run_side_by_side(core.model, episodes, horizon, rng)
@@ -70,18 +71,15 @@ def require_memory(rows: int, space: Any) -> None:
     require_room(rows * (size + 24))  # with a state, an action and a reward
 
 
-def peel(env: gym.Env) -> tuple[gym.Env, list[int]]:
-    """What lies under the passive wrappers, and their time limits."""
-    limits = []
+def peel(env: gym.Env) -> gym.Env:
+    """What lies under the passive wrappers."""
     while isinstance(env, PASSIVE_WRAPPERS):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
         env = env.env
-    return env, limits
+    return env
 
 
 def emission_of(env: gym.Env) -> Emission | None:
-    core, _ = peel(env)
+    core = peel(env)
     if isinstance(core, BlockEnv):
         return core.model.emission
     return core.emission if isinstance(core, BlockObservation) else None
@@ -164,22 +162,3 @@ def checked_policy(policy: Policy, space: gym.Space) -> Policy:
         return action
 
     return act
-
-
-def stack(rows: list[Any], space: gym.Space) -> Batch:
-    if isinstance(space, gym.spaces.Dict):
-        return {key: stack([row[key] for row in rows], part) for key, part in space.items()}
-    if isinstance(space, gym.spaces.Tuple):
-        return tuple(stack([row[i] for row in rows], part) for i, part in enumerate(space))
-    if isinstance(space, gym.spaces.Text):
-        return np.array(rows, dtype=object)
-    if space.shape is None:
-        raise ValueError(f"values of a {type(space).__name__} space cannot be kept in arrays")
-    array = np.asarray(rows, dtype=None if isinstance(space, gym.spaces.Box) else space.dtype)
-    if array.shape[1:] != space.shape:
-        raise ValueError(f"got values of shape {array.shape[1:]}, which are not in {space}")
-    if isinstance(space, gym.spaces.Discrete):
-        for value in (array.min(), array.max()):
-            if not space.contains(value):
-                raise ValueError(f"the environment gave {value}, which is not in {space}")
-    return array

@@ -13,7 +13,10 @@ Batch: TypeAlias = Any
 
 
 def as_batch(observations: Any) -> Batch:
-    """Turn a sequence of observations into a batch. A batch passes through."""
+    """Turn a sequence of observations into a batch. A batch passes through.
+
+    A tuple that holds arrays, lists or dicts is a batch already, so give observations in a list.
+    """
     if isinstance(observations, Mapping):
         return {key: as_batch(part) for key, part in observations.items()}
     if isinstance(observations, tuple) and any(map(_is_column, observations)):
@@ -29,6 +32,8 @@ def as_batch(observations: Any) -> Batch:
 
 
 def _is_column(part: Any) -> bool:
+    if isinstance(part, tuple):
+        return bool(part) and all(map(_is_column, part))
     return isinstance(part, np.ndarray | list | Mapping)
 
 

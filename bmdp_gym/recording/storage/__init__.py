@@ -1,8 +1,9 @@
 """Rollouts to and from the local Minari store."""
 
+from bmdp_gym.recording.storage.describing import check_spaces, recorded_spec
 from bmdp_gym.recording.storage.reading import open_dataset, provenance_of, read_rollouts
 from bmdp_gym.recording.storage.store import check_new_id
-from bmdp_gym.recording.storage.writing import check_spaces, write_rollouts
+from bmdp_gym.recording.storage.writing import write_rollouts
 
 __all__ = [
     "check_new_id",
@@ -10,5 +11,6 @@ __all__ = [
     "open_dataset",
     "provenance_of",
     "read_rollouts",
+    "recorded_spec",
     "write_rollouts",
 ]

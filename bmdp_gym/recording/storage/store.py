@@ -24,8 +24,10 @@ def check_new_id(dataset_id: str, overwrite: bool = False) -> Path:
             "version, as in my-project/uniform-v0"
         )
     namespaces = dataset_id.split("/")[:-1]
-    if len("/".join(namespaces)) == 1:
-        raise ValueError(f"invalid dataset id {dataset_id!r}: a namespace needs two characters")
+    if namespaces and len(namespaces[0]) == 1:
+        raise ValueError(
+            f"invalid dataset id {dataset_id!r}: its first namespace needs two characters"
+        )
     if "data" in map(str.lower, namespaces):
         raise ValueError(f"invalid dataset id {dataset_id!r}: Minari reserves the name 'data'")
     for folder in namespace_folders(dataset_id):

@@ -4,23 +4,20 @@ Minari makes the folder and its metadata. The episodes go through h5py's low-lev
 the cost of a dataset lies in its many small arrays, and these calls are several times quicker.
 """
 
-import dataclasses
-import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import h5py
 import minari
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from h5py import h5a, h5d, h5g, h5p, h5s, h5t
 from minari.dataset.minari_storage import MinariStorage
-from minari.serialization import deserialize_space, serialize_space
 
+from bmdp_gym.recording.storage.describing import stored_space
 from bmdp_gym.recording.storage.store import staged
-from bmdp_gym.simulation.rollouts import Rollouts
+from bmdp_gym.simulation import Rollouts
 from bmdp_gym.support.specs import plain
 from decoders.data.batches import Batch
 from decoders.support.progress import track
@@ -49,48 +46,18 @@ def write_rollouts(
         "total_steps": int(rollouts.lengths.sum()),
         "bmdp_gym": plain({**(provenance or {}), "format": FORMAT}),
     }
-    env_spec = storable(env_spec)
     if env_spec is not None and "bmdp_gym" in env_spec.to_json():
         fields.setdefault("requirements", ["bmdp-gym"])
+    spaces = (
+        stored_space(rollouts.observation_space, rollouts.observations),
+        stored_space(rollouts.action_space, rollouts.actions),
+    )
     with staged(dataset_id, overwrite) as folder:
-        spaces = rollouts.observation_space, rollouts.action_space
         # JPEG, Minari's default for images, would merge frames that differ.
         storage = MinariStorage.new(folder / "data", *spaces, env_spec, jpeg_encoding=False)
         write_episodes(rollouts, folder / "data" / "main_data.hdf5")
         storage.update_metadata(fields | {"dataset_size": storage.get_size()})
     return minari.load_dataset(dataset_id)
-
-
-def check_spaces(*spaces: gym.Space) -> None:
-    """Refuse a space that Minari could not describe or read back."""
-    for space in spaces:
-        try:
-            deserialize_space(serialize_space(space))
-        except (NotImplementedError, TypeError):
-            raise ValueError(f"Minari cannot store values of the space {space}") from None
-        if isinstance(space, gym.spaces.Dict):
-            for key in space:
-                if not isinstance(key, str) or "/" in key or key in ("", "."):
-                    raise ValueError(f"Minari cannot store a Dict space with the key {key!r}")
-            check_spaces(*space.values())
-        elif isinstance(space, gym.spaces.Tuple):
-            check_spaces(*space)
-
-
-def storable(spec: EnvSpec | None) -> EnvSpec | None:
-    if spec is None:
-        return None
-    wrappers = [dataclasses.replace(w, kwargs=plain(w.kwargs)) for w in spec.additional_wrappers]
-    spec = dataclasses.replace(spec, kwargs=plain(spec.kwargs), additional_wrappers=tuple(wrappers))
-    try:
-        spec.to_json()
-    except (TypeError, ValueError) as error:
-        warnings.warn(
-            f"recover_environment will not work, as the environment's spec is not JSON: {error}",
-            stacklevel=4,
-        )
-        return None
-    return spec
 
 
 def infos_of(rollouts: Rollouts) -> dict[str, np.ndarray]:

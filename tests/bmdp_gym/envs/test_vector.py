@@ -64,3 +64,17 @@ def test_bad_actions_are_refused(actions):
     envs.reset(seed=0)
     with pytest.raises(ValueError, match="action"):
         envs.step(actions)
+
+
+def test_seeds_may_be_left_out_but_the_list_has_one_for_each_copy():
+    envs = gym.make_vec("bmdp_gym/TwoState-v0", 2, emission="gaussian")
+
+    def first(seed):
+        return envs.reset(seed=seed)[0].tolist()
+
+    assert first([1, None]) == first([1, None]) != first([2, None])
+    assert first(np.array([1, 2])) == first([1, 2])
+    assert first([None, None]) != first([None, None])
+    for seed in ([1], [1, 2, 3], [], [1, -1], [1, 0.5], "ab"):
+        with pytest.raises(ValueError, match="seed"):
+            envs.reset(seed=seed)

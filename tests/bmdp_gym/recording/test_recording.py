@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
-from minari.namespace import list_local_namespaces
+from minari.namespace import get_namespace_metadata, list_local_namespaces
 
 import bmdp_gym
+import decoders
 from bmdp_gym.corruption import corrupt_rollouts
 from bmdp_gym.recording.storage import read_rollouts, writing
 from bmdp_gym.recording.storage.store import STAGING
@@ -122,6 +123,70 @@ def test_continuous_actions_are_recorded_with_a_policy_and_a_horizon():
     assert dataset.recover_environment().spec.max_episode_steps == 3
 
 
+@pytest.mark.parametrize("name", ["MiniGrid-Fetch-5x5-N2-v0", "BabyAI-GoToObjS4-v0"])
+def test_minigrid_is_recorded_as_it_comes(name):
+    pytest.importorskip("minigrid")
+    expected = bmdp_gym.simulate(gym.make(name), 4, horizon=5).observations
+    dataset = bmdp_gym.record(gym.make(name), "grid-v0", episodes=4, horizon=5)
+    missions = [text for episode in dataset for text in episode.observations["mission"]]
+    assert missions == expected["mission"].tolist() and len(set(missions)) > 1
+    assert batches.rows(decoders.read("grid-v0").observations) == batches.rows(expected)
+    assert dataset.recover_environment().reset(seed=9)[0] in dataset.observation_space
+    assert len(bmdp_gym.corrupt(dataset, "noisy-v0", actions=0.5)) == 4
+
+
+class Plain(gym.Wrapper):
+    pass
+
+
+class Clipped(gym.wrappers.ClipReward):
+    def __init__(self, env):
+        super().__init__(env, 0, 1)
+
+
+def local_wrapper(env):
+    class Local(gym.wrappers.ClipReward):
+        pass
+
+    return Local(env, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("wrap", "message"),
+    [
+        (Plain, "Plain does not record its arguments"),
+        (Clipped, "Clipped records other arguments"),
+        (local_wrapper, "Local cannot be imported"),
+    ],
+)
+def test_a_wrapper_that_cannot_be_recovered_is_named(wrap, message):
+    with pytest.warns(UserWarning, match=f"recover_environment will not work.*{message}"):
+        dataset = bmdp_gym.record(wrap(small()), "wrapped-v0", episodes=1)
+    with pytest.raises((ValueError, TypeError, AttributeError)):
+        dataset.recover_environment()
+
+
+@pytest.mark.filterwarnings("error")
+def test_wrappers_that_record_their_arguments_are_recovered():
+    env = bmdp_gym.RecordRegret(gym.wrappers.ClipReward(small(), 0, 1), np.int64(4))
+    dataset = bmdp_gym.record(env, "wrapped-v0", episodes=2, horizon=4)
+    assert dataset.env_spec.additional_wrappers[-1].entry_point == "bmdp_gym:RecordRegret"
+    bmdp_gym.simulate(recovered := dataset.recover_environment(), 2)
+    assert recovered.regrets == env.regrets
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer", "horizon", "steps"),
+    [(None, None, 50, 20), (None, None, 5, 5), (7, None, 50, 7), (7, 9, None, 7), (50, 9, 30, 9)],
+)
+def test_the_stored_limit_is_the_length_of_the_episodes(inner, outer, horizon, steps):
+    env = gym.make("bmdp_gym/TwoState-v0", horizon=20, max_episode_steps=inner)
+    env = gym.wrappers.TimeLimit(env, outer) if outer else env
+    dataset = bmdp_gym.record(env, "cut-v0", episodes=1, horizon=horizon)
+    assert dataset.env_spec.max_episode_steps == dataset.total_steps == steps
+    assert bmdp_gym.simulate(dataset.recover_environment(), 1).lengths == [steps]
+
+
 def test_numpy_keywords_keep_the_spec():
     env = gym.make("bmdp_gym/Custom-v0", transition=np.full((2, 1, 2), 0.5), horizon=np.int64(3))
     dataset = bmdp_gym.record(env, "custom-v0", episodes=np.int64(2), seed=np.int64(1))
@@ -141,6 +206,7 @@ def test_what_minari_cannot_store_is_refused():
     [
         *["", "run", "eps0.1-v0", "run-v01", "run-v0\n", "my run-v0", "a/run-v0", "ab//run-v0"],
         *["/ab/run-v0", "../run-v0", "data/run-v0", "ab/data/run-v0", "kept-v0/run-v0", None],
+        "a/bb/run-v0",
     ],
 )
 def test_an_invalid_id_changes_nothing(dataset_id, minari_store):
@@ -149,6 +215,11 @@ def test_an_invalid_id_changes_nothing(dataset_id, minari_store):
     with pytest.raises(ValueError, match="invalid dataset id"):
         bmdp_gym.record(small(), dataset_id, episodes=1)
     assert contents(minari_store) == before
+
+
+def test_minari_accepts_every_namespace_of_an_id():
+    bmdp_gym.record(small(), "aa/b/c/run-v0", episodes=1)
+    assert list(map(get_namespace_metadata, list_local_namespaces())) == [{}] * 3
 
 
 def test_a_dataset_is_overwritten_only_when_asked():
