@@ -31,6 +31,7 @@ def reading_options(
     time: Annotated[str | None, _column("times, which order each episode's rows.")] = None,
     terminated: Annotated[str | None, _column("flags for steps that end an episode.")] = None,
     truncated: Annotated[str | None, _column("flags for steps that cut one off.")] = None,
+    propensity: Annotated[str | None, _column("the chances of the logged actions.")] = None,
     keys: Annotated[
         str | None,
         typer.Option(metavar="KEY,...", help="The keys of dict observations that count."),
@@ -55,6 +56,7 @@ def reading_options(
         "time": _name(time),
         "terminated": _name(terminated),
         "truncated": _name(truncated),
+        "propensity": _name(propensity),
         "keys": None if keys is None else _split(keys),
         "joined": joined,
         "encoding": encoding,

@@ -1,13 +1,14 @@
 """Episodes: all that a decoder may know about its data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from decoders.data import batches
 from decoders.data.batches import Batch
+from decoders.data.placeholders import END
 from decoders.data.vocabulary import UNSEEN, Vocabulary
 from decoders.support.integers import renumbered
 from decoders.support.limits import MAX_ACTIONS, require_at_most
@@ -27,6 +28,10 @@ class Episodes:
         rewards: One number a step, or None.
         terminated: For each episode, whether it ended by itself rather than being cut off.
         action_values: Every possible action, if the source says so.
+        propensities: For each step, the chance that the logging policy gave its action, or None.
+        names: What the source calls each episode, or None. See `episode_names`.
+        unlogged_ends: For each episode, whether it terminated in an observation that the source
+            does not hold, or None if none did. `placeholders.END` stands in for those.
     """
 
     observations: Batch
@@ -35,6 +40,9 @@ class Episodes:
     rewards: np.ndarray | None = None
     terminated: np.ndarray | None = None
     action_values: Batch | None = None
+    propensities: np.ndarray | None = None
+    names: np.ndarray | None = None
+    unlogged_ends: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if np.any(self.lengths < 0):
@@ -51,6 +59,11 @@ class Episodes:
             _expect(len(self.rewards), self.n_steps, "rewards")
             if not np.isfinite(self.rewards).all():
                 raise ValueError("the rewards hold NaN or infinite values")
+        if (chances := self.propensities) is not None:
+            _expect(batches.length(chances), self.n_steps, "propensities")
+            is_number = chances.ndim == 1 and chances.dtype.kind in "iuf"
+            if not (is_number and np.all((chances > 0) & (chances <= 1))):
+                raise ValueError("each propensity must be one number above 0 and at most 1")
         if self.terminated is not None and self.terminated.shape != self.lengths.shape:
             raise ValueError(
                 f"terminated takes one flag for each of the {self.n_episodes:,} episodes, "
@@ -59,12 +72,18 @@ class Episodes:
 
     @classmethod
     def from_arrays(
-        cls, observations: Any, actions: Any = None, rewards: Any = None, terminated: Any = None
+        cls,
+        observations: Any,
+        actions: Any = None,
+        rewards: Any = None,
+        terminated: Any = None,
+        propensities: Any = None,
     ) -> "Episodes":
         """Build episodes from stacked arrays, or from lists of arrays of any lengths.
 
         An episode of H steps has H + 1 observations, H actions and H rewards. `terminated` is
-        one flag an episode. Without actions the data is a Markov chain.
+        one flag an episode. Without actions the data is a Markov chain. `propensities` are the
+        H chances that the logging policy gave to the actions that it took.
         """
         flat, sizes = _flatten(observations, "observations")
         lengths = sizes - 1
@@ -83,7 +102,8 @@ class Episodes:
 
         flags = None if terminated is None else _as_flags(terminated)
         steps = flatten_steps(actions, "actions"), flatten_steps(rewards, "rewards")
-        return cls(flat, lengths, *steps, flags)
+        chances = flatten_steps(propensities, "propensities")
+        return cls(flat, lengths, *steps, flags, propensities=chances)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Episodes"]) -> "Episodes":
@@ -97,15 +117,28 @@ class Episodes:
                 raise ValueError(f"some of the sources have {name} and others have none")
             return batches.concatenate(values)
 
-        listed = all(part.action_values is not None for part in parts)
-        return cls(
+        def in_all(name: str) -> bool:
+            return all(getattr(part, name) is not None for part in parts)
+
+        whole = cls(
             join("observations"),
             np.concatenate([part.lengths for part in parts]),
             join("actions"),
             join("rewards"),
             np.concatenate([part.has_terminated for part in parts]),
-            Vocabulary.encode(join("action_values"))[0].values if listed else None,
+            Vocabulary.encode(join("action_values"))[0].values if in_all("action_values") else None,
+            join("propensities") if in_all("propensities") else None,
         )
+        return whole.with_unlogged_ends(
+            np.concatenate([part.is_unlogged[part.last_rows] for part in parts])
+        )
+
+    def with_unlogged_ends(self, unlogged: np.ndarray) -> "Episodes":
+        """The episodes, with one placeholder for the last observation of those flagged."""
+        if not unlogged.any():
+            return self
+        flagged = replace(self, unlogged_ends=unlogged)
+        return replace(flagged, observations=END.put(self.observations, flagged.is_unlogged))
 
     @property
     def n_episodes(self) -> int:
@@ -119,6 +152,19 @@ class Episodes:
     def has_terminated(self) -> np.ndarray:
         """`terminated`, with False where it is unknown."""
         return np.zeros(self.n_episodes, bool) if self.terminated is None else self.terminated
+
+    @property
+    def is_unlogged(self) -> np.ndarray:
+        """For each row of `observations`, whether it only stands in for an episode's end."""
+        flags = np.zeros(self.n_steps + self.n_episodes, bool)
+        if self.unlogged_ends is not None:
+            flags[self.last_rows] = self.unlogged_ends
+        return flags
+
+    @property
+    def episode_names(self) -> np.ndarray:
+        """A table's id or Minari's number for each episode, or else its position."""
+        return np.arange(self.n_episodes) if self.names is None else self.names
 
     @property
     def last_rows(self) -> np.ndarray:
@@ -153,6 +199,9 @@ class Episodes:
             None if self.rewards is None else self.rewards[steps],
             None if self.terminated is None else self.terminated[keep],
             self.action_values,
+            None if self.propensities is None else self.propensities[steps],
+            None if self.names is None else self.names[keep],
+            None if self.unlogged_ends is None else self.unlogged_ends[keep],
         )
 
     def encode_actions(self) -> tuple[Vocabulary, np.ndarray]:

@@ -4,7 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 from warnings import warn
@@ -14,6 +14,7 @@ import numpy as np
 from decoders.data.batches import Batch
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
+from decoders.data.placeholders import END, Placeholder
 from decoders.data.vocabulary import Vocabulary
 from decoders.sources.options import Options
 from decoders.support.parallel import map_in_order
@@ -36,15 +37,10 @@ class TooLong(ValueError):
     """A log has more rows than the caller is willing to hold."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class NamedEpisodes(Episodes):
-    """Episodes with the name that their source gives each: a table's id, or Minari's number."""
-
-    names: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, episodes: Episodes, names: np.ndarray) -> "NamedEpisodes":
-        return cls(**vars(episodes) | {"names": names})
+class NamedEpisodes:
+    @staticmethod
+    def of(episodes: Episodes, names: np.ndarray) -> Episodes:
+        return replace(episodes, names=names)
 
 
 class Log(ABC):
@@ -117,15 +113,14 @@ def read_all(logs: Sequence[Log], most_rows: int = sys.maxsize) -> Episodes:
     names = [
         f"{log.name}:{name}"
         for log, part in zip(logs, parts, strict=True)
-        for name in episode_names(part)
+        for name in part.episode_names
     ]
     parts = [part for part in parts if part.n_episodes]  # an empty shard's columns have no type
-    return NamedEpisodes.of(Episodes.concatenate(parts), np.array(names, dtype=object))
+    return replace(Episodes.concatenate(parts), names=np.array(names, dtype=object))
 
 
 def episode_names(episodes: Episodes) -> np.ndarray:
-    names = getattr(episodes, "names", None)
-    return np.arange(episodes.n_episodes) if names is None else names
+    return episodes.episode_names
 
 
 def count_all(logs: Sequence[Log], scheduler: str | None) -> Counts:
@@ -146,7 +141,17 @@ def count_all(logs: Sequence[Log], scheduler: str | None) -> Counts:
 
     total = merge_counts(counts())
     _require_steps(logs, total.n_transitions)
-    return total
+    return with_placeholder(total, END, END.marks(total.contexts.values))
+
+
+def with_placeholder(counts: Counts, placeholder: Placeholder, contexts: np.ndarray) -> Counts:
+    """The counts with all the flagged contexts as one, the placeholder."""
+    if not contexts.any():
+        return counts
+    values = placeholder.put(counts.contexts.values, contexts)
+    if isinstance(values, np.ndarray) and np.array_equal(values, counts.contexts.values):
+        return counts
+    return Counts.merge([replace(counts, contexts=Vocabulary(values))])
 
 
 def _count_alone(log: Log) -> tuple[Counts, list[str]]:

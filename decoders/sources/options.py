@@ -20,6 +20,7 @@ USUAL_NAMES = {
     "time": ("step", "timestep", "time", "timestamp"),
     "terminated": ("terminated", "terminations", "terminal", "terminals", "done", "dones"),
     "truncated": ("truncated", "truncations", "timeouts"),
+    "propensity": ("propensity", "propensities"),
 }
 OBSERVATIONS = ("observation", "next_observation")
 
@@ -39,6 +40,7 @@ class Options:
     time: Column = None
     terminated: Column = None
     truncated: Column = None
+    propensity: Column = None
     keys: str | Sequence[str] | None = None
     joined: bool | None = None
     encoding: str = "utf-8"

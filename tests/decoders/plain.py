@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+import decoders
 from decoders.data import batches
 
 
@@ -41,3 +42,13 @@ def everything(counts):
             key: np.array(value).tolist() for key, value in vars(tally).items()
         }
     return found
+
+
+def read_text(folder, text, **options):
+    """Read CSV whose rows are separated by spaces, and check that counting it agrees."""
+    path = folder / "log.csv"
+    path.write_text(text.replace(" ", "\n").replace("~", " ") + "\n", encoding="utf-8")
+    episodes = decoders.read(path, **options)
+    expected = everything(decoders.Counts.from_episodes(episodes))
+    assert everything(decoders.count(path, **options)) == expected
+    return episodes

@@ -12,6 +12,7 @@ from pyarrow import types
 
 from decoders.data import batches
 from decoders.data.batches import Batch
+from decoders.data.placeholders import END
 from decoders.data.vocabulary import Vocabulary
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -76,8 +77,9 @@ def as_integers(names: Batch) -> Batch:
     if not isinstance(names, np.ndarray) or names.dtype != object:
         return names
     texts = [name.strip() for name in names]
-    if all(text.endswith(".0") for text in texts):
-        texts = [text[:-2] for text in texts]
+    if all(text.endswith(".0") or text == END.text for text in texts):
+        texts = [text.removesuffix(".0") for text in texts]
+    texts = [str(END.number) if text == END.text else text for text in texts]
     if all(INTEGER.fullmatch(text) and abs(int(text)) < 2**63 for text in texts):
         return np.array([int(text) for text in texts], np.int64)
     return names

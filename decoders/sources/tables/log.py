@@ -19,10 +19,11 @@ from decoders.data.vocabulary import Vocabulary
 from decoders.sources.logs import Log, Mapper, TooLong, blaming, merge_counts
 from decoders.sources.options import OBSERVATIONS, Options, listed, positions, spelled
 from decoders.sources.tables import cells
+from decoders.sources.tables.arranging import BadRow, arrange, naming_rows, stack
 from decoders.sources.tables.files import DAMAGE, TableFile
-from decoders.sources.tables.rows import BadRow, Rows, arrange, naming_rows, stack
+from decoders.sources.tables.remarks import Remark, Remarks
+from decoders.sources.tables.rows import Rows
 from decoders.sources.tables.stitching import (
-    Gaps,
     Interleaved,
     Piece,
     Shuffled,
@@ -154,37 +155,36 @@ class TableLog(Log):
             actions = None if rows.actions is None else rows.actions.used_names(rows.steps)
             _check_discrete(actions, episodes.n_steps)
         observations = rows.observations.used_names(rows.shown)
-        for warning in self._warnings(Gaps.of(rows), observations, actions):
+        for warning in self._warnings(rows.remarks, observations, actions):
             warn(warning, stacklevel=2)
         return episodes
 
     def count(self, mapper: Mapper) -> tuple[Counts, list[str]]:
         with self._naming_errors():
-            counts, gaps = self._count_as_written(mapper)
+            counts, remarks = self._count_as_written(mapper)
             _check_discrete(counts.actions.values, counts.n_transitions)
-            warnings = self._warnings(gaps, counts.contexts.values, counts.actions.values)
+            warnings = self._warnings(remarks, counts.contexts.values, counts.actions.values)
             return _with_integers(counts), warnings
 
-    def _count_as_written(self, mapper: Mapper) -> tuple[Counts, Gaps]:
+    def _count_as_written(self, mapper: Mapper) -> tuple[Counts, Remarks]:
         """Try the cheapest way first. A wrong guess usually shows by the second chunk."""
         parts = self._parts(self._chunk_rows)
         for ascending in (True, False):
             try:
-                whole = stitch(mapper(partial(_count_part, ascending=ascending), parts))
-                return whole.counts, whole.gaps
+                return stitch(mapper(partial(_count_part, ascending=ascending), parts)).finished()
             except Interleaved:
                 continue
             except Shuffled:
                 break
-        gaps = []
+        remarks = []
 
         def count_table(table: pa.Table) -> Counts:
             rows = Rows(*arrange(table))
-            gaps.append(Gaps.of(rows))
+            remarks.append(rows.remarks)
             return rows.counts()
 
         tables = whole_episodes(self._chunks(self._chunk_rows), self._chunk_rows)
-        return merge_counts(map(count_table, tables)), sum(gaps, Gaps())
+        return merge_counts(map(count_table, tables)), sum(remarks, Remarks())
 
     @property
     def _chunk_rows(self) -> int:
@@ -211,13 +211,13 @@ class TableLog(Log):
         except BadRow as error:
             raise ValueError(f"{self._place(error.args[0])}: {error.args[1]}") from None
 
-    def _warnings(self, gaps: Gaps, observations: Any, actions: Any) -> list[str]:
-        found = []
-        if gaps.count:
-            found.append(
-                f"{self._place(gaps.first)}: a value is missing or the episode has ended, so no "
-                f"transition is counted across this row ({gaps.count:,} such rows in all)"
-            )
+    def _warnings(self, remarks: Remarks, observations: Any, actions: Any) -> list[str]:
+        found = [
+            f"{self._place(first)}: {remark.value} ({count:,} such rows in all)"
+            for remark in Remark
+            for count, first in [remarks.rows.get(remark, (0, 0))]
+            if count
+        ]
         file = self.files[0]
         used = set(positions(file.layout))
         unused = [name for at, name in enumerate(file.names) if at not in used and name.strip()]

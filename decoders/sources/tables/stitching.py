@@ -8,13 +8,11 @@ from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from decoders.data.counts import Counts
 from decoders.sources.logs import fold
 from decoders.sources.tables import cells
-from decoders.sources.tables.rows import (
-    Rows,
+from decoders.sources.tables.arranging import (
     arrange,
     column_of,
     group_by_episode,
@@ -22,6 +20,8 @@ from decoders.sources.tables.rows import (
     stack,
     without_empty_rows,
 )
+from decoders.sources.tables.remarks import Remarks
+from decoders.sources.tables.rows import Rows
 
 BUCKETS = 128
 
@@ -32,23 +32,6 @@ class Interleaved(Exception):
 
 class Shuffled(Exception):
     """Time runs backwards from one chunk to a later one."""
-
-
-@dataclass(frozen=True)
-class Gaps:
-    """How many rows cut an episode, and the first of them."""
-
-    count: int = 0
-    first: int = 2**63
-
-    @classmethod
-    def of(cls, rows: Rows) -> "Gaps":
-        if not len(rows.gaps):
-            return cls()
-        return cls(len(rows.gaps), pc.min(rows.table["row"].take(rows.gaps)).as_py())
-
-    def __add__(self, other: "Gaps") -> "Gaps":
-        return Gaps(self.count + other.count, min(self.first, other.first))
 
 
 @dataclass(frozen=True)
@@ -63,23 +46,38 @@ class Piece:
     counts: Counts
     heads: pa.Table
     tails: pa.Table
-    gaps: Gaps
+    remarks: Remarks
     span: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, chunk: pa.Table, *, ascending: bool) -> "Piece":
-        rows = Rows(*arrange(chunk))
-        firsts = np.flatnonzero(rows.opens)
-        lasts = np.append(firsts[1:], len(rows.opens))[: len(firsts)] - 1
+        table, opens = arrange(chunk)
+        firsts = np.flatnonzero(opens)
+        lasts = np.append(firsts[1:], len(opens))[: len(firsts)] - 1
         span = None
         if ascending and "episode" in chunk.column_names and len(firsts):
-            names = rows.table["episode"].take(firsts).combine_chunks()
+            names = table["episode"].take(firsts).combine_chunks()
             if (ids := _integers(names)) is not None:
                 span = int(ids.min()), int(ids.max())
                 is_outer = np.isin(ids, span)
                 firsts, lasts = firsts[is_outer], lasts[is_outer]
-        ends = rows.table.take(firsts), rows.table.take(lasts)
-        return cls(rows.counts(), *ends, Gaps.of(rows), span)
+        rows = Rows(table, opens, None if _are_transitions(table) else lasts)
+        return cls(rows.counts(), table.take(firsts), table.take(lasts), rows.remarks, span)
+
+    def finished(self) -> tuple[Counts, Remarks]:
+        """The counts of a whole log, whose tails are now known to be last."""
+        if _are_transitions(self.tails):
+            return self.counts, self.remarks
+        last = Rows(self.tails, np.ones(len(self.tails), bool))
+        counts = (
+            Counts.merge([self.counts, last.corrections()]) if last.steps.any() else self.counts
+        )
+        return counts, self.remarks + last.remarks
+
+
+def _are_transitions(table: pa.Table) -> bool:
+    """Such rows are counted on their own, whatever follows them."""
+    return "next_observation" in table.column_names
 
 
 def _integers(names: pa.Array) -> np.ndarray | None:
@@ -114,11 +112,14 @@ def _join(pieces: list[Piece]) -> Piece:
             time = cells.times(column_of(pairs, "time"))
         if np.any(time[1::2] < time[::2]):
             raise Shuffled
-    meetings = Rows(pairs, np.arange(len(pairs)) % 2 == 0)
+    is_tail = np.arange(len(pairs)) % 2 == 0
+    meetings = Rows(pairs, is_tail, np.flatnonzero(~is_tail | _are_transitions(pairs)))
 
     counts = Counts.merge([*(piece.counts for piece in pieces), meetings.corrections()])
-    gaps = sum((p.gaps for p in pieces), Gaps() if meetings.are_transitions else Gaps.of(meetings))
-    return Piece(counts, ends.take(heads[opens]), ends.take(tails[np.roll(opens, -1)]), gaps, span)
+    remarks = sum((piece.remarks for piece in pieces), meetings.remarks)
+    return Piece(
+        counts, ends.take(heads[opens]), ends.take(tails[np.roll(opens, -1)]), remarks, span
+    )
 
 
 def _joint_span(pieces: list[Piece]) -> tuple[int, int] | None:

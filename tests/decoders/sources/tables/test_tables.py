@@ -1,5 +1,7 @@
 """What the rows of a table mean."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,24 +9,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import decoders
-from tests.decoders.plain import content, edges, everything, walks
+from tests.decoders.plain import content, edges, read_text, walks
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.fixture
 def read(tmp_path):
-    """Read CSV whose rows are separated by spaces, and check that counting it agrees."""
-
-    def read(text, **options):
-        path = tmp_path / "log.csv"
-        path.write_text(text.replace(" ", "\n").replace("~", " ") + "\n", encoding="utf-8")
-        episodes = decoders.read(path, **options)
-        expected = everything(decoders.Counts.from_episodes(episodes))
-        assert everything(decoders.count(path, **options)) == expected
-        return episodes
-
-    return read
+    return partial(read_text, tmp_path)
 
 
 def test_a_rows_action_and_reward_lead_to_the_next_row(read):
@@ -57,7 +49,10 @@ def test_text_that_spells_integers_becomes_integers(read):
         ("observation a b  c d", [["a", "b"], ["c", "d"]]),
         ("observation,action a,0 b,1 , c,0 d,", [["a", "b"], ["c", "d"]]),
         ("observation,next_observation a,b b, ,c c,d", [["a", "b"], ["c", "d"]]),
-        ("episode,observation,action,done 0,a,0,0 0,b,0,1 0,c,0,0 0,d,,", [["a", "b"], ["c", "d"]]),
+        (
+            "episode,observation,action,timeouts 0,a,0,0 0,b,0,1 0,c,0,0 0,d,,",
+            [["a", "b"], ["c", "d"]],
+        ),
     ],
 )
 def test_nothing_is_bridged(read, text, expected):
@@ -81,7 +76,7 @@ def test_rows_may_be_transitions(read):
         ("a,0,False,False b,,, c,1,False,True d,,,", None),
         ("a,0,True,False b,,, c,1,False,True d,,,", [True, False]),
         ("a,0,, b,,true, c,1,, d,,,true", [True, False]),
-        ("a,0,0,0 b,1,1,0 c,1,0,0 d,0,0,1", [False, False]),  # final observations are not logged
+        ("a,0,0,0 b,1,0,1 c,1,0,0 d,0,0,1", [False, False]),  # final observations are not logged
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*no transition is counted")

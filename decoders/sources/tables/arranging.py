@@ -1,0 +1,126 @@
+"""Put the rows of a table in order, by episode and time.
+
+The tables here have one column a role, named after it, and a column "row" that says where each
+row came from.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from decoders.data.edges import MANY
+from decoders.sources.tables import cells
+
+
+class BadRow(Exception):
+    """Its arguments are a value of the column "row", and what is wrong with that row."""
+
+
+@contextmanager
+def naming_rows(origins: Any) -> Iterator[None]:
+    """Say which row a bad cell is in, given the column "row"."""
+    try:
+        yield
+    except cells.BadCell as error:
+        position, complaint = error.args
+        raise BadRow(origins[int(position) % len(origins)].as_py(), complaint) from None
+
+
+def stack(tables: Sequence[pa.Table]) -> pa.Table:
+    """One table. A column that holds numbers in some tables and text in others becomes text."""
+    for name in tables[0].column_names:
+        if len({table[name].type for table in tables}) > 1 and any(
+            cells.is_text(table[name]) for table in tables
+        ):
+            at = tables[0].column_names.index(name)
+            tables = [t.set_column(at, name, t[name].cast(pa.large_string())) for t in tables]
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
+        raise ValueError(f"its columns hold different kinds of value ({error})") from None
+
+
+def column_of(table: pa.Table, name: str) -> pa.Array:
+    column = table[name]
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def group_by_episode(table: pa.Table) -> tuple[np.ndarray | None, np.ndarray]:
+    """The order that brings each episode's rows together, and which rows then open an episode.
+
+    The order is None if they are together already. Episodes stay in order of first appearance.
+    """
+    opens = np.zeros(len(table), bool)
+    opens[:1] = True
+    if "episode" not in table.column_names:
+        return None, opens
+    column, order = column_of(table, "episode"), None
+    if pa.types.is_nested(column.type):
+        raise ValueError(f"the episode column holds {column.type}, not ids")
+    if pa.types.is_integer(column.type):
+        keys = column.to_numpy()
+    elif pa.types.is_floating(column.type):
+        keys = cells.ids(column, "episode").values
+    else:
+        keys = cells.distinct_text(column, trim=True)[1]
+    if np.any(keys[1:] < keys[:-1]):
+        keys = pa.array(keys).dictionary_encode().indices.to_numpy()
+    if np.any(keys[1:] < keys[:-1]):
+        order = _stable_order(keys)
+        keys = keys[order]
+    np.not_equal(keys[1:], keys[:-1], out=opens[1:])
+    return order, opens
+
+
+def _stable_order(keys: np.ndarray) -> np.ndarray:
+    if len(keys) < MANY:
+        return np.argsort(keys, kind="stable")
+    from decoders.support.sorting import stable_order
+
+    return stable_order(keys)
+
+
+def arrange(table: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    """The rows by episode and time, less the empty ones, and which of them open an episode."""
+    table = without_empty_rows(table)
+    with naming_rows(table["row"]):
+        order, opens = group_by_episode(table)
+    table = table if order is None else table.take(order)
+    if "time" not in table.column_names:
+        return table, opens
+    with naming_rows(table["row"]):
+        time = cells.times(column_of(table, "time"))
+    goes_back = (time[1:] < time[:-1]) & ~opens[1:]
+    if not goes_back.any():
+        return table, opens
+    episode = np.cumsum(opens)
+    order = np.lexsort((time, episode))
+    table, time = table.take(order), time[order]
+    # Equal times keep the order of the rows, which means nothing once that order is wrong.
+    is_tied = (time[1:] == time[:-1]) & ~opens[1:] & np.isin(episode[1:], episode[1:][goes_back])
+    with naming_rows(table["row"][1:]):
+        complaint = (
+            "the time {} occurs twice in an episode whose rows are out of order; name the episode "
+            "column, or pass joined=False (--separate) if each file numbers its own episodes"
+        )
+        cells.refuse(is_tied, table["time"][1:], complaint)
+    return table, opens
+
+
+def without_empty_rows(table: pa.Table) -> pa.Table:
+    """Drop empty rows, except where nothing but their position says which rows are adjacent."""
+    names = table.column_names
+    key = next((name for name in ("episode", "time", "next_observation") if name in names), None)
+    if key is None or (has_key := cells.is_filled(column_of(table, key))).all():
+        return table
+    lacking = table.filter(~has_key)
+    others = [cells.is_filled(column_of(lacking, name)) for name in names if name != "row"]
+    is_used = np.any(others, axis=0)
+    if key != "next_observation":
+        with naming_rows(lacking["row"]):
+            cells.refuse(is_used, lacking[key], f"the {key} is missing")
+    has_key[~has_key] = is_used
+    return table.filter(has_key)
