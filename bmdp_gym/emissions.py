@@ -6,7 +6,16 @@ from bmdp_gym.model.emissions import (
     Emission,
     keywords_of,
     make_emission,
+    register_emission,
     true_states,
 )
 
-__all__ = ["KINDS", "Contexts", "Emission", "keywords_of", "make_emission", "true_states"]
+__all__ = [
+    "KINDS",
+    "Contexts",
+    "Emission",
+    "keywords_of",
+    "make_emission",
+    "register_emission",
+    "true_states",
+]

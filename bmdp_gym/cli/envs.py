@@ -8,7 +8,7 @@ import typer
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from bmdp_gym.envs.naming import full_id, own_specs
-from bmdp_gym.envs.registry import MODELS
+from bmdp_gym.envs.registry import MODELS, takes_emissions
 from bmdp_gym.model.emissions import KINDS, keywords_of, keywords_of_kind
 
 
@@ -55,6 +55,7 @@ def describe(spec: EnvSpec) -> None:
         optimal = env.model.optimal_value(env.horizon)
         uniform = env.model.policy_value(None, env.horizon)
         print(f"Expected return: {optimal:.4g} at best, {uniform:.4g} for the uniform policy")
+    if spec.name in MODELS and takes_emissions(maker(spec)):
         print("\nEmissions (emission=NAME), and their keywords:")
         for kind in KINDS:
             print(f"  {kind:10} {', '.join(keywords_of_kind(kind))}".rstrip())

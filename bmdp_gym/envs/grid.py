@@ -52,7 +52,11 @@ def grid_world(
     if size is not None and grid is not None:
         raise ValueError("give size or grid, not both")
     cells = open_room(5 if size is None else size) if grid is None else read_grid(grid)
-    slip = checks.number("slip", slip, most=1)
+    model = grid_model(cells, checks.number("slip", slip, most=1))
+    return observed(model, instance_seed, observation)
+
+
+def grid_model(cells: np.ndarray, slip: float) -> BlockMDP:
     rows, columns = np.nonzero(cells != "#")
     require_small_table(len(rows), len(MOVES))
     states = np.arange(len(rows))
@@ -68,5 +72,4 @@ def grid_world(
     transition = (1 - slip) * intended + slip * intended.mean(axis=1, keepdims=True)
     reward = np.broadcast_to(~goal[:, None, None] & goal, transition.shape)
     starts = start / start.sum() if start.any() else None
-    model = BlockMDP(transition, reward, starts, terminal=goal, layout=layout)
-    return observed(model, instance_seed, observation)
+    return BlockMDP(transition, reward, starts, terminal=goal, layout=layout)

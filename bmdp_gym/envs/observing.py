@@ -35,5 +35,6 @@ def observed(
             terminal=model.terminal,
             instance_seed=instance_seed,
             codes=codes,
+            transition=model.transition,
         )
     )

@@ -1,11 +1,12 @@
 """The one place that lists the environments."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from bmdp_gym.envs import grid, locks, low_rank, tabular, tree
+from bmdp_gym.envs import exogenous, grid, locks, low_rank, minigrid_tasks, t_maze, tabular, tree
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.model.emissions import KINDS, keywords_of, keywords_of_kind
 from bmdp_gym.support import checks
@@ -34,7 +35,15 @@ MODELS = {
     "DiabolicalLock": Entry(locks.diabolical_lock, horizon=10),
     "BinaryTree": Entry(tree.binary_tree, horizon=6),
     "LowRank": Entry(low_rank.low_rank, horizon=10),
+    "MultiMaze": Entry(exogenous.multi_maze, horizon=200),
+    "PeriodicCart": Entry(exogenous.periodic_cart, horizon=200),
+    "TMaze": Entry(t_maze.t_maze, horizon=100),
+    "MiniGrid": Entry(minigrid_tasks.minigrid_task, horizon=250),
 }
+
+
+def takes_emissions(build: Callable[..., BlockMDP]) -> bool:
+    return inspect.getfullargspec(build).varkw is not None
 
 
 def build_model(model: str | BlockMDP, horizon: int, keywords: dict[str, Any]) -> BlockMDP:
@@ -44,11 +53,15 @@ def build_model(model: str | BlockMDP, horizon: int, keywords: dict[str, Any]) -
         return model
     build = MODELS[checks.one_of("model", model, MODELS)].build
     own = keywords_of(build)
-    of_emissions = {"emission"}.union(*map(keywords_of_kind, KINDS))
+    known = [*own, "horizon"]
+    accepted = set(own)
+    if takes_emissions(build):
+        known += ["emission", "n_contexts", "..."]
+        accepted.update(["emission"], *map(keywords_of_kind, KINDS))
     for name in keywords:
-        if name not in own and name not in of_emissions:
-            known = ", ".join(dict.fromkeys([*own, "horizon", "emission", "n_contexts"]))
-            raise ValueError(f"{model} has no keyword {name!r}; it takes {known}, ...")
+        if name not in accepted:
+            listed = ", ".join(dict.fromkeys(known))
+            raise ValueError(f"{model} has no keyword {name!r}; it takes {listed}")
     return build(**keywords, **({"horizon": horizon} if "horizon" in own else {}))
 
 

@@ -25,7 +25,12 @@ def two_state(*, epsilon: float = 0.3, instance_seed: int = 0, **observation: An
 
 
 def random_tables(
-    n_states: int, n_actions: int, concentration: float, eta: float | None, instance_seed: int
+    n_states: int,
+    n_actions: int,
+    concentration: float,
+    eta: float | None,
+    instance_seed: int,
+    stay: float = 0.0,
 ) -> BlockMDP:
     n_states = checks.whole_number("n_states", n_states)
     n_actions = checks.whole_number("n_actions", n_actions)
@@ -39,6 +44,8 @@ def random_tables(
         weights = np.geomspace(1, checks.number("eta", eta, least=1), n_states)
         rows = np.tile(weights / weights.sum(), (n_states, n_actions, 1))
         transition = rng.permuted(rows, axis=2)
+    stay = checks.number("stay", stay, most=1)
+    transition = (1 - stay) * transition + stay * np.eye(n_states)[:, None]
     # Coin flips, because a fixed real number would give the state away.
     chance = 1 - rng.random((n_states, n_actions))
     return BlockMDP(transition, reward=chance, reward_chance=chance)
@@ -50,16 +57,18 @@ def random(
     n_actions: int = 3,
     concentration: float = 1.0,
     eta: float | None = None,
+    stay: float = 0.0,
     instance_seed: int = 0,
     **observation: Any,
 ) -> BlockMDP:
     """Random tables of any size.
 
     Actions: each row of p is Dirichlet(concentration) or, given `eta`, a random order of
-    probabilities whose largest is `eta` times the smallest.
+    probabilities whose largest is `eta` times the smallest. With probability `stay`, the state
+    stays as it is instead.
     Rewards: 0 or 1, with a mean drawn evenly for each state and action.
     """
-    model = random_tables(n_states, n_actions, concentration, eta, instance_seed)
+    model = random_tables(n_states, n_actions, concentration, eta, instance_seed, stay)
     return observed(model, instance_seed, observation, n_contexts=20 * model.n_states)
 
 

@@ -47,3 +47,9 @@ def gaussian_noise(shape: tuple[int, ...], scale: float, rng: np.random.Generato
     noise = rng.standard_normal(shape, dtype=np.float32)
     noise *= scale
     return noise
+
+
+def drift(values: np.ndarray, correlation: float, rng: np.random.Generator) -> None:
+    """Move standard normal values on by a step, in place, so that they stay standard normal."""
+    values *= correlation
+    values += np.sqrt(1 - correlation**2) * rng.standard_normal(values.shape)

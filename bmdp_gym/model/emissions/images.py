@@ -11,6 +11,7 @@ from bmdp_gym.support import checks
 from bmdp_gym.support.pictures import grey_pictures
 from bmdp_gym.support.sampling import Sampler
 
+DIGIT_WHITE = 16
 PATCHES_IN_A_ROW = 8
 MAX_PIXELS = 2**28  # in the pictures of all states together
 
@@ -105,6 +106,11 @@ def handwritten_digits(
 
     The `test` split is a fixed quarter of each digit's images, and `train` is the rest.
     """
+    return Pictures(*digit_images(n_states, split), distractors, noise, white=DIGIT_WHITE)
+
+
+def digit_images(n_states: int, split: str) -> tuple[np.ndarray, np.ndarray]:
+    """The images of the first digits, and the digit that each shows."""
     if n_states > 10:
         raise ValueError(f"ten digits cannot show {n_states} states")
     checks.one_of("split", split, ("all", "train", "test"))
@@ -117,4 +123,4 @@ def handwritten_digits(
     chosen = digits.target < n_states
     if split != "all":
         chosen &= held_out == (split == "test")
-    return Pictures(digits.images[chosen], digits.target[chosen], distractors, noise, white=16)
+    return digits.images[chosen], digits.target[chosen]

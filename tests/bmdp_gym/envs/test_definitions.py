@@ -160,7 +160,7 @@ def test_locks_can_show_contexts_or_true_states(name):
         ("TwoState", {"epsilom": 0.1}, "no keyword 'epsilom'"),
         ("TwoState", {"horizon": 0}, "horizon"),
         ("TwoState", {"instance_seed": -1}, "instance_seed"),
-        ("TwoState", {"emission": "video"}, "one of contexts"),
+        ("TwoState", {"emission": "sound"}, "one of contexts"),
         ("TwoState", {"noise": 0.1}, "does not apply to emission='contexts'"),
         ("DiabolicalLock", {"n_contexts": 100}, "does not apply to emission='hadamard'"),
         ("DiabolicalLock", {"horizon": 10**6}, "too many"),

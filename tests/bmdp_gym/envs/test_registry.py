@@ -17,9 +17,16 @@ from bmdp_gym.envs.registry import MODELS
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.fixture(params=[spec.id for spec in own_specs()])
+def make(name, **keywords):
+    if name == "MiniGrid":
+        pytest.importorskip("minigrid")
+        keywords |= {"tile_size": 2, "distractor": "tint"}
+    return gym.make(f"bmdp_gym/{name}-v0", **keywords)
+
+
+@pytest.fixture(params=[spec.name for spec in own_specs()])
 def env(request):
-    return gym.make(request.param)
+    return make(request.param)
 
 
 def test_the_checker_finds_nothing(env):
@@ -46,7 +53,7 @@ def test_a_recording_recovers_the_same_environment(env):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_simulated_returns_match_the_exact_value(name):
-    env = gym.make(f"bmdp_gym/{name}-v0")
+    env = make(name, **({"emission": "states"} if name in ("MultiMaze", "PeriodicCart") else {}))
     model = env.unwrapped.model
     horizon = min(env.unwrapped.horizon, 20)
     returns = bmdp_gym.simulate(env, 2000, horizon=horizon).returns
