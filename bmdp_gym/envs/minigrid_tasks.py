@@ -44,15 +44,21 @@ def checked_tile_size(tile_size: int) -> int:
     return checks.whole_number("tile_size", tile_size, least=2, most=MAX_TILE)
 
 
-def open_task(task: str) -> Any:
+def import_minigrid() -> Any:
+    """Importing it registers its tasks."""
     try:
-        from minigrid.minigrid_env import MiniGridEnv
+        import minigrid
     except ModuleNotFoundError:
-        message = 'MiniGrid tasks need the minigrid extra: pip install "bmdp-gym[minigrid]"'
+        message = 'MiniGrid needs an extra: run pip install ".[minigrid]" in your clone of bmdp-gym'
         raise ModuleNotFoundError(message, name="minigrid") from None
+    return minigrid
+
+
+def open_task(task: str) -> Any:
+    minigrid = import_minigrid()
     # A bare id never names a module, which Gymnasium would import.
     world = gym.make(task).unwrapped if task in gym.registry else None
-    if not isinstance(world, MiniGridEnv):
+    if not isinstance(world, minigrid.minigrid_env.MiniGridEnv):
         raise ValueError(f"task must be a MiniGrid id, such as MiniGrid-Empty-5x5-v0, not {task!r}")
     return world
 

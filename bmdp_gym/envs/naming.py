@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from bmdp_gym.envs.minigrid_tasks import import_minigrid
 from bmdp_gym.envs.registry import NAMESPACE
 from bmdp_gym.wrappers import BlockObservation
 
@@ -29,10 +30,16 @@ def full_id(name: str) -> str:
     return name
 
 
+def is_own(name: str) -> bool:
+    return full_id(name).startswith(f"{NAMESPACE}/")
+
+
 def make_env(
     name: str, keywords: Mapping[str, Any], block: Mapping[str, Any] | None = None
 ) -> gym.Env:
     """`gym.make`, then `BlockObservation` with the keywords `block` if they are given."""
+    if name.startswith(("MiniGrid-", "BabyAI-")):
+        import_minigrid()
     try:
         env = gym.make(full_id(name), **keywords)
         return env if block is None else BlockObservation(env, **block)

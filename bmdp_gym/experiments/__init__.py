@@ -6,11 +6,13 @@ Each module of this package that defines `EXPERIMENT` is an experiment of the sa
 import importlib
 import pkgutil
 
+from bmdp_gym.experiments.comparison.catalogue import PROBLEMS
+from bmdp_gym.experiments.comparison.problem import Problem
 from bmdp_gym.experiments.definition import Experiment, Sweep
 from bmdp_gym.experiments.results import Results
 from bmdp_gym.experiments.runner import run
 
-__all__ = ["Experiment", "Results", "Sweep", "available", "run"]
+__all__ = ["PROBLEMS", "Experiment", "Problem", "Results", "Sweep", "available", "run"]
 
 
 def available() -> dict[str, Experiment]:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from bmdp_gym.corruption import corrupt_rollouts
 from bmdp_gym.corruption.damage import check_settings
-from bmdp_gym.envs.naming import full_id, make_env
-from bmdp_gym.envs.registry import NAMESPACE
+from bmdp_gym.envs.naming import is_own, make_env
 from bmdp_gym.model.emissions import keywords_of
 from bmdp_gym.recording.datasets import record_corrupted
 from decoders.support.files import PathLike
@@ -85,7 +84,7 @@ def record_recipe(recipe: dict[str, Any], *, overwrite: bool = False) -> "Minari
     """Make the dataset of a recipe from `read_recipe`."""
     corruption = recipe.get("corrupt")
     keywords = recipe.get("keywords", {})
-    if "horizon" in recipe and full_id(recipe["env"]).startswith(f"{NAMESPACE}/"):
+    if "horizon" in recipe and is_own(recipe["env"]):
         if keywords.get("horizon", recipe["horizon"]) != recipe["horizon"]:
             raise ValueError(
                 f"two horizons are given, {recipe['horizon']} and {keywords['horizon']}"

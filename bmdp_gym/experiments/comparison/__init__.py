@@ -1,0 +1,1 @@
+"""The comparison of decoders: problems as data, scores on fresh episodes, and one table."""

@@ -1,0 +1,73 @@
+"""The built-in problems: those of the standard table from easy to unsolved, then variants."""
+
+from dataclasses import replace
+from typing import Any
+
+from bmdp_gym.experiments.comparison.problem import Problem
+
+ROTATED = {"emission": "hadamard", "dimension": 64}
+SLOW_BITS = {"distractors": 10, "distractor_kind": "flipping", "distractor_scale": 3.0}
+DOOR_KEY = {"task": "MiniGrid-DoorKey-5x5-v0", "tile_size": 4, "distractor": "tint"}
+FOUR_ROOMS = {"task": "MiniGrid-FourRooms-v0", "tile_size": 3}
+CONTROL: dict[str, Any] = {"steps": 25_000, "score": "return", "n_states": 200}
+PERSISTENT = CONTROL | {"policy": "persistent", "epsilon": 0.1}
+
+STANDARD = [
+    # Its reward would give the state away.
+    Problem("two-state", "TwoState", {"epsilon": 0.3}, steps=1_000, shows_rewards=False),
+    Problem("zipf", "Random", {"n_contexts": 2_000, "sizes": "uneven", "zipf": 1.0}, steps=40_000),
+    Problem("sticky", "Random", {"n_states": 20, "n_contexts": 1_000, "stay": 0.8}),
+    Problem(
+        "corrupted",
+        "Random",
+        {"n_states": 8, "n_contexts": 1_000},
+        steps=40_000,
+        corrupt={"episodes": 0.5, "contexts": 0.5, "actions": 0.2},
+    ),
+    Problem("loud", "Random", ROTATED | {"distractors": 59, "distractor_kind": "loud"}),
+    Problem("flipping", "Random", ROTATED | SLOW_BITS),
+    Problem("greedy-log", "Random", ROTATED | SLOW_BITS, policy="greedy", epsilon=0.05),
+    Problem("multi-maze", "MultiMaze", steps=5_000, horizon=5_000),
+    Problem("periodic-cart", "PeriodicCart", steps=5_000, horizon=200),
+    Problem("t-maze", "TMaze", policy="greedy", epsilon=0.08, horizon=20),
+    Problem("tangled", "Random", {"n_states": 8, "concentration": 0.3, "emission": "tangled"}),
+    Problem(
+        "video", "Digits", {"emission": "video", "split": "train"}, fresh_keywords={"split": "test"}
+    ),
+    Problem("door-key", "MiniGrid", DOOR_KEY, horizon=250),
+    Problem("four-rooms", "MiniGrid", FOUR_ROOMS),
+    Problem("mountain-car", "MountainCar-v0", horizon=200, worst_return=-200, **PERSISTENT),
+    Problem("acrobot", "Acrobot-v1", horizon=500, worst_return=-500, **PERSISTENT),
+]
+QUICK = ["two-state", "zipf", "corrupted", "loud", "flipping", "multi-maze", "t-maze"]
+
+
+def _variant(base: str, name: str, **keywords: Any) -> Problem:
+    problem = next(one for one in STANDARD if one.name == base)
+    return replace(problem, name=f"{base}-{name}", keywords={**problem.keywords, **keywords})
+
+
+VARIANTS = [
+    Problem("sticky-vectors", "Random", {"n_states": 12, "stay": 0.9, "emission": "gaussian"}),
+    Problem(
+        "distracted-log",
+        "Random",
+        {"emission": "gaussian", "dimension": 64} | SLOW_BITS,
+        policy="distracted",
+        epsilon=0.3,
+    ),
+    Problem("many-states", "Random", {"n_states": 50, "n_contexts": 500}, steps=8_000),
+    _variant("multi-maze", "noisy", noise=0.1),
+    _variant("multi-maze", "shuffled", shuffle=True),
+    _variant("periodic-cart", "noisy", noise=0.1),
+    _variant("periodic-cart", "shuffled", shuffle=True),
+    Problem("t-maze-uniform", "TMaze", horizon=20),
+    _variant("door-key", "noise", distractor="noise"),
+    _variant("door-key", "patch", distractor="patch"),
+    _variant("door-key", "large", tile_size=8),
+    Problem("cart-pole", "CartPole-v1", horizon=500, **CONTROL),
+    Problem(
+        "pendulum", "Pendulum-v1", horizon=200, action_levels=5, worst_return=-3_255, **PERSISTENT
+    ),
+]
+PROBLEMS = {problem.name: problem for problem in STANDARD + VARIANTS}
