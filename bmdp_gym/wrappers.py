@@ -12,8 +12,11 @@ from bmdp_gym.model.emissions import Emission, make_emission
 from bmdp_gym.model.emissions.contexts import MAX_CONTEXTS
 from bmdp_gym.support import checks
 from bmdp_gym.support.pictures import square_layout
+from bmdp_gym.support.spaces import every_value, from_vector_env
 from bmdp_gym.support.specs import plain
-from decoders.abstraction.context_table import ContextTable
+from decoders import CompleteMap, StateMap
+from decoders.data.batches import Batch
+from decoders.support.files import PathLike
 
 WATCHED = 100  # the first observations, which show whether an abstraction suits an environment
 
@@ -96,8 +99,9 @@ class BlockObservation(gym.Wrapper, gym.utils.RecordConstructorArgs):
 class DecodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     """Show an agent the decoded state: its index, or with `one_hot` a vector.
 
-    `abstraction` is an `Abstraction` or the path of a saved one. Only a path survives in a spec.
-    A vector environment gets a vector wrapper.
+    `abstraction` is any state map, or the path of a saved `Abstraction`. Only a path survives in a
+    spec. A map that does not say how many states it has needs `n_states`, unless the observations
+    are few enough to try them all. A vector environment gets a vector wrapper.
     """
 
     def __new__(cls, env: Any = None, *arguments: Any, **keywords: Any) -> Any:
@@ -105,11 +109,19 @@ class DecodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs)
             return DecodeVectorObservation(env, *arguments, **keywords)
         return super().__new__(cls)
 
-    def __init__(self, env: Any, abstraction: Any, *, one_hot: bool = False) -> None:
-        self.abstraction = decoders.as_state_map(abstraction)
-        gym.utils.RecordConstructorArgs.__init__(
-            self, abstraction=plain(abstraction), one_hot=bool(one_hot), _disable_deepcopy=True
-        )
+    def __init__(
+        self,
+        env: Any,
+        abstraction: StateMap | PathLike,
+        *,
+        one_hot: bool = False,
+        n_states: int | None = None,
+    ) -> None:
+        self.abstraction = map_of_space(abstraction, n_states, env.observation_space)
+        keywords = {"abstraction": plain(abstraction), "one_hot": bool(one_hot)}
+        if n_states is not None:
+            keywords["n_states"] = int(n_states)
+        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **keywords)
         gym.ObservationWrapper.__init__(self, env)
         self.one_hot = one_hot
         self.observation_space = state_space(self.abstraction.n_states, one_hot)
@@ -135,10 +147,15 @@ class DecodeVectorObservation(gym.vector.VectorWrapper):
     """What `DecodeObservation` makes of a vector environment."""
 
     def __init__(
-        self, env: gym.vector.VectorEnv, abstraction: Any, *, one_hot: bool = False
+        self,
+        env: gym.vector.VectorEnv,
+        abstraction: StateMap | PathLike,
+        *,
+        one_hot: bool = False,
+        n_states: int | None = None,
     ) -> None:
         super().__init__(env)
-        self.abstraction = decoders.as_state_map(abstraction)
+        self.abstraction = map_of_space(abstraction, n_states, env.single_observation_space)
         self.one_hot = one_hot
         self.single_observation_space = state_space(self.abstraction.n_states, one_hot)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
@@ -146,7 +163,7 @@ class DecodeVectorObservation(gym.vector.VectorWrapper):
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         observations, info = self.env.reset(seed=seed, options=options)
-        return self._decode(observations), info
+        return self._decode_copies(observations), info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Any]:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
@@ -155,7 +172,10 @@ class DecodeVectorObservation(gym.vector.VectorWrapper):
             for index in np.flatnonzero(info["_final_obs"]):
                 final[index] = self._decode([final[index]])[0]
             info = info | {"final_obs": final}
-        return self._decode(observations), rewards, terminated, truncated, info
+        return self._decode_copies(observations), rewards, terminated, truncated, info
+
+    def _decode_copies(self, observations: Any) -> np.ndarray:
+        return self._decode(from_vector_env(observations, self.env.single_observation_space))
 
     def _decode(self, observations: Any) -> np.ndarray:
         if self._watch.is_on:
@@ -164,13 +184,40 @@ class DecodeVectorObservation(gym.vector.VectorWrapper):
         return as_one_hot(states, self.abstraction.n_states) if self.one_hot else states
 
 
+def complete_map(
+    state_map: StateMap | PathLike, n_states: int | None, observations: Batch | None = None
+) -> CompleteMap:
+    """`decoders.as_state_map`, which here must agree with the `n_states` that a user gave."""
+    n_states = None if n_states is None else checks.whole_number("n_states", n_states)
+    complete = decoders.as_state_map(state_map, n_states, observations)
+    if n_states not in (None, complete.n_states):
+        raise ValueError(f"n_states is {n_states}, but the abstraction has {complete.n_states}")
+    return complete
+
+
+def map_of_space(
+    state_map: StateMap | PathLike, n_states: int | None, space: gym.Space
+) -> CompleteMap:
+    """A map that does not say how many states it has is asked about every value of the space."""
+    try:
+        return complete_map(state_map, n_states)
+    except ValueError:
+        if n_states is not None or not isinstance(state_map, StateMap):
+            raise
+    if (observations := every_value(space)) is None:
+        raise ValueError(
+            f"this {type(state_map).__name__} does not say how many states it has, and there are "
+            "too many observations to try them all: give n_states="
+        )
+    return complete_map(state_map, None, observations)
+
+
 class UnseenWatch:
     """Warns once if most of the first observations are new to an abstraction."""
 
-    def __init__(self, abstraction: Any) -> None:
+    def __init__(self, abstraction: CompleteMap) -> None:
         self.abstraction = abstraction
-        # Any classifier but the plain table can place what it never saw.
-        self.is_on = type(getattr(abstraction, "classifier", None)) is ContextTable
+        self.is_on = True
         self._unseen: list[bool] = []
 
     def see(self, observations: Any) -> None:
@@ -178,8 +225,8 @@ class UnseenWatch:
         self.is_on = len(self._unseen) < WATCHED
         if not self.is_on and (share := np.mean(self._unseen)) > 0.5:
             warnings.warn(
-                f"the abstraction never saw {share:.0%} of the first observations, and puts all "
-                "those in one state: it was decoded from another environment, or too little data",
+                f"the abstraction never saw {share:.0%} of the first observations, and can only "
+                "guess their states: it was decoded from another environment, or too little data",
                 stacklevel=2,
             )
 

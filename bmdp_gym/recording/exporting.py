@@ -11,22 +11,34 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
 import decoders
-from bmdp_gym.agents.decoded_log import in_chunks
 from bmdp_gym.recording.datasets import INHERITED
-from bmdp_gym.simulation.rollouts import Rollouts
-from bmdp_gym.wrappers import DecodeObservation, as_one_hot, state_space
+from bmdp_gym.simulation import Rollouts
+from bmdp_gym.wrappers import (
+    WATCHED,
+    DecodeObservation,
+    UnseenWatch,
+    as_one_hot,
+    complete_map,
+    state_space,
+)
+from decoders import CompleteMap, StateMap
 from decoders.data import batches
+from decoders.data.batches import Batch
+from decoders.support.files import PathLike
 
 if TYPE_CHECKING:
     from minari import MinariDataset
 
+CHUNK = 10_000  # observations at a time, since a user's map may make a row of floats for each
+
 
 def export_decoded(
     source: Any,
-    abstraction: Any,
+    abstraction: StateMap | PathLike,
     dataset_id: str,
     *,
     one_hot: bool = False,
+    n_states: int | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> "MinariDataset":
@@ -35,13 +47,15 @@ def export_decoded(
     The source and the options are those of `decoders.read`. A Minari dataset keeps its actions
     and, if `abstraction` is a path, recovers its environment inside `DecodeObservation`. The
     actions of other sources are numbered, and listed in the metadata under `bmdp_gym`.
+    `abstraction` is any state map. One that does not say how many states it has gets `n_states`,
+    or else as many as it gives to the source.
     """
     from minari import MinariDataset
     from minari.storage import get_dataset_path
 
     from bmdp_gym.recording import storage
 
-    path, decoder = storage.check_new_id(dataset_id, overwrite), decoders.as_state_map(abstraction)
+    path = storage.check_new_id(dataset_id, overwrite)
     for part in source if isinstance(source, list | tuple) else [source]:
         place = part.storage.data_path if isinstance(part, MinariDataset) else part
         if isinstance(place, str | os.PathLike):
@@ -49,7 +63,7 @@ def export_decoded(
             if any(folder.resolve().is_relative_to(path.resolve()) for folder in folders):
                 raise ValueError(f"{dataset_id} is the source, which is never changed")
     is_id = isinstance(source, str) and (get_dataset_path(source) / "data").is_dir()
-    note: dict[str, Any] = {"n_states": decoder.n_states}
+    note: dict[str, Any] = {}
     metadata, provenance, spec = {}, {}, None
     if (is_id or isinstance(source, MinariDataset)) and not options:
         dataset = storage.open_dataset(source)
@@ -61,7 +75,8 @@ def export_decoded(
     else:
         rollouts, note["actions"] = numbered(decoders.read(source, **options))
 
-    states = in_chunks(decoder.predict, rollouts.observations).astype(np.int64)
+    decoder = complete_map(abstraction, n_states, rollouts.observations)
+    states = states_of(rollouts.observations, decoder)
     decoded = dataclasses.replace(
         rollouts,
         observations=as_one_hot(states, decoder.n_states) if one_hot else states,
@@ -71,13 +86,22 @@ def export_decoded(
         decoded,
         dataset_id,
         env_spec=spec,
-        provenance=provenance | {"decoded": note},
+        provenance=provenance | {"decoded": {"n_states": decoder.n_states, **note}},
         metadata=metadata | {"description": f"Episodes decoded into {decoder.n_states} states."},
         overwrite=overwrite,
     )
 
 
-def decoding_spec(spec: EnvSpec | None, abstraction: Any, one_hot: bool) -> EnvSpec | None:
+def states_of(observations: Batch, decoder: CompleteMap) -> np.ndarray:
+    UnseenWatch(decoder).see(batches.take(observations, slice(10 * WATCHED)))
+    starts = range(0, batches.length(observations), CHUNK)
+    parts = (batches.take(observations, slice(start, start + CHUNK)) for start in starts)
+    return np.concatenate([decoder.predict(part) for part in parts]).astype(np.int64)
+
+
+def decoding_spec(
+    spec: EnvSpec | None, abstraction: StateMap | PathLike, one_hot: bool
+) -> EnvSpec | None:
     if spec is None or not isinstance(abstraction, str | os.PathLike):
         return None
     name = DecodeObservation.__name__

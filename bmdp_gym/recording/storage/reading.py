@@ -12,13 +12,28 @@ from bmdp_gym.envs import BlockEnv
 from bmdp_gym.envs.registry import ENTRY_POINT
 from bmdp_gym.model.emissions import Contexts, Emission
 from bmdp_gym.recording.storage.writing import FORMAT
-from bmdp_gym.simulation.rollouts import Rollouts, Touched
+from bmdp_gym.simulation import Rollouts, Touched
 from bmdp_gym.wrappers import BlockObservation, wrapper_emission
-from decoders.data import batches
+from decoders.data import minari_files
+from decoders.data.minari_files import MinariFiles, spaces_of
+from decoders.data.minari_files.spaces import (
+    REWARDS,
+    TERMINATIONS,
+    Leaf,
+    assemble,
+    leaves,
+    parse_space,
+)
 from decoders.support.progress import track
 
-# What Minari and h5py raise for a broken file.
-DAMAGE = (ValueError, LookupError, TypeError, AttributeError, AssertionError, OSError, RuntimeError)
+Episode = dict[Leaf, np.ndarray]
+
+DAMAGE = (ValueError, AssertionError, *minari_files.DAMAGE)  # Minari checks with `assert`
+TRUNCATIONS = Leaf(("truncations",), (), np.dtype(bool))
+STATES, *MARKS = (
+    Leaf(("infos", name), (), np.dtype(np.int64), is_optional=True)
+    for name in ("latent_state", "corrupted_observation", "corrupted_action", "corrupted_reward")
+)
 BLOCK_WRAPPER = f"{BlockObservation.__module__}:{BlockObservation.__name__}"
 
 
@@ -65,29 +80,28 @@ def read_rollouts(source: minari.MinariDataset | str) -> Rollouts:
     if not len(dataset):
         raise ValueError(f"no transitions: the dataset {dataset.id} has no episodes")
     try:
-        episodes = list(track(dataset.iterate_episodes(), "Reading", len(dataset)))
+        files = MinariFiles(dataset.storage.data_path, spaces_of(dataset))
+        seen = parse_space(files.observation_space, "observations")
+        taken = parse_space(files.action_space, "actions")
+        values = [*leaves(seen), *leaves(taken)]
+        indices = np.asarray(dataset.episode_indices).tolist()
+        stored = files.episodes(indices, [*values, TERMINATIONS, TRUNCATIONS, STATES, *MARKS])
+        episodes = list(track(stored, "Reading", len(indices)))
     except DAMAGE as error:
         raise damaged(dataset.id, error) from None
-    lengths = np.array([len(episode.rewards) for episode in episodes])
-    observations = [batches.as_batch(episode.observations) for episode in episodes]
-    actions = [batches.as_batch(episode.actions) for episode in episodes]
-    if (
-        lengths.sum() != dataset.total_steps
-        or not np.array_equal(list(map(batches.length, observations)), lengths + 1)
-        or not np.array_equal(list(map(batches.length, actions)), lengths)
-    ):
+    lengths = np.array([len(episode[REWARDS]) for episode in episodes])
+    if indices == list(range(files.total_episodes)) and lengths.sum() != files.total_steps:
         raise damaged(dataset.id, "the lengths of its arrays do not agree with its metadata")
-    all_observations = batches.concatenate(observations)
-    touched = marks_of(episodes, lengths)
-    stored_states = info_column(episodes, "latent_state")
-    states, emission = truth_of(dataset, all_observations, stored_states, touched)
+    arrays = {leaf: np.concatenate([e[leaf] for e in episodes]) for leaf in (REWARDS, *values)}
+    observations, touched = assemble(seen, arrays), marks_of(episodes, lengths)
+    states, emission = truth_of(dataset, observations, stored_states(episodes), touched)
     return Rollouts(
-        observations=all_observations,
+        observations=observations,
         lengths=lengths,
-        actions=batches.concatenate(actions),
-        rewards=np.concatenate([episode.rewards for episode in episodes]),
-        terminated=np.array([np.any(episode.terminations[-1:]) for episode in episodes]),
-        truncated=np.array([np.any(episode.truncations[-1:]) for episode in episodes]),
+        actions=assemble(taken, arrays),
+        rewards=arrays[REWARDS],
+        terminated=np.array([episode[TERMINATIONS][-1:].any() for episode in episodes]),
+        truncated=np.array([episode[TRUNCATIONS][-1:].any() for episode in episodes]),
         observation_space=dataset.observation_space,
         action_space=dataset.action_space,
         latent_states=states,
@@ -96,29 +110,23 @@ def read_rollouts(source: minari.MinariDataset | str) -> Rollouts:
     )
 
 
-def info_column(episodes: list[Any], name: str, default: int | None = None) -> np.ndarray | None:
-    """An info that is one integer or flag for each observation, or None if there is no such."""
-    parts = []
-    for episode in episodes:
-        shape = (len(episode.rewards) + 1,)
-        part = np.asarray((episode.infos or {}).get(name, np.full(shape, default)))
-        if part.shape != shape or part.dtype.kind not in "iub":
-            return None
-        parts.append(part)
-    return np.concatenate(parts).astype(np.int64, copy=False)
-
-
-def marks_of(episodes: list[Any], lengths: np.ndarray) -> Touched | None:
-    # A combined dataset may hold clean episodes, which have no marks, among corrupted ones.
-    observations = info_column(episodes, "corrupted_observation", default=0)
-    actions = info_column(episodes, "corrupted_action", default=0)
-    rewards = info_column(episodes, "corrupted_reward", default=0)
-    if observations is None or actions is None or rewards is None:
+def stored_states(episodes: list[Episode]) -> np.ndarray | None:
+    if not all(STATES in episode and episode[STATES].dtype.kind in "iub" for episode in episodes):
         return None
+    return np.concatenate([episode[STATES] for episode in episodes]).astype(np.int64, copy=False)
+
+
+def marks_of(episodes: list[Episode], lengths: np.ndarray) -> Touched | None:
+    # A combined dataset may hold clean episodes, which have no marks, among corrupted ones.
+    clean = [np.zeros(length + 1, bool) for length in lengths]
+    observations, actions, rewards = (
+        np.concatenate([e.get(mark, none) for e, none in zip(episodes, clean, strict=True)]) > 0
+        for mark in MARKS
+    )
     firsts = np.cumsum(lengths + 1) - (lengths + 1)
-    changed = np.add.reduceat(observations | actions | rewards, firsts) > 0
-    of_steps = (np.delete(flags, firsts) > 0 for flags in (actions, rewards))
-    return Touched(changed, observations > 0, *of_steps) if changed.any() else None
+    changed = np.logical_or.reduceat(observations | actions | rewards, firsts)
+    of_steps = (np.delete(flags, firsts) for flags in (actions, rewards))
+    return Touched(changed, observations, *of_steps) if changed.any() else None
 
 
 def truth_of(

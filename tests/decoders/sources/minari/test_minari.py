@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 import decoders
 from decoders.data import batches
-from decoders.sources.minari import hdf5 as minari_hdf5
+from decoders.data.minari_files import hdf5 as minari_hdf5
 from decoders.sources.minari import log as minari_log
 from tests.decoders.plain import content, everything, walks
 
@@ -126,14 +126,25 @@ def test_long_arrow_episodes_stay_whole(create, data_format, monkeypatch):
     assert np.array_equal(episodes.rewards[:33_000], np.arange(33_000))
 
 
-def test_arrow_rows_out_of_order_or_missing_are_refused(create, monkeypatch):
+@pytest.mark.parametrize(
+    ("steps", "order", "message"),
+    [
+        (33_000, [1, 0], None),
+        (33_000, [0], "32,767 steps, but its metadata"),
+        (66_000, [0, 2, 1], "out of order"),
+    ],
+)
+def test_arrow_blocks_are_put_in_order_or_refused(create, monkeypatch, steps, order, message):
     monkeypatch.setattr(spaces.Discrete, "sample", lambda space: 1)
-    dataset = create(lengths=[33_000], data_format="arrow")
+    dataset = create(lengths=[steps], data_format="arrow")
     (path,) = dataset.storage.data_path.glob("0/part-*")
-    blocks = sorted(pa.ipc.open_file(path.read_bytes()).read_all().to_batches(), key=len)
-    for kept, message in [(blocks, "out of order"), (blocks[1:], "32,767 steps, but its metadata")]:
-        with pa.ipc.new_file(path, blocks[0].schema) as writer:
-            writer.write_table(pa.Table.from_batches(kept))
+    blocks = pa.ipc.open_file(path.read_bytes()).read_all().to_batches()
+    blocks.sort(key=lambda block: block["rewards"][0].as_py())
+    with pa.ipc.new_file(path, blocks[0].schema) as writer:
+        writer.write_table(pa.Table.from_batches([blocks[at] for at in order]))
+    if message is None:
+        assert np.array_equal(decoders.read(dataset).rewards, np.arange(steps))
+    else:
         with pytest.raises(ValueError, match=f"episode 0: .*{message}"):
             decoders.read(dataset)
 
@@ -248,7 +259,7 @@ def test_an_episode_in_another_file_is_not_read(create, tmp_path):
 
 @pytest.mark.parametrize("version", ["earliest", "v108", "latest"])
 @pytest.mark.parametrize(
-    ("settings", "has_twins"),
+    ("settings", "is_cached"),
     [
         ({}, True),
         ({"chunks": (8, 2), "maxshape": (None, 2)}, True),
@@ -258,7 +269,9 @@ def test_an_episode_in_another_file_is_not_read(create, tmp_path):
         ({"dtype": ">i4"}, False),
     ],
 )
-def test_twins_are_read_right_in_any_layout(create, monkeypatch, version, settings, has_twins):
+def test_arrays_with_one_header_are_read_right_in_any_layout(
+    create, monkeypatch, version, settings, is_cached
+):
     dataset = create(spaces.MultiDiscrete([9, 9]), lengths=[3] * 4)
     values = np.random.default_rng(0).integers(9, size=(4, 4, 2))
     values[0] = 0  # in which any misreading would look right
@@ -274,4 +287,4 @@ def test_twins_are_read_right_in_any_layout(create, monkeypatch, version, settin
     )
     assert walks(decoders.read(dataset)) == values.tolist()
     if version != "latest":
-        assert (b"episode_3/observations" not in opened) == has_twins
+        assert (b"episode_3/observations" not in opened) == is_cached

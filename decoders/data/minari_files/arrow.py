@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from warnings import warn
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import types
 
-from decoders.sources.minari.spaces import Leaf
-from decoders.sources.tables.cells import BadCell, to_batch
+from decoders.data.minari_files.spaces import EpisodeReader, Leaf
 
 # Minari writes a longer episode in blocks of this many rows, and not always in order.
 BLOCK_ROWS = 32_768
@@ -21,12 +22,10 @@ def count_episodes(folder: Path) -> int:
 
 def read_episodes(
     folder: Path, indices: Sequence[int], leaves: Sequence[Leaf]
-) -> Iterator[list[np.ndarray]]:
-    """For each episode, the stored array of each leaf."""
+) -> Iterator[EpisodeReader]:
     columns = sorted({str(leaf.path[0]) for leaf in leaves})
     for index in indices:
-        table = _read_table(folder / str(index), columns)
-        yield [leaf.shaped(_array(table, leaf)) for leaf in leaves]
+        yield partial(_array, _read_table(folder / str(index), columns))
 
 
 def _read_table(folder: Path, columns: list[str]) -> pa.Table:
@@ -41,7 +40,7 @@ def _read_table(folder: Path, columns: list[str]) -> pa.Table:
             blocks = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
     else:
         with pa.OSFile(str(files[0])) as file:
-            table = pa.ipc.open_file(file).read_all().select(columns)
+            table = pa.ipc.open_file(file).read_all()
         blocks = [len(block) for block in table.to_batches()]
     table.validate(full=True)
 
@@ -49,7 +48,11 @@ def _read_table(folder: Path, columns: list[str]) -> pa.Table:
     if steps != len(table) - 1:
         raise ValueError(f"it has {len(table) - 1:,} steps, but its metadata says {steps}")
     if blocks and blocks[-1] == BLOCK_ROWS and min(blocks) < BLOCK_ROWS:
-        raise ValueError("Minari wrote its rows out of order; record such long episodes as HDF5")
+        if len(blocks) > 2:
+            raise ValueError(
+                "Minari wrote its rows out of order; record such long episodes as HDF5"
+            )
+        table = pa.concat_tables([table[blocks[0] :], table[: blocks[0]]])  # the short one is last
     if blocks.count(BLOCK_ROWS) > 1:
         warn(
             f"Minari may have written episodes of {2 * BLOCK_ROWS:,} steps or more out of order, "
@@ -60,14 +63,30 @@ def _read_table(folder: Path, columns: list[str]) -> pa.Table:
 
 
 def _array(table: pa.Table, leaf: Leaf) -> np.ndarray:
-    column = table[leaf.path[0]].combine_chunks()
+    try:
+        column = table[leaf.path[0]].combine_chunks()
+        for key in leaf.path[1:]:
+            column = column.field(str(key))
+    except (KeyError, AttributeError):
+        raise ValueError(f"{leaf.name} is missing") from None
     if not leaf.extra_rows:
         column = column[:-1]
-    for key in leaf.path[1:]:
-        column = column.field(str(key))
-    if leaf.may_be_jpeg and pa.types.is_binary(column.type):
+    if leaf.may_be_jpeg and types.is_binary(column.type):
         return leaf.from_jpeg(column.to_pylist())
-    try:
-        return to_batch(column)
-    except BadCell as error:
-        raise ValueError(f"{leaf.name} {error.args[1]}") from None
+    return _values(column, leaf) if len(column) else np.empty((0, *leaf.shape), leaf.dtype)
+
+
+def _values(column: pa.Array, leaf: Leaf) -> np.ndarray:
+    """Numbers or text, with an axis for each level of lists."""
+    kind = column.type
+    if column.null_count:
+        raise ValueError(f"{leaf.name} has missing values")
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        if len(widths := column.value_lengths().unique()) != 1:
+            raise ValueError(f"{leaf.name} holds lists of different lengths")
+        flat = _values(column.flatten(), leaf)
+        return flat.reshape(len(column), widths[0].as_py(), *flat.shape[1:])
+    plain = types.is_integer, types.is_floating, types.is_boolean, types.is_string
+    if not any(is_kind(kind) for is_kind in (*plain, types.is_large_string)):
+        raise ValueError(f"{leaf.name} holds values of the unsupported type {kind}")
+    return column.to_numpy(zero_copy_only=False)

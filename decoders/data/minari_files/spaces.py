@@ -21,6 +21,7 @@ class Leaf:
     Attributes:
         path: The dict keys and tuple positions that lead to it, from "observations" or "actions".
         start, size: The least value and the number of values, of a discrete space alone.
+        is_optional: Whether an episode may lack it, or hold something else under its name.
     """
 
     path: tuple[str | int, ...]
@@ -28,6 +29,7 @@ class Leaf:
     dtype: np.dtype
     start: np.ndarray | None = None
     size: np.ndarray | None = None
+    is_optional: bool = False
 
     @property
     def name(self) -> str:
@@ -36,7 +38,7 @@ class Leaf:
     @cached_property
     def extra_rows(self) -> int:
         """How many more values than steps an episode has."""
-        return int(self.path[0] == "observations")
+        return int(self.path[0] not in ("actions", "rewards", "terminations", "truncations"))
 
     @property
     def may_be_jpeg(self) -> bool:
@@ -82,6 +84,8 @@ class Leaf:
         return images
 
 
+# Gives one episode's array of a leaf, as it is stored.
+EpisodeReader: TypeAlias = Callable[[Leaf], np.ndarray]
 Space: TypeAlias = Leaf | dict[str, "Space"] | tuple["Space", ...]
 
 REWARDS = Leaf(("rewards",), (), np.dtype(float))

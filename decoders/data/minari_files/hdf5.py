@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,15 +11,15 @@ import h5py
 import numpy as np
 from h5py import h5d, h5fd, h5l, h5o, h5p, h5s
 
-from decoders.sources.minari.hdf5_heaps import Heaps
-from decoders.sources.minari.hdf5_twins import Twins
-from decoders.sources.minari.spaces import Leaf
+from decoders.data.minari_files.hdf5_header_cache import HeaderCache
+from decoders.data.minari_files.hdf5_heap_check import HeapCheck
+from decoders.data.minari_files.spaces import EpisodeReader, Leaf
 from decoders.support.checks import require_room
 
 FILE_NAME = "main_data.hdf5"
 BEST_COMPRESSION = 1_100  # gzip cannot do better
 # HDF5 would otherwise keep megabytes of headers that are never read twice, and run slower for it.
-HEADER_CACHE_BYTES = 1 << 18
+METADATA_CACHE_BYTES = 1 << 18
 
 
 def count_episodes(folder: Path) -> int:
@@ -28,12 +29,15 @@ def count_episodes(folder: Path) -> int:
 
 def read_episodes(
     folder: Path, indices: Sequence[int], leaves: Sequence[Leaf]
-) -> Iterator[list[np.ndarray]]:
-    """For each episode, the stored array of each leaf."""
+) -> Iterator[EpisodeReader]:
     with _open(folder) as file, (folder / FILE_NAME).open("rb", buffering=0) as raw:
-        readers = [_ArrayReader(file, raw, leaf) for leaf in leaves]
+        readers = {leaf: _ArrayReader(file, raw, leaf) for leaf in leaves}
+
+        def read(index: int, leaf: Leaf) -> np.ndarray:
+            return readers[leaf].read(index)
+
         for index in indices:
-            yield [reader.read(index) for reader in readers]
+            yield partial(read, index)
 
 
 def _open(folder: Path) -> h5py.File:
@@ -42,7 +46,7 @@ def _open(folder: Path) -> h5py.File:
     file = h5py.File(folder / FILE_NAME, "r", rdcc_nbytes=0)
     cache = file.id.get_mdc_config()
     cache.set_initial_size = True
-    cache.initial_size = cache.min_size = cache.max_size = HEADER_CACHE_BYTES
+    cache.initial_size = cache.min_size = cache.max_size = METADATA_CACHE_BYTES
     file.id.set_mdc_config(cache)
     return file
 
@@ -64,7 +68,10 @@ class _ArrayReader:
         names = [f"_index_{key}" if isinstance(key, int) else key for key in leaf.path]
         self.path = "/".join(names).encode()
         self.links, self.link_settings = file.id.links, _no_external_links()
-        self.twins, self.heaps = Twins(raw, self.file_bytes), Heaps(raw, self.file_bytes)
+        self.headers, self.heaps = (
+            HeaderCache(raw, self.file_bytes),
+            HeapCheck(raw, self.file_bytes),
+        )
 
     def read(self, index: int) -> np.ndarray:
         path = b"episode_%d/%b" % (index, self.path)
@@ -75,10 +82,10 @@ class _ArrayReader:
         if link is None or link.type != h5l.TYPE_HARD:
             cause = "is missing, damaged, or behind a link, which is never followed"
             raise ValueError(f"{self.leaf.name} {cause}")
-        values = self.twins.read(link.u)
+        values = self.headers.read(link.u)
         if values is None:
             values = self._read_in_full(h5o.open(self.file, path, lapl=self.link_settings), link.u)
-        return self.leaf.shaped(values)
+        return values
 
     def _read_in_full(self, dataset: Any, address: int) -> np.ndarray:
         name = self.leaf.name
@@ -111,5 +118,5 @@ class _ArrayReader:
         if is_jpeg:
             return self.leaf.from_jpeg(list(values))
         if dtype.isnative and not is_compressed:
-            self.twins.learn(address, values)
+            self.headers.learn(address, values)
         return values

@@ -1,6 +1,8 @@
 """Check the heaps that hold an HDF5 file's text and JPEG frames, before HDF5 reads them.
 
 HDF5 trusts the sizes written there: a zero makes it loop for ever, and a large one allocate it.
+HDF5 2.0 still does, and has no public call that checks a heap, so the bytes are parsed here.
+Without this, a damaged download could hang its reader beyond the reach of Ctrl-C.
 """
 
 import struct
@@ -13,7 +15,7 @@ REFERENCE = np.dtype([("length", "<u4"), ("heap", "<u8"), ("index", "<u4")])
 HEADER = struct.Struct("<H6xQ")  # of an object: its index and size. A heap's is as long.
 
 
-class Heaps:
+class HeapCheck:
     def __init__(self, file: BinaryIO, file_bytes: int) -> None:
         self.file, self.file_bytes = file, file_bytes
         self.sound: set[int] = set()

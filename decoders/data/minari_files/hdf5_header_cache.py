@@ -1,9 +1,14 @@
-"""A shortcut for the many small arrays of an HDF5 file that are laid out alike.
+"""Read the many small arrays of an HDF5 file without opening those of a known header.
 
 Opening an array in HDF5 costs far more than reading it. But an array whose header equals, byte for
 byte, that of one HDF5 has already read, apart from the address of its values, has the same type,
 shape and layout. Its values are then one plain read. The byte positions are those of the HDF5 File
 Format Specification: object headers, version 3 layout messages and version 1 B-trees.
+
+This stays in place of public calls because the quickest of those, h5py's low-level ones, take about
+2.5 times as long with no checks at all (see `benchmarks/datasets.py`), and 3 to 4 times with the
+checks that keep a reader inside the file. It is only a cache: a layout is used once it has given
+the same values as HDF5, and any other array is left to HDF5.
 """
 
 import struct
@@ -26,7 +31,7 @@ class _Form(NamedTuple):
     node: bytes  # the B-tree node up to the address of its one chunk; empty if there is none
 
 
-class Twins:
+class HeaderCache:
     """The forms of the arrays seen so far. Addresses are those of object headers."""
 
     def __init__(self, file: BinaryIO, file_bytes: int) -> None:
@@ -35,7 +40,7 @@ class Twins:
         self.forms: dict[tuple[bytes, bytes], _Form] = {}
 
     def read(self, address: int) -> np.ndarray | None:
-        """The array at an address, or None unless it is the twin of a known one."""
+        """The array at an address, or None unless its header is a known one."""
         key, target = self._split(self._bytes(address, self.header_bytes))
         form = self.forms.get(key)
         return None if form is None else self._values(form, target)
