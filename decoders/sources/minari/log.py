@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from decoders.data.minari_files.spaces import (
     leaves,
     parse_space,
 )
-from decoders.sources.logs import Log, Mapper, NamedEpisodes, TooLong, blaming, merge_counts
+from decoders.sources.logs import Log, Mapper, TooLong, blaming, merge_counts
 from decoders.sources.options import Options
 from decoders.support.checks import require_room
 
@@ -94,7 +95,7 @@ class MinariLog(Log):
                 require_room((len(parts) - 1) * CHUNK_BYTES)
         episodes = parts[0] if len(parts) == 1 else Episodes.concatenate(parts)
         self._check_total(episodes.n_steps)
-        return NamedEpisodes.of(episodes, np.array(self.indices))
+        return replace(episodes, names=np.array(self.indices))
 
     def count(self, mapper: Mapper) -> tuple[Counts, list[str]]:
         starts = range(0, len(self.indices), PART_EPISODES)
