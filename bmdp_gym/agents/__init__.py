@@ -3,15 +3,16 @@
 from bmdp_gym.agents.bilin_ucb import BiLinUCB, EmptyConfidenceSet
 from bmdp_gym.agents.explorer import Explorer
 from bmdp_gym.agents.features import StateFeatures
-from bmdp_gym.agents.interaction import Learned
 from bmdp_gym.agents.lsvi_ucb import LSVIUCB
 from bmdp_gym.agents.planning import plan
-from bmdp_gym.agents.q_classes import QClass
+from bmdp_gym.agents.protocol import Agent, Learned
 from bmdp_gym.agents.ucbvi import UCBVI
+from bmdp_gym.support.q_classes import QClass
 
 __all__ = [
     "LSVIUCB",
     "UCBVI",
+    "Agent",
     "BiLinUCB",
     "EmptyConfidenceSet",
     "Explorer",

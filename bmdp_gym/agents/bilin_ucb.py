@@ -12,16 +12,16 @@ import numpy as np
 
 from bmdp_gym.agents.interaction import (
     Interaction,
-    Learned,
     Trajectory,
     check_step,
     is_finite,
     key_of,
 )
-from bmdp_gym.agents.q_classes import as_q_class
+from bmdp_gym.agents.protocol import Learned
 from bmdp_gym.agents.residuals import Evaluator, Tally
 from bmdp_gym.agents.settings import ReturnRange, checked_delta, checked_range
 from bmdp_gym.support import checks
+from bmdp_gym.support.q_classes import as_q_class
 
 FIRST_BATCH, LARGEST_BATCH = 16, 512  # episodes for each estimate
 
@@ -116,7 +116,7 @@ class GreedyPolicy:
 
 
 class Trial:
-    """All that one function's policy has shown so far. Its batches count as one iteration.
+    """All that one function's policy has shown so far.
 
     There is a test for each step, and a last one: whether the policy earns what its function
     promises. That catches errors too thinly spread to show at any one step.
@@ -172,6 +172,8 @@ class Search:
         count = min(batch * self.cycle, self.world.episodes - len(self.world.returns))
         episodes = [self._play(trial.policy, at % self.cycle - 1) for at in range(count)]
         returns += [sum(episode.rewards) for episode in episodes[:: self.cycle]]
+        if self.beta is not None:  # every iteration adds a term of its own to the sum
+            trial = Trial(trial.policy, len(self.promised))
         self._measure(trial, episodes)
         self._eliminate(trial)
 
@@ -208,7 +210,9 @@ class Search:
             spreads = self._spread() * np.append(np.full(self.world.horizon, self.weight), 1)
             trial.evidence = trial.tally.standardised(self.log_odds / 2 * spreads**2)
         else:
-            trial.evidence[0, :, :-1] = trial.tally.means[:, :-1] ** 2
+            # The episodes may run out within a batch, whose noisier means then count for less.
+            shares = trial.tally.counts[:-1] / (self.batch or 1)
+            trial.evidence[0, :, :-1] = shares * trial.tally.means[:, :-1] ** 2
         self.evidence += trial.evidence
         score, expected = self.evidence[:, self.alive]
         if self.beta is None:  # Laurent and Massart's tail bound for a weighted χ²

@@ -1,6 +1,6 @@
 """Feature maps φ(observation, action) for `LSVIUCB`."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -8,15 +8,14 @@ import numpy as np
 
 from bmdp_gym.agents.interaction import key_of
 from bmdp_gym.support import checks
+from bmdp_gym.support.q_classes import Features
 from decoders import CompleteMap, as_state_map
-
-Features = Callable[[Any, Any], Any]
 
 
 class StateFeatures:
     """φ(x, a) = e_(f(x), a), of length S·A: with these a block MDP is a linear one.
 
-    `states` is an `Abstraction`, the path of one, or a `Discrete` space whose observations are the
+    `states` is a state map, the path of one, or a `Discrete` space whose observations are the
     states. With `soft`, the probabilities of the states take the place of the most probable one.
     """
 

@@ -1,31 +1,18 @@
-"""What online agents share: playing episodes, the scale of returns, and the result."""
+"""What online agents share: playing episodes, and the scale of returns."""
 
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from bmdp_gym.agents.settings import ReturnRange
-from bmdp_gym.simulation.playing import require_single_env
+from bmdp_gym.simulation import require_single_env, step_limit
 from bmdp_gym.support import checks
-from bmdp_gym.support.policies import Policy
 from decoders.support.limits import MAX_ACTIONS, require_at_most
 from decoders.support.progress import track
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Learned:
-    """`policy(observation, step)`, and the return of every episode that was played to find it."""
-
-    policy: Policy
-    returns: np.ndarray
-
-    def __repr__(self) -> str:
-        return f"<Learned from {len(self.returns):,} episodes>"
 
 
 class Trajectory(NamedTuple):
@@ -131,7 +118,7 @@ class Interaction:
 
 def horizon_of(env: gym.Env, horizon: int | None) -> int:
     given = None if horizon is None else checks.whole_number("horizon", horizon)
-    limits = given, env.spec and env.spec.max_episode_steps, getattr(env.unwrapped, "horizon", None)
+    limits = step_limit(env, given), getattr(env.unwrapped, "horizon", None)
     if not (known := [limit for limit in limits if isinstance(limit, int)]):
         raise ValueError("the environment has no time limit, so give a horizon")
     return min(known)

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym.agents.features import Context, Features, Featurizer, StateFeatures
-from bmdp_gym.agents.interaction import Interaction, Learned, check_step, is_finite
+from bmdp_gym.agents.features import Context, Featurizer, StateFeatures
+from bmdp_gym.agents.interaction import Interaction, check_step, is_finite
+from bmdp_gym.agents.protocol import Learned
 from bmdp_gym.agents.settings import ReturnRange, checked_delta, checked_range
 from bmdp_gym.agents.ucbvi import OF_CEILING, OF_NOISE
 from bmdp_gym.support import checks
+from bmdp_gym.support.q_classes import Features
+from decoders import StateMap
 
 if TYPE_CHECKING:
     from bmdp_gym.agents.regression import StepRegression
@@ -28,7 +31,7 @@ class LSVIUCB:
     """Least-squares value iteration with an elliptical bonus, and one regression for each step.
 
     Args:
-        features: `features(observation, action)` gives a vector. An `Abstraction`, or its path,
+        features: `features(observation, action)` gives a vector. A state map, or its path,
             stands for `StateFeatures` of its most probable states.
         bonus: Multiplies the bonus. More explores longer.
         theory: Use Σ = I + Σ φφᵀ, the bonus d·√ln(HT/δ)·‖φ‖ in Σ⁻¹, and θ within 2√d, for
@@ -45,10 +48,9 @@ class LSVIUCB:
         delta: float = 0.05,
         return_range: ReturnRange | None = None,
     ) -> None:
-        is_abstraction = hasattr(features, "predict") or isinstance(features, str | os.PathLike)
-        if not callable(features) and not is_abstraction:
+        if not (callable(features) or isinstance(features, StateMap | str | os.PathLike)):
             raise ValueError(
-                "features must be a function of (observation, action) or an Abstraction, "
+                "features must be a function of (observation, action) or a state map, "
                 f"not {type(features).__name__}"
             )
         self.features = features

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bmdp_gym.agents.interaction import Trajectory, key_of
-from bmdp_gym.agents.q_classes import QClass
+from bmdp_gym.support.q_classes import QClass
 
 MAX_VALUES = 4_000_000  # of Q functions, held at a time
 

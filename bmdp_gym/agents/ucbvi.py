@@ -7,21 +7,17 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym.agents.interaction import (
-    Interaction,
-    Learned,
-    Trajectory,
-    check_step,
-    is_finite,
-    key_of,
-    with_room,
-)
+from bmdp_gym.agents.experience import END, Experience, Steps, changing_with_step
+from bmdp_gym.agents.interaction import Interaction, check_step, is_finite, key_of, with_room
+from bmdp_gym.agents.protocol import Learned
 from bmdp_gym.agents.settings import ReturnRange, checked_delta, checked_range
 from bmdp_gym.support import checks
 
 # The weights of the two terms of the practical bonus, which LSVI-UCB shares.
 OF_NOISE = 0.7
 OF_CEILING = 0.1
+# Whether steps agree is asked again whenever the episodes have grown by this factor.
+RECHECK_GROWTH = 1.2
 
 
 class UCBVI:
@@ -33,6 +29,7 @@ class UCBVI:
             Reinforcement Learning and Interactive Decision Making", times the range of returns.
         return_range: The lowest and highest return. By default the scale is learned on the way.
         stationary: Whether an observation behaves alike at every step, so that steps share data.
+            By default they share an observation's data for as long as it agrees.
     """
 
     def __init__(
@@ -42,12 +39,12 @@ class UCBVI:
         theory: bool = False,
         delta: float = 0.05,
         return_range: ReturnRange | None = None,
-        stationary: bool = True,
+        stationary: bool | None = None,
     ) -> None:
         self.bonus = checks.number("bonus", bonus)
         self.theory, self.delta = checks.flag("theory", theory), checked_delta(delta)
         self.return_range = checked_range(return_range, theory)
-        self.stationary = checks.flag("stationary", stationary)
+        self.stationary = None if stationary is None else checks.flag("stationary", stationary)
 
     def learn(
         self, env: gym.Env, *, episodes: int, horizon: int | None = None, seed: int = 0
@@ -63,10 +60,10 @@ class UCBVI:
         table = Table(world, self.stationary)
         for _ in world.each_episode():
             table.replan(self._weights(table.visits, world), optimistic=True)
-            table.add(world.play(table.number, table.choose))
+            table.play()
         table.replan(np.zeros((3, *table.visits.shape)), optimistic=False)
         policy = TablePolicy(
-            table.numbers, table.choices, world.first_action, self.stationary, env.observation_space
+            table.contexts, table.rows, table.choices, world.first_action, env.observation_space
         )
         return Learned(policy, np.array(world.returns))
 
@@ -86,48 +83,87 @@ class UCBVI:
         return self.bonus * weights
 
 
-class Table:
-    """The empirical model as a list of edges, over states that are numbered as they appear."""
+class Rows:
+    """Numbers the rows of a table: one for each context, or for each step of a `timed` one."""
 
-    def __init__(self, world: Interaction, stationary: bool) -> None:
-        self.world, self.stationary = world, stationary
+    def __init__(self, timed: frozenset[int] = frozenset(), *, all_timed: bool = False) -> None:
+        self.timed, self.all_timed = timed, all_timed
         self.numbers: dict[Hashable, int] = {}
-        self.choices = np.empty((world.horizon, 0), np.int16)
+
+    def key(self, context: int, step: int) -> Hashable:
+        return (context, step) if self.all_timed or context in self.timed else context
+
+
+class Table:
+    """The empirical model as a list of edges, over rows that are numbered as they appear."""
+
+    def __init__(self, world: Interaction, stationary: bool | None) -> None:
+        self.world, self.stationary = world, stationary
+        self.contexts: dict[Hashable, int] = {}
+        self._experience, self._checked_at = Experience(), 0
+        self._clear(Rows(all_timed=stationary is False))
+
+    def _clear(self, rows: Rows) -> None:
+        self.rows = rows
+        self.choices = np.empty((self.world.horizon, 0), np.int16)
         self._untried: list[list[int]] = []
         self._edge_numbers: dict[tuple[int, int, int], int] = {}
         self._edges = np.zeros((0, 3), np.int64)
         self._tallies = np.zeros((0, 3))
-        self._visits = np.zeros((0, world.n_actions))
+        self._visits = np.zeros((0, self.world.n_actions))
 
     @property
     def visits(self) -> np.ndarray:
-        return self._visits[: len(self.numbers)]
+        return self._visits[: len(self.rows.numbers)]
 
-    def number(self, observation: Any, step: int) -> int:
-        key = state_key(observation, step, self.stationary)
-        if (state := self.numbers.get(key)) is None:
-            state = self.numbers[key] = len(self.numbers)
+    def play(self) -> None:
+        self._add(self._experience.add(self.world.play(self._see, self._choose)))
+        played = len(self.world.returns)
+        if self.stationary is None and played >= RECHECK_GROWTH * self._checked_at:
+            self._checked_at = played
+            self._part_steps_that_disagree()
+
+    def _see(self, observation: Any, step: int) -> int:
+        context = self.contexts.setdefault(key_of(observation), len(self.contexts))
+        self._row(context, step)
+        return context
+
+    def _row(self, context: int, step: int) -> int:
+        numbers, key = self.rows.numbers, self.rows.key(context, step)
+        if (row := numbers.get(key)) is None:
+            row = numbers[key] = len(numbers)
             self._untried.append(self.world.rng.permutation(self.world.n_actions).tolist())
-        return state
+        return row
 
-    def choose(self, state: int, step: int) -> int:
-        if self._untried[state]:
-            return self._untried[state].pop()
-        action = self.choices.item(step, state) if state < self.choices.shape[1] else -1
+    def _choose(self, context: int, step: int) -> int:
+        row = self._row(context, step)
+        if self._untried[row]:
+            return self._untried[row].pop()
+        action = self.choices.item(step, row) if row < self.choices.shape[1] else -1
         return action if action >= 0 else int(self.world.rng.integers(self.world.n_actions))
 
-    def add(self, trajectory: Trajectory) -> None:
-        seen, actions, rewards = trajectory
-        following = [-1 if state is None else state for state in seen[1:]]
-        steps = list(zip(seen, actions, following, strict=False))
+    def _add(self, steps: Steps) -> None:
+        moves = [
+            (self._row(x, step), action, END if y == END else self._row(y, step + 1))
+            for step, x, action, y in zip(*(column.tolist() for column in steps[:4]), strict=True)
+        ]
         known = self._edge_numbers
-        edges = [known.setdefault(step, len(known)) for step in steps]
+        edges = [known.setdefault(move, len(known)) for move in moves]
         self._edges = with_room(self._edges, len(known))
         self._tallies = with_room(self._tallies, len(known))
-        self._visits = with_room(self._visits, len(self.numbers))
-        self._edges[edges] = steps
-        np.add.at(self._tallies, edges, np.power.outer(rewards, (0, 1, 2)))
-        np.add.at(self._visits, (seen[:-1], actions), 1)
+        self._visits = with_room(self._visits, len(self.rows.numbers))
+        self._edges[edges] = moves
+        np.add.at(self._tallies, edges, np.power.outer(steps.reward, (0, 1, 2)))
+        np.add.at(self._visits, (self._edges[edges, 0], steps.action), 1)
+
+    def _part_steps_that_disagree(self) -> None:
+        steps = self._experience.steps
+        timed = self.rows.timed.union(changing_with_step(steps, self.world.horizon).tolist())
+        if timed != self.rows.timed:
+            self._clear(Rows(timed))
+            self._add(steps)
+            for untried, visits in zip(self._untried, self.visits, strict=True):
+                untried[:] = [action for action in untried if not visits[action]]
 
     def replan(self, weights: np.ndarray, *, optimistic: bool) -> None:
         """An optimist hopes for the most from any untried action. A realist avoids them."""
@@ -140,25 +176,21 @@ class Table:
         self.choices = optimistic_choices(*model, unknown, bounds, weights)
 
 
-def state_key(observation: Any, step: int, stationary: bool) -> Hashable:
-    return key_of(observation) if stationary else (key_of(observation), step)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class TablePolicy:
     """An observation in which no action was ever tried gets the first action."""
 
-    numbers: dict[Hashable, int]
+    contexts: dict[Hashable, int]
+    rows: Rows
     choices: np.ndarray
     first_action: int
-    stationary: bool
     space: gym.Space
 
     def __call__(self, observation: Any, step: int) -> int:
         check_step(step, len(self.choices))
-        state = self.numbers.get(state_key(observation, step, self.stationary))
-        if state is not None:
-            return self.first_action + max(self.choices.item(step, state), 0)
+        context = self.contexts.get(key_of(observation), -1)
+        if (row := self.rows.numbers.get(self.rows.key(context, step))) is not None:
+            return self.first_action + max(self.choices.item(step, row), 0)
         space = self.space
         if isinstance(space, gym.spaces.Discrete) and not 0 <= observation - space.start < space.n:
             raise ValueError(

@@ -1,6 +1,7 @@
 """`bmdp train`."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,30 +10,25 @@ import numpy as np
 import typer
 
 import decoders
-from bmdp_gym import agents
 from bmdp_gym.agents.interaction import horizon_of
+from bmdp_gym.agents.protocol import Sealed
 from bmdp_gym.cli import options
+from bmdp_gym.cli.agent_table import AGENTS, Problem, find_agent
 from bmdp_gym.model import BlockMDP
-from bmdp_gym.model.emissions import keywords_of
-from bmdp_gym.simulation.playing import simulate
-from bmdp_gym.simulation.regret import RecordRegret
-from bmdp_gym.support import checks
+from bmdp_gym.simulation import RecordRegret, simulate
+from bmdp_gym.support.policies import Policy, with_step
 from bmdp_gym.wrappers import DecodeObservation
 from decoders.support.files import check_writable, replacing
 
-AGENTS: dict[str, Any] = {
-    "ucbvi": agents.UCBVI,
-    "lsvi-ucb": agents.LSVIUCB,
-    "bilin-ucb": agents.BiLinUCB,
-    "explorer": agents.Explorer,
-}
 EVALUATION_EPISODES = 500
 MAX_EXACT_CALLS = 10**6  # of the policy; past this, its value is estimated from episodes
 
 
 def command(
     env: options.EnvName,
-    agent: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(AGENTS)}.")] = "ucbvi",
+    agent: Annotated[
+        str, typer.Option(metavar="NAME", help=f"{', '.join(AGENTS)}, or MODULE:CLASS.")
+    ] = "ucbvi",
     episodes: Annotated[int, typer.Option(help="How many episodes to learn from.")] = 1000,
     horizon: Annotated[
         int | None, typer.Option(help="Steps in an episode; for other environments, at most.")
@@ -70,90 +66,77 @@ def command(
     lsvi-ucb takes the environment's own features if it has any, and otherwise one-hot ones.
     The default class of bilin-ucb holds Q* of this instance and of others, in random order.
     """
-    name = agent_name(agent)
-    keywords, known = options.parse_settings(agent_settings), keywords_of(AGENTS[name])
-    if unknown := sorted(keywords.keys() - known.keys()):
-        raise ValueError(
-            f"{name} has no option {unknown[0]!r}; it takes {', '.join(known) or 'none'}"
-        )
-    if q_tables is not None and name != "bilin-ucb":
-        raise ValueError("--q-tables is for --agent bilin-ucb")
-    if (max_states is None) == (name == "explorer"):
-        raise ValueError("--agent explorer needs --max-states, and no other agent takes it")
+    name, entry = find_agent(agent)
+    keywords = options.parse_settings(agent_settings)
+    entry.check(name, keywords, {"--q-tables": q_tables, "--max-states": max_states})
     if out is not None:
         check_writable(out)
-    made = options.make_env(env, settings, block)
-    if horizon is not None and hasattr(made.unwrapped, "horizon"):
-        made = options.make_env(env, [*(settings or ()), f"horizon={horizon}"], block)
-    horizon = horizon_of(made, horizon)
-    model = getattr(made.unwrapped, "model", None)
-    model = model if isinstance(model, BlockMDP) else None
     decoder = None if abstraction is None else decoders.as_state_map(abstraction)
+    with ExitStack() as stack:
+        made = stack.enter_context(options.make_env(env, settings, block))
+        if horizon is not None and hasattr(made.unwrapped, "horizon"):
+            longer = [*(settings or ()), f"horizon={horizon}"]
+            made = stack.enter_context(options.make_env(env, longer, block))
+        horizon = horizon_of(made, horizon)
+        model = getattr(made.unwrapped, "model", None)
+        model = model if isinstance(model, BlockMDP) else None
 
-    def as_seen(env: gym.Env) -> gym.Env:
-        return env if decoder is None else DecodeObservation(env, decoder)
+        def as_seen(env: gym.Env) -> gym.Env:
+            return env if decoder is None else DecodeObservation(env, decoder)
 
-    meter = None if model is None else RecordRegret(made, horizon)
-    seen = as_seen(meter or made)
-    own_model = None if decoder or block else model  # which the agent's observations belong to
-    arguments: list[Any] = [] if max_states is None else [max_states]
-    if name == "lsvi-ucb":
-        features = getattr(own_model, "features", None)
-        arguments = [features or agents.StateFeatures(seen.observation_space, seen.action_space)]
-    elif name == "bilin-ucb":
-        if q_tables is None and not (own_model and own_model.has_contexts):
-            raise ValueError("here bilin-ucb needs a class of Q functions: --q-tables FILE.npy")
-        arguments = [read_tables(q_tables) if q_tables else instances(made, candidates, seed)]
-    learner = AGENTS[name](*arguments, **keywords)
-    learned = learner.learn(seen, episodes=episodes, horizon=horizon, seed=seed)
+        meter = None if model is None else RecordRegret(made, horizon)
+        sealed = Sealed(as_seen(meter or made), horizon)
+        own_model = None if decoder or block else model
+        problem = Problem(made, sealed, own_model, seed, q_tables, candidates, max_states)
+        learner = entry.build(problem, keywords)
+        policy = with_step(
+            learner.learn(sealed, episodes=episodes, horizon=horizon, seed=seed).policy
+        )
+        if not 0 < len(sealed.returns) <= episodes:
+            raise ValueError(
+                f"{name} played {len(sealed.returns):,} episodes, not 1 to {episodes:,}"
+            )
 
-    columns = {"return": learned.returns} | ({"regret": np.array(meter.regrets)} if meter else {})
-    if out is not None:
-        write_columns(columns, out)
-    result: dict[str, Any] = {"agent": name, "episodes": len(learned.returns), "horizon": horizon}
-    result["mean_return"] = learned.returns.mean()
-    if model and model.has_contexts and not block and model.n_contexts * horizon <= MAX_EXACT_CALLS:
-        contexts = np.arange(model.n_contexts)
-        state = (contexts if decoder is None else decoder.predict(contexts)).tolist()
-        value = model.policy_value(lambda x, step: learned.policy(state[x], step), horizon)
-        result |= {"policy_value": value, "standard_error": 0.0}
-    else:
-        result |= estimated_value(as_seen(made), learned.policy, horizon, seed + 1)
+        columns = {"return": sealed.returns} | ({"regret": meter.regrets} if meter else {})
+        if out is not None:
+            write_columns(columns, out)
+        result: dict[str, Any] = {
+            "agent": name,
+            "episodes": len(sealed.returns),
+            "horizon": horizon,
+        }
+        result["mean_return"] = np.mean(sealed.returns)
+        if (
+            model
+            and model.has_contexts
+            and not block
+            and model.n_contexts * horizon <= MAX_EXACT_CALLS
+        ):
+            result |= exact_value(model, decoder, policy, horizon)
+        else:
+            result |= estimated_value(as_seen(made), policy, horizon, seed + 1)
     if model is not None:
         result["optimal_value"] = model.optimal_value(horizon)
         result["uniform_value"] = model.policy_value(None, horizon)
-        result["regret"] = columns["regret"].sum()
+        result["regret"] = np.sum(columns["regret"])
     print(json.dumps(result) if as_json else describe(result))
 
 
-def agent_name(typed: str) -> str:
-    """`UCB-VI`, `ucb_vi` and `UCBVI` all mean `ucbvi`."""
-    folded = typed.lower().replace("-", "").replace("_", "")
-    name = next((name for name in AGENTS if name.replace("-", "") == folded), typed)
-    return checks.one_of("the agent", name, AGENTS)
+def exact_value(
+    model: BlockMDP, decoder: decoders.CompleteMap | None, policy: Policy, horizon: int
+) -> dict[str, float]:
+    contexts = np.arange(model.n_contexts)
+    seen = (contexts if decoder is None else decoder.predict(contexts)).tolist()
+    value = model.policy_value(lambda x, step: policy(seen[x], step), horizon)
+    return {"policy_value": value, "standard_error": 0.0}
 
 
-def instances(env: Any, count: int, seed: int) -> agents.QClass:
-    first = env.spec.kwargs.get("instance_seed", 0)
-    seeds = (first + np.random.default_rng(seed).permutation(count)).tolist()
-    others: Any = (gym.make(env.spec, instance_seed=one).unwrapped for one in seeds)
-    return agents.QClass.from_models((other.model for other in others), env.unwrapped.horizon)
-
-
-def read_tables(path: Path) -> np.ndarray:
-    with path.open("rb") as file:
-        try:
-            return np.lib.format.read_array(file, allow_pickle=False)
-        except ValueError as error:
-            raise ValueError(f"{path} is not an array saved by numpy.save: {error}") from None
-
-
-def estimated_value(env: gym.Env, policy: Any, horizon: int, seed: int) -> dict[str, float]:
+def estimated_value(env: gym.Env, policy: Policy, horizon: int, seed: int) -> dict[str, float]:
     returns = simulate(env, EVALUATION_EPISODES, policy=policy, seed=seed, horizon=horizon).returns
     return {"policy_value": returns.mean(), "standard_error": returns.std() / len(returns) ** 0.5}
 
 
-def write_columns(columns: dict[str, np.ndarray], path: Path) -> None:
+def write_columns(columns: dict[str, list[float]], path: Path) -> None:
     table = np.column_stack([np.arange(1, len(columns["return"]) + 1), *columns.values()])
     with replacing(path) as temporary:
         np.savetxt(

@@ -10,6 +10,7 @@ from bmdp_gym.envs.lqr import LinearQuadratic
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.support import checks
 from bmdp_gym.support.policies import checked_actions, with_step
+from bmdp_gym.support.q_classes import as_q_class
 
 # Singular values below this share of the size of the terms of the residuals are rounding error.
 TOLERANCE = 1e-10
@@ -65,8 +66,6 @@ def residuals_and_size(
 def of_block_model(
     model: BlockMDP, policies: list[Any], q_functions: Any, horizon: int, kind: str
 ) -> tuple[np.ndarray, float]:
-    from bmdp_gym.agents.q_classes import as_q_class
-
     q_class = as_q_class(q_functions)
     q_class.check_horizon(horizon)
     members, contexts = np.arange(len(q_class)), list(range(model.n_contexts))

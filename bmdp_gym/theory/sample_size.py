@@ -16,7 +16,6 @@ from bmdp_gym.theory import bounds
 from bmdp_gym.theory.classifier import oracle_error
 from bmdp_gym.theory.contexts import decoding_error, members, require_contexts, without_rewards
 from bmdp_gym.theory.threshold import detection_signal
-from decoders import METHODS
 from decoders.support.progress import track
 
 SMALLEST_ERROR = 0.001  # rarer mistakes would take too many trials to count
@@ -55,7 +54,7 @@ def episodes_needed(
     require_contexts(model)
     error = checks.number("error", error, least=SMALLEST_ERROR, most=1)
     horizon = checks.whole_number("horizon", horizon, most=MAX_STEPS)
-    checks.one_of("method", method, METHODS)
+    checks.one_of("method", method, decoders.METHODS)
     small, share = miniature(model)
     trials = _Trials(small, horizon, error, checks.whole_number("seed", seed, least=0))
 

@@ -11,7 +11,8 @@ from bmdp_gym.agents.explorer.clusters import SKETCH_WIDTH, WIDEST
 from bmdp_gym.agents.explorer.history import History, Reader
 from bmdp_gym.agents.explorer.labelling import Labeller, Labelling
 from bmdp_gym.agents.explorer.model import Model, levels_are_alike
-from bmdp_gym.agents.interaction import Interaction, Learned, check_step
+from bmdp_gym.agents.interaction import Interaction, check_step
+from bmdp_gym.agents.protocol import Learned
 from bmdp_gym.support import checks
 from decoders.support.limits import MAX_STATES
 from decoders.support.threads import one_thread

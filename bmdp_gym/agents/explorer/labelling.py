@@ -8,8 +8,6 @@ import numpy as np
 import decoders
 from bmdp_gym.agents.explorer.clusters import LevelClusters
 from bmdp_gym.agents.explorer.history import UNKNOWN, History, Reader
-from decoders.methods.rich.chains import Chains
-from decoders.methods.rich.projection import Moments, controlled_directions, paying_directions
 
 # Labels are learned afresh whenever the history has grown by this factor.
 REFIT_GROWTH = 1.5
@@ -17,8 +15,9 @@ REFIT_GROWTH = 1.5
 IDS_PER_STATE = 15
 MOST_DECODED_ROWS, MOST_NUMBERS = 100_000, 30_000_000
 MOST_CHECKED_ROWS = 20_000
-# What is left of a vector beside its cluster's centre holds states if a direction is this firm.
-FIRM = 0.4
+# What is left of a vector beside its cluster's centre holds states if its effect is this many
+# times what noise could give, in squares.
+FIRM = 4.0
 RELIABLE = 0.02  # the expected share of wrong labels
 AMPLE_STEPS = 20_000
 
@@ -143,16 +142,14 @@ class Labelling:
         episodes = self._sample(MOST_CHECKED_ROWS)
         if not episodes.n_steps:
             return False
-        actions, action = episodes.encode_actions()
-        chains = Chains.of(episodes, action, len(actions))
-        levels = chains.rows - np.repeat(episodes.first_rows, episodes.lengths + 1)
+        firsts = np.repeat(episodes.first_rows, episodes.lengths + 1)
+        levels = np.arange(len(firsts)) - firsts
         white = np.empty((len(levels), clusters.whitener.shape[1]), np.float32)
         for level in range(levels.max() + 1):
             rows = levels == level
             white[rows] = clusters.residuals(episodes.observations[rows], level)
-        moments = Moments.of(white, chains)
-        found = controlled_directions(moments), paying_directions(moments)
-        return any(np.linalg.norm(basis, axis=0).max(initial=0) > FIRM for basis in found)
+        before, after = episodes.before_and_after(white)
+        return takes_part(before, np.asarray(episodes.actions), np.asarray(episodes.rewards), after)
 
     def _sample(self, most_rows: int) -> decoders.Episodes:
         return self.history.episodes(min(most_rows, MOST_NUMBERS // max(self.reader.width, 1)))
@@ -160,6 +157,30 @@ class Labelling:
     def _decode(self, method: str) -> Decoded | None:
         if not (episodes := self._sample(MOST_DECODED_ROWS)).n_steps:
             return None
-        abstraction = decoders.decode(episodes, method=method, seed=self.seed, robust=False)
+        abstraction = decoders.decode(
+            episodes, method=method, seed=self.seed, robust=False, verdict=False
+        )
         item_axes = episodes.observations.ndim - 1
         return Decoded(abstraction, item_axes) if abstraction.n_states > 1 else None
+
+
+def takes_part(
+    before: np.ndarray, action: np.ndarray, reward: np.ndarray, after: np.ndarray
+) -> bool:
+    """Whether whitened vectors predict the rewards, or move with the actions.
+
+    What they predict of themselves whatever the action, as a distractor does, is taken off first.
+    Each matrix below then has standard normal entries if they do neither.
+    """
+    design = np.column_stack([np.ones(len(before), before.dtype), before])
+    errors = after - design @ np.linalg.lstsq(design.T @ design, design.T @ after)[0]
+    moving, paying = [], []
+    for taken in np.unique(action):
+        rows = action == taken
+        # Rare actions count for less, since their noise is not normal.
+        scale = np.sqrt(rows.sum() + 2 * before.shape[1])
+        moving.append(design[rows].T @ errors[rows] / scale)
+        paying.append((reward[rows] - reward[rows].mean()) @ before[rows] / scale)
+        paying[-1] /= reward[rows].std() or 1
+    effects = np.concatenate(moving), np.array(moving)[:, 0], np.array(paying)
+    return any(np.linalg.norm(m, 2) ** 2 > FIRM * np.sqrt(m.shape).sum() ** 2 for m in effects)

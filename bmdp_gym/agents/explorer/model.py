@@ -1,12 +1,11 @@
 """The model of the labelled history, and the plans that the explorer makes on it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from bmdp_gym.agents.explorer.labelling import Labelling
-from decoders.methods.rich.chains import reward_levels
+from bmdp_gym.support.dynamic_programming import Backup, backward_induction
 
 # A policy's choice among actions that were seldom tried is shaded by this many standard errors.
 CAUTION = 0.5
@@ -44,9 +43,6 @@ class Table:
         return np.sqrt((variance + self.reward_variance) / self._divisor)
 
 
-Backup = Callable[[int, np.ndarray], np.ndarray]
-
-
 @dataclass(frozen=True, eq=False)
 class Model:
     """A table for each level. Where the levels behave alike, they are all the same table."""
@@ -77,12 +73,15 @@ class Model:
         self, backup: Backup, actions: list[np.ndarray] | None = None
     ) -> tuple[list[np.ndarray], float]:
         """Q for each level, and the value at the start, of the best actions or the given ones."""
-        values, q = np.zeros(self.n_last + 1), []
-        for level in reversed(range(len(self.tables))):
-            q.append(backup(level, values))
-            chosen = q[-1].argmax(axis=1) if actions is None else actions[level]
-            values = np.append(q[-1][np.arange(len(chosen)), chosen], 0)
-        return q[::-1], float(self.start @ values[:-1])
+
+        def value_of(level: int, q: np.ndarray) -> np.ndarray:
+            chosen = q.argmax(axis=1) if actions is None else actions[level]
+            return np.append(q[np.arange(len(chosen)), chosen], 0)
+
+        q, values = backward_induction(
+            backup, len(self.tables), np.zeros(self.n_last + 1), value_of
+        )
+        return q, float(self.start @ values[:-1])
 
     def seeking(self, wanted: list[np.ndarray]) -> Backup:
         """Count the visits to pairs that are wanted more often."""
@@ -123,8 +122,9 @@ def levels_are_alike(labelling: Labelling, n_actions: int, rng: np.random.Genera
     pair = labels[level, episode].astype(np.int64) * n_actions + history.actions[episode, level]
     order, shuffled = np.argsort(pair, kind="stable"), np.lexsort((rng.random(len(pair)), pair))
     place = pair[order] * history.horizon + level[order]
-    following, paid = labels[level + 1, episode] + 1, reward_levels(history.rewards[episode, level])
-    for outcome in following, paid:
+    reward = history.rewards[episode, level]
+    pays_well = reward > np.bincount(pair, reward)[pair] / np.bincount(pair)[pair]
+    for outcome in labels[level + 1, episode] + 1, pays_well:
         real, chance = (
             _tally(place * (int(outcome.max()) + 1) + outcome[rows])[1]
             for rows in (order, shuffled)

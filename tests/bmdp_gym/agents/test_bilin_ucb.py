@@ -69,6 +69,26 @@ def test_beta_is_the_bound_on_the_sum_of_squared_residuals():
     assert learned.confidence_set.tolist() == [2, 3]
 
 
+@pytest.mark.parametrize("rule", [{"theory": True}, {"beta": 0.3}])
+def test_each_iteration_of_one_policy_adds_to_the_sum(rule):
+    tables = {"transition": [[[1], [1]]], "reward": [[0.4, 0.8]], "reward_chance": [[0.4, 0.8]]}
+    env = gym.make("bmdp_gym/Custom-v0", horizon=1, emission="states", **tables)
+    # The wrong function's squared residual of 0.25 is below β, and twice that is above it.
+    agent = BiLinUCB([[[[0.9, 0.8]]], [[[0.4, 0.8]]]], iterations=10, **rule)
+    learned = agent.learn(env, episodes=4002)  # and the last batch is a single episode
+    assert (learned.chosen, learned.confidence_set.tolist()) == (1, [1])
+    assert learned.returns.mean() > 0.68
+
+
+def test_any_state_map_is_a_candidate_decoder():
+    class Halves:
+        def predict(self, batch):
+            return batch // 2
+
+    q_class = QClass.from_decoders([Halves()], np.arange(4.0).reshape(1, 1, 2, 2))
+    assert q_class.values(np.array([0]), [3, 0], 0, 2).tolist() == [[[2, 3], [0, 1]]]
+
+
 def test_an_empty_set_explains_itself():
     env = lock(0, emission="states")
     wrong = QClass.from_models([lock(s, emission="states").unwrapped.model for s in (1, 2)], 3)

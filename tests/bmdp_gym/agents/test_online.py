@@ -102,7 +102,7 @@ def test_bad_input(make):
         (Corridor(cost=np.nan), {}, "NaN"),
     ]:
         with pytest.raises(ValueError, match=message):
-            agent.learn(env, **{"episodes": 5, "horizon": 3} | keywords)
+            agent.learn.__wrapped__(agent, env, **{"episodes": 5, "horizon": 3} | keywords)
     with pytest.raises(ValueError, match="lowest, highest"):
         make(Corridor(), return_range=(1, 0))
 

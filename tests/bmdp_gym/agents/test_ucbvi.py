@@ -48,12 +48,19 @@ def test_it_finds_the_shortest_way_along_the_cliff():
     assert bmdp_gym.simulate(env, 1, policy=policy, horizon=30).returns == [-13]
 
 
-def test_observations_that_hide_the_step_need_a_table_for_each():
+@pytest.mark.parametrize(("stationary", "opens"), [(None, True), (False, True), (True, False)])
+def test_observations_that_hide_the_step_need_a_table_for_each(stationary, opens):
     lock = gym.make("bmdp_gym/DiabolicalLock-v0", emission="states", horizon=4, n_actions=4)
     space = gym.spaces.Dict(letter=gym.spaces.MultiBinary(3))
     env = gym.wrappers.TransformObservation(lock, lambda s: {"letter": np.eye(3)[s % 3]}, space)
-    policy = UCBVI(stationary=False).learn(env, episodes=200).policy
-    assert bmdp_gym.simulate(env, 20, policy=policy).returns.mean() == 1
+    policy = UCBVI(stationary=stationary).learn(env, episodes=300).policy
+    assert (bmdp_gym.simulate(env, 20, policy=policy).returns.mean() == 1) == opens
+
+
+def test_steps_that_agree_go_on_sharing_their_data():
+    env = gym.make("bmdp_gym/Random-v0", emission="states", horizon=10)
+    default, shared = (UCBVI(stationary=s).learn(env, episodes=200).returns for s in (None, True))
+    assert default.tolist() == shared.tolist()
 
 
 @pytest.mark.parametrize("emission", ["gaussian", "image"])

@@ -38,10 +38,40 @@ def test_an_environment_without_a_model_gets_an_estimate(capsys):
     assert "Value of the policy: 1\n" in capsys.readouterr().out
 
 
+class Stubborn:
+    """Plays one action, tries to see the truth, and claims returns that it never earned."""
+
+    def __init__(self, action, extra=0):
+        self.action, self.extra = action, extra
+
+    def learn(self, env, *, episodes, horizon=None, seed=0):
+        for _ in range(episodes + self.extra):
+            assert env.reset(seed=seed)[1] == {} and not hasattr(env.unwrapped, "model")
+            while not env.step(self.action)[3]:
+                pass
+        return bmdp_gym.agents.Learned(lambda observation, step: self.action, np.ones(episodes))
+
+
+STUBBORN = "RiverSwim --episodes 3 --agent tests.bmdp_gym.cli.test_train:Stubborn"
+
+
+def test_a_users_agent_is_sealed_in_and_its_environment_closed(capsys, monkeypatch):
+    closed = []
+    monkeypatch.setattr(bmdp_gym.envs.BlockEnv, "close", lambda env: closed.append(env))
+    result = train(capsys, f"{STUBBORN} --option action=0")
+    assert [result["mean_return"], result["policy_value"]] == pytest.approx([20 * 0.005] * 2)
+    assert len(closed) == 1
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("TwoState --agent dqn", "must be one of ucbvi"),
+        ("TwoState --agent nowhere:Agent", "cannot import the agent"),
+        ("TwoState --agent json:dumps", "is not an agent"),
+        (STUBBORN, "missing a required argument: 'action'"),
+        (f"{STUBBORN} --option action=0 --option extra=1", "played 4 episodes"),
+        ("TwoState --max-states 3", "is for --agent explorer"),
         ("TwoState --option rate=1", "it takes bonus"),
         ("TwoState --option theory=true", "outside the range"),
         ("TwoState --option theory=maybe", "true or false"),

@@ -1,18 +1,34 @@
 """Finite classes of Q functions, for `BiLinUCB` and for Bellman rank."""
 
+import inspect
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from bmdp_gym.agents.features import Features
-from bmdp_gym.agents.rewards import takes
-from bmdp_gym.model import BlockMDP
 from bmdp_gym.support import checks
+from decoders import StateMap, as_state_map
 
+Features = Callable[[Any, Any], Any]  # φ(observation, action)
+Labeller = Callable[[list[Any]], Any]  # from N observations to their states
 # From the numbers of M members, N observations and a step, to their values as (M, N, A).
 Evaluate = Callable[[np.ndarray, list[Any], int], np.ndarray]
+
+
+@runtime_checkable
+class Candidate(Protocol):
+    """A model that may or may not be the true one, such as a `BlockMDP`."""
+
+    @property
+    def has_contexts(self) -> bool: ...
+
+    @property
+    def decoding(self) -> np.ndarray: ...
+
+    def optimal_q(self, horizon: int) -> np.ndarray: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +52,7 @@ class QClass:
     def from_functions(cls, functions: Iterable[Callable[[Any, int], Any]]) -> "QClass":
         """From functions `q(observation, step)` that give the value of every action."""
         functions = list(functions)
-        if not functions or not all(callable(q) and takes(q, 2) for q in functions):
+        if not functions or not all(map(_takes_observation_and_step, functions)):
             raise ValueError(
                 "expected Q functions that take (observation, step) and give every action's value"
             )
@@ -52,11 +68,11 @@ class QClass:
         return cls(len(weights), weights.shape[1], linear)
 
     @classmethod
-    def from_models(cls, models: Iterable[BlockMDP], horizon: int) -> "QClass":
+    def from_models(cls, models: Iterable[Candidate], horizon: int) -> "QClass":
         """The optimal Q function of each candidate model, over its contexts."""
         tables = []
         for model in models:
-            if not isinstance(model, BlockMDP) or not model.has_contexts:
+            if not (isinstance(model, Candidate) and model.has_contexts):
                 raise ValueError("each candidate must be a BlockMDP whose observations are ids")
             tables.append(model.optimal_q(horizon)[:, model.decoding])
         return cls.from_tables(tables)
@@ -65,13 +81,13 @@ class QClass:
     def from_decoders(cls, decoders: Iterable[Any], tables: Any) -> "QClass":
         """Every pair of a candidate decoder and a table `(horizon, states, actions)`.
 
-        A decoder is an `Abstraction`, a function of one observation, or an array with the state
+        A decoder is a state map, a function of one observation, or an array with the state
         of each context. With M tables, decoder i and table j make the function number i·M + j.
         """
         tables = checked_tables("the Q tables", tables, "states")
-        if not (decoders := list(decoders)):
+        if not (labellers := [_labeller(decoder, tables.shape[2]) for decoder in decoders]):
             raise ValueError("there are no candidate decoders")
-        return cls(len(decoders) * len(tables), tables.shape[1], Decoded(decoders, tables))
+        return cls(len(labellers) * len(tables), tables.shape[1], Decoded(labellers, tables))
 
     def __len__(self) -> int:
         return self.size
@@ -103,6 +119,29 @@ def as_q_class(q_functions: Any) -> QClass:
     if isinstance(q_functions, Sequence) and any(map(callable, q_functions)):
         return QClass.from_functions(q_functions)
     return QClass.from_tables(q_functions)
+
+
+def _takes_observation_and_step(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind("observation", "step")
+    except TypeError:
+        return False
+    return True
+
+
+def _labeller(decoder: Any, n_states: int) -> Labeller:
+    if isinstance(decoder, StateMap | str | os.PathLike):
+        return as_state_map(decoder, n_states).predict
+    return partial(_one_by_one, decoder) if callable(decoder) else partial(_looked_up, decoder)
+
+
+def _one_by_one(decoder: Callable[[Any], int], observations: list[Any]) -> list[int]:
+    return [decoder(observation) for observation in observations]
+
+
+def _looked_up(states: Any, observations: list[Any]) -> np.ndarray:
+    rows = as_rows(observations, len(states), "for these decoders, the observations")
+    return np.asarray(states)[rows]
 
 
 def checked_tables(name: str, tables: Any, rows: str) -> np.ndarray:
@@ -153,21 +192,15 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class Decoded:
-    decoders: list[Any]
+    labellers: list[Labeller]
     tables: np.ndarray
 
     def __call__(self, members: np.ndarray, observations: list[Any], step: int) -> np.ndarray:
         decoder, table = np.divmod(members, len(self.tables))
         needed, position = np.unique(decoder, return_inverse=True)
-        states = np.stack([self._states(self.decoders[i], observations) for i in needed])
+        states = np.stack([self._states(self.labellers[i], observations) for i in needed])
         return self.tables[table[:, None], step, states[position]]
 
-    def _states(self, decoder: Any, observations: list[Any]) -> np.ndarray:
-        if hasattr(decoder, "predict"):
-            states = decoder.predict(observations)
-        elif callable(decoder):
-            states = [decoder(observation) for observation in observations]
-        else:
-            rows = as_rows(observations, len(decoder), "for these decoders, the observations")
-            states = np.asarray(decoder)[rows]
+    def _states(self, labeller: Labeller, observations: list[Any]) -> np.ndarray:
+        states = labeller(observations)
         return as_rows(states, self.tables.shape[2], "the states that a decoder gives")
