@@ -9,6 +9,7 @@ from decoders import gather
 from decoders.data.counts import Counts
 from decoders.data.vocabulary import UNSEEN, Vocabulary
 from decoders.support.checks import whole_number
+from decoders.support.kmeans import cluster
 from decoders.support.limits import MAX_BELIEFS, MAX_STATES, require_at_most
 
 if TYPE_CHECKING:
@@ -71,7 +72,6 @@ def learn_features(source: Any, rank: int, *, seed: int = 0, **options: Any) -> 
 
 def first_factors(table: "csr_array", rank: int, seed: int) -> np.ndarray:
     """μ to start from: one factor for each cluster of contexts that the same pairs lead to."""
-    from sklearn.cluster import KMeans
     from sklearn.utils.extmath import randomized_svd
 
     departures, arrivals = table.sum(axis=1), table.sum(axis=0)
@@ -81,7 +81,7 @@ def first_factors(table: "csr_array", rank: int, seed: int) -> np.ndarray:
     _, strengths, vectors = randomized_svd(scaled, rank, n_iter=20, random_state=seed)
     points = vectors.T * strengths
     points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
-    groups = KMeans(rank, n_init=5, random_state=seed).fit(points, sample_weight=arrivals).labels_
+    groups = cluster(points, arrivals, rank, np.random.default_rng(seed), starts=5)
     return normalised(arrivals * np.where(groups == np.arange(rank)[:, None], 1, 0.1 / rank))
 
 

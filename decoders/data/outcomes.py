@@ -1,11 +1,15 @@
-"""Mergeable tallies of what steps paid and whether they ended their episode."""
+"""Mergeable tallies of what steps paid and whether they ended, and their analysis of variance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from decoders.data.vocabulary import number_integers
+
+# Sums of larger rewards could overflow.
+LARGEST_REWARD = 1e290
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,7 +18,8 @@ class Outcomes:
 
     Attributes:
         steps, ended: How many steps the pair has, and how many of them terminated.
-        reward_sum, reward_squares: The sum of their rewards and of the squares.
+        reward_sum, reward_squares: The sum of their rewards and of the squares. Rewards whose
+            squares would overflow or lose their differences are first rescaled: see `rescaled`.
         reward_range: The least and the greatest single reward, or None without rewards.
     """
 
@@ -41,11 +46,14 @@ class Outcomes:
         ends = np.bincount(row[:0] if ended is None else row[ended], minlength=len(steps))
         if rewards is None:
             return cls(contexts, actions, steps, ends, totals, squares, None)
+        extremes = float(rewards.min()), float(rewards.max())
+        if abs(largest := max(extremes, key=abs)) > LARGEST_REWARD:
+            raise ValueError(f"a reward of {largest:g} is too large to add up; rescale the rewards")
+        origin, unit = _scale_of_squares(extremes)
         for begin in range(0, len(row), _CHUNK):
             paid = rewards[begin : begin + _CHUNK].astype(float)
             np.add.at(totals, row[begin : begin + _CHUNK], paid)
-            np.add.at(squares, row[begin : begin + _CHUNK], paid**2)
-        extremes = float(rewards.min()), float(rewards.max())
+            np.add.at(squares, row[begin : begin + _CHUNK], ((paid - origin) / unit) ** 2)
         return cls(contexts, actions, steps, ends, totals, squares, extremes)
 
     @classmethod
@@ -67,18 +75,72 @@ class Outcomes:
             return np.concatenate([getattr(part, name) for part in parts])
 
         context, action, row = _number_pairs(joined("context"), joined("action"))
-        steps, ended, totals, squares = (
-            np.bincount(row, joined(name))
-            for name in ("steps", "ended", "reward_sum", "reward_squares")
-        )
+        sums = (np.bincount(row, joined(name)) for name in ("steps", "ended", "reward_sum"))
         extremes = (float(np.min(ranges)), float(np.max(ranges))) if ranges else None
-        return cls(context, action, steps, ended, totals, squares, extremes)
+        squares = np.concatenate([part.rescaled(*_scale_of_squares(extremes))[1] for part in parts])
+        return cls(context, action, *sums, np.bincount(row, squares), extremes)
+
+    def rescaled(self, origin: float, unit: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's sum of (reward − origin) / unit, and of its squares."""
+        own_origin, own_unit = _scale_of_squares(self.reward_range)
+        if (origin, unit) == (own_origin, own_unit) == (0, 1):
+            return self.reward_sum, self.reward_squares
+        own_sums = (self.reward_sum - own_origin * self.steps) / own_unit
+        spread = np.sqrt(scatter(self.steps, own_sums, self.reward_squares)) * own_unit / unit
+        sums = (self.reward_sum - origin * self.steps) / unit
+        return sums, spread**2 + sums**2 / self.steps
 
     def renumbered(self, context: np.ndarray, action: np.ndarray) -> "Outcomes":
         return replace(self, context=context[self.context], action=action[self.action])
 
 
+class Variances(NamedTuple):
+    """Of the true means of a group's cells, and of single values within a cell.
+
+    `between_error` is the standard error of `between` if the cells of a group do not differ.
+    """
+
+    between: float
+    within: float
+    between_error: float
+
+
+def scatter(steps: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """The sum of squared distances from the mean, with rounding errors set to zero."""
+    total = squares - sums**2 / np.maximum(steps, 1e-12)
+    return np.where(total > 1e-14 * squares * steps, total, 0)
+
+
+def analyse_variance(
+    steps: np.ndarray, sums: np.ndarray, squares: np.ndarray, group: np.ndarray
+) -> Variances:
+    """Estimate both variances by the method of moments. The arrays have one entry a cell."""
+    size = np.bincount(group, steps)
+    between_freedom = len(steps) - np.count_nonzero(size)
+    within_freedom = steps.sum() - len(steps)
+    if between_freedom < 1 or within_freedom < 1e-6:
+        return Variances(0.0, 0.0, 0.0)
+    size = size[group]
+    means = sums / steps
+    gaps = means - np.bincount(group, sums)[group] / size
+    gaps[np.abs(gaps) < 1e-9 * np.abs(means)] = 0
+    within = scatter(steps, sums, squares).sum() / within_freedom
+    typical_steps = steps @ (1 - steps / size) / between_freedom
+    between = (steps @ gaps**2 / between_freedom - within) / typical_steps
+    error = within * np.sqrt(2 / between_freedom + 2 / within_freedom) / typical_steps
+    return Variances(between, within, error)
+
+
 _CHUNK = 1 << 18
+
+
+def _scale_of_squares(extremes: tuple[float, float] | None) -> tuple[float, float]:
+    """The origin and unit of `reward_squares`: 0 and 1, unless the rewards are extreme."""
+    low, high = extremes or (0, 0)
+    size, span = max(-low, high), high - low
+    if not size or (1e-100 < size < 1e100 and not 0 < span < 1e-4 * size):
+        return 0.0, 1.0
+    return low, span or size
 
 
 def _number_pairs(

@@ -24,17 +24,24 @@ LANES = 4
 # Kernels ask for a neighbour's row this many edges before they need it.
 LOOKAHEAD = 24
 
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, keep the result on disk, and let threads run it side by side."""
-    return numba.njit(function, **_OPTIONS)
+    return _compile(function, **_OPTIONS)
 
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that creates no arrays, and so can skip counting references to its arguments."""
-    return numba.njit(function, _nrt=False, **_OPTIONS)  # type: ignore[call-overload]
+    return _compile(function, _nrt=False, **_OPTIONS)
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    try:
+        return numba.njit(function, cache=True, **options)
+    except RuntimeError:  # neither the install nor the home folder can be written to
+        return numba.njit(function, **options)
 
 
 def _prefetch(_: Any, array: Any, row: Any) -> Any:

@@ -13,8 +13,23 @@ def k_means(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndar
     size = max(SAMPLE, SAMPLE_PER_CENTRE * count)
     if len(points) > size:
         points = points[rng.choice(len(points), size, replace=False)]
-    centres = _spread_out(points, count, rng)
-    for _ in range(ROUNDS):
+    return lloyd(points, _spread_out(points, count, rng), ROUNDS)
+
+
+def cluster(
+    points: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator, starts: int = 3
+) -> np.ndarray:
+    """Labels from the best of several starts, on a sample that is drawn by weight."""
+    odds = np.cumsum(weights + 1e-9)
+    sample = points[np.searchsorted(odds, rng.random(min(SAMPLE, 2 * len(points))) * odds[-1])]
+    tries = (lloyd(sample, _spread_out(sample, count, rng), 2 * ROUNDS) for _ in range(starts))
+    best = min(tries, key=lambda centres: squared_distances(sample, centres).min(axis=1).sum())
+    return nearest(points, best)
+
+
+def lloyd(points: np.ndarray, centres: np.ndarray, rounds: int) -> np.ndarray:
+    """Move each centre to the mean of its points, so many times. One without points is dropped."""
+    for _ in range(rounds):
         labels = nearest(points, centres)
         sizes = np.bincount(labels)
         sums = np.column_stack([np.bincount(labels, column) for column in points.T])

@@ -25,7 +25,8 @@ def terminal_kinds(counts: Counts, n_states: int | None) -> tuple[np.ndarray, bo
         return kinds, True
     terminal = is_terminal(counts)[endings.context]
     steps = endings.steps[terminal]
-    mean, square = endings.reward_sum[terminal] / steps, endings.reward_squares[terminal] / steps
+    low, high = endings.reward_range or (0, 0)
+    mean, square = (sums[terminal] / steps for sums in endings.rescaled(low, high - low or 1))
     outcomes, outcome = np.unique(mean.astype(np.float32), return_inverse=True)
     is_pure = np.allclose(mean**2, square) and len(outcomes) <= MAX_OUTCOMES
     is_pure = is_pure and len(outcomes) < (n_states or np.inf)
@@ -103,11 +104,11 @@ class Rewards:
         assert outcomes.reward_range is not None
         low, high = outcomes.reward_range
         self.outcomes, self.n_contexts = outcomes, n_contexts
-        mean = outcomes.reward_sum / outcomes.steps
-        scatter = max(outcomes.reward_squares.sum() - mean @ outcomes.reward_sum, 0)
-        self._mean = np.clip((mean - low) / (high - low), 0, 1)
-        self._repeats = outcomes.steps.sum() - len(mean)
-        self._within = scatter / (high - low) ** 2 / max(self._repeats, 1)
+        sums, squares = outcomes.rescaled(low, high - low)
+        self._mean = np.clip(sums / outcomes.steps, 0, 1)
+        scatter = max(squares.sum() - self._mean @ sums, 0)
+        self._repeats = outcomes.steps.sum() - len(sums)
+        self._within = scatter / max(self._repeats, 1)
         self.overall = self.noise(np.zeros(n_contexts, np.int16))
 
     @classmethod
