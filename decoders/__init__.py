@@ -4,7 +4,7 @@ from decoders.abstraction.loading import CompleteMap, as_state_map, load
 from decoders.abstraction.result import Abstraction
 from decoders.abstraction.scoring import misclassification
 from decoders.abstraction.state_maps import StateMap
-from decoders.abstraction.verdict import Verdict
+from decoders.abstraction.verdict import Finding, Verdict
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.decoding import assess, decode
@@ -17,6 +17,7 @@ __all__ = [
     "CompleteMap",
     "Counts",
     "Episodes",
+    "Finding",
     "Method",
     "StateMap",
     "Verdict",

@@ -1,15 +1,17 @@
 """`decode` and `assess`: from any source to an abstraction."""
 
+import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from decoders.abstraction.fitted_maps import abstraction_of_map
-from decoders.abstraction.loading import as_state_map
+from decoders.abstraction.diagnostics.examination import examined
+from decoders.abstraction.loading import load
 from decoders.abstraction.result import Abstraction
 from decoders.abstraction.state_maps import StateMap
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
-from decoders.methods.routing import counts_if_repeating
+from decoders.methods.judging import Judge
 from decoders.methods.table import METHODS, Method, find_method, settings_of
 from decoders.sources import gather, read
 from decoders.support.checks import whole_number
@@ -59,20 +61,40 @@ def decode(
     else:
         options.pop("scheduler", None)  # only counting runs on a cluster
         data = read(source, **options)
-    if not (data.n_steps if isinstance(data, Episodes) else data.n_transitions):
-        raise ValueError("no transitions: every episode has fewer than two observations")
+    _require_steps(data)
+
+    def fit(part: Episodes | Counts) -> Any:
+        return function(part, n_states, seed, **settings)
+
     with one_thread():
-        found = function(data, n_states, seed, **settings)
-        return found if isinstance(found, Abstraction) else _modelled(data, found, name)
+        if built_in and built_in.chooses_n_states:
+            found, unsure = fit(data), None
+        elif verdict:
+            found, unsure = Judge(data, name, n_states).of_method(fit, seed)
+        else:
+            found = Judge(data, name, n_states).modelled(fit(data))
+        if found.n_states == 1 and found.expected_error is not None:
+            # Finding no second state does not show that there is none, so claim a blind guess.
+            found = replace(found, expected_error=0.5)
+        return replace(found, verdict=examined(found, data, unsure) if verdict else None)
 
 
 def assess(source: Any, state_map: StateMap | PathLike, **options: Any) -> Abstraction:
-    """The abstraction of a state map that is already fitted."""
-    return _modelled(gather(source, **options), state_map, type(state_map).__name__)
+    """The abstraction of a state map that is already fitted: its model, and a verdict.
+
+    The verdict says that the map may have seen the held-out steps, so give data that is new to it
+    where you can. The source and the options are those of `decode`.
+    """
+    data = gather(source, **options)
+    _require_steps(data)
+    if isinstance(state_map, str | os.PathLike):
+        state_map = load(state_map)
+    name = state_map.method if isinstance(state_map, Abstraction) else type(state_map).__name__
+    with one_thread():
+        found = Judge(data, name).of_fitted(state_map)
+        return replace(found, verdict=examined(found, data))
 
 
-def _modelled(data: Episodes | Counts, state_map: Any, name: str) -> Abstraction:
-    observations = data.observations if isinstance(data, Episodes) else data.contexts.values
-    complete = as_state_map(state_map, observations=observations)
-    classifier = complete.classifier if isinstance(complete, Abstraction) else complete
-    return abstraction_of_map(counts_if_repeating(data) or data, classifier, name)
+def _require_steps(data: Episodes | Counts) -> None:
+    if not (data.n_steps if isinstance(data, Episodes) else data.n_transitions):
+        raise ValueError("no transitions: every episode has fewer than two observations")

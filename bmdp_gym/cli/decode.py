@@ -10,7 +10,8 @@ import typer
 
 import decoders
 from bmdp_gym.cli.reading import check_outputs, read_sources, with_reading_options
-from decoders import Abstraction, Counts, Episodes
+from decoders import METHODS, Abstraction, Counts, Episodes, Finding
+from decoders.data import batches
 from decoders.support.limits import check_n_states
 
 MOST_NAMED = 10  # distrusted episodes in the text; --json lists them all
@@ -28,7 +29,7 @@ def command(
         int | None, typer.Option(help="The number of states. By default the data decides.")
     ] = None,
     method: Annotated[
-        str, typer.Option(help="auto, counts, rich, two-phase or spectral.")
+        str, typer.Option(help=f"{', '.join(METHODS)}, or your own as MODULE:FUNCTION.")
     ] = "auto",
     seed: Annotated[int, typer.Option(min=0, help="Fixes the result.")] = 0,
     robust: Annotated[
@@ -49,8 +50,6 @@ def command(
     reading: dict[str, Any],
 ) -> None:
     """Find the hidden states behind the observations of datasets or tables."""
-    from decoders import METHODS
-
     if method not in METHODS and ":" not in method:
         raise ValueError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
     if states is not None:
@@ -69,22 +68,28 @@ def command(
         if isinstance(data, Counts) or abstraction.has_contexts:
             abstraction.write_labels(labels)
         else:
-            abstraction.write_labels(labels, data.observations)
+            abstraction.write_labels(labels, batches.take(data.observations, ~data.is_unlogged))
     if report is not None:
         from decoders.report import write_report
 
         others = f" and {len(sources) - 1} more" if len(sources) > 1 else ""
-        write_report(abstraction, data, report, title=f"States of {sources[0]}{others}")
+        write_report(
+            abstraction, data, report, title=f"States of {_without_folders(sources[0])}{others}"
+        )
     summary = _summarise(abstraction, data)
     print(json.dumps(summary, indent=2) if as_json else _describe(summary))
 
 
-def _summarise(abstraction: Abstraction, data: Episodes | Counts) -> dict[str, Any]:
-    from decoders.sources.logs import episode_names
+def _without_folders(source: str) -> str:
+    """A report is passed around, and a local path is nobody else's business. An id is."""
+    path = Path(source).expanduser()
+    return path.resolve().name if path.exists() else source
 
+
+def _summarise(abstraction: Abstraction, data: Episodes | Counts) -> dict[str, Any]:
     verdict, distrusted = abstraction.verdict, None
     if isinstance(data, Episodes) and abstraction.episode_reliability is not None:
-        distrusted = episode_names(data)[abstraction.distrusted_episodes].tolist()
+        distrusted = data.episode_names[abstraction.distrusted_episodes].tolist()
     has_contexts = abstraction.has_contexts
     evidence = abstraction.state_evidence.items()
     return {
@@ -115,7 +120,11 @@ def _describe(summary: dict[str, Any]) -> str:
     ]
     if summary["verdict"] is not None:
         lines.append(summary["verdict"]["text"])
-    if summary["expected_error"] is not None:
+        lines += [f"- {Finding(**finding)}" for finding in summary["verdict"]["findings"]]
+        lines.append(
+            f"This much data can show about {summary['verdict']['visible_states']:,} states."
+        )
+    if summary["expected_error"] is not None and summary["n_states"] > 1:
         error = f"{summary['expected_error']:.1%} of observations"
         lines.append(f"Expected error, if the data is a block MDP with these states: {error}.")
     if distrusted := summary["distrusted_episodes"]:

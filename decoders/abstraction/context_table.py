@@ -1,6 +1,7 @@
 """The state map of observations that repeat: a table."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from decoders.abstraction.state_maps import Classifier
 from decoders.data import batches
 from decoders.data.counts import Counts
+from decoders.data.placeholders import RARE
 from decoders.data.vocabulary import UNSEEN, Vocabulary
 
 
@@ -45,12 +47,18 @@ class ContextTable(Classifier):
     def predict_proba(self, observations: Any) -> np.ndarray:
         context = self.contexts.lookup(observations)
         proba = self.posterior[context].astype(float)
-        proba[context == UNSEEN] = self.prior
+        proba[context == UNSEEN] = self._of_unseen
         proba /= proba.sum(axis=1, keepdims=True)
         return proba
 
     def unseen(self, observations: Any) -> np.ndarray:
         return self.contexts.lookup(observations) == UNSEEN
+
+    @cached_property
+    def _of_unseen(self) -> np.ndarray:
+        """Where rare observations were pooled, a new one is one more of those."""
+        pooled = np.flatnonzero(RARE.marks(self.contexts.values))
+        return self.posterior[pooled[0]] if len(pooled) else self.prior
 
     def to_tree(self) -> dict[str, Any]:
         return {

@@ -44,7 +44,7 @@ def as_state_map(
 
 def _build(tree: dict[str, Any]) -> Abstraction:
     tree["classifier"] = build_classifier(*tree["classifier"])
-    tree["verdict"] = tree["verdict"] and Verdict(**tree["verdict"])
+    tree["verdict"] = tree["verdict"] and Verdict.from_tree(tree["verdict"])
     abstraction = Abstraction(**tree)
     check_abstraction(abstraction)
     return abstraction

@@ -7,6 +7,7 @@ import numpy as np
 
 from decoders.data import batches
 from decoders.data.batches import Batch
+from decoders.data.placeholders import END
 from decoders.support.checks import whole_number
 from decoders.support.chunking import chunks
 
@@ -56,13 +57,17 @@ class UserMap(Classifier):
     """A user's state map, with its answers checked and its optional parts filled in.
 
     The number of states is `n_states`, or else what the map says, or else as many as it gives
-    to the `observations`.
+    to the `observations`, and at least `fewest`.
     """
 
     kind: ClassVar[str] = "a user's map"
 
     def __init__(
-        self, state_map: Any, n_states: int | None = None, observations: Batch | None = None
+        self,
+        state_map: Any,
+        n_states: int | None = None,
+        observations: Batch | None = None,
+        fewest: int = 1,
     ) -> None:
         if not isinstance(state_map, StateMap) or isinstance(state_map, type):
             raise ValueError(
@@ -73,7 +78,7 @@ class UserMap(Classifier):
         self.name = type(state_map).__name__
         n_states = n_states or _stated_size(state_map)
         if n_states is None and observations is not None:
-            n_states = int(self._states(observations).max(initial=0)) + 1
+            n_states = max(int(self._states(observations).max(initial=0)) + 1, fewest)
         if n_states is None:
             raise ValueError(
                 f"this {self.name} does not say how many states it has: give it an n_states "
@@ -96,19 +101,19 @@ class UserMap(Classifier):
 
     def predict_proba(self, observations: Any) -> np.ndarray:
         batch = batches.as_batch(observations)
-        states = self.predict(batch)
+        states, (rows, real) = self.predict(batch), _real(batch)
         proba = np.equal.outer(states, np.arange(self.n_states)).astype(float)
-        if len(states) and hasattr(self.state_map, "predict_proba"):
-            stated = self._stated_proba(batch)
-            agrees = stated.argmax(axis=1) == states  # `predict` has the last word
-            proba[agrees] = stated[agrees]
+        if len(rows) and hasattr(self.state_map, "predict_proba"):
+            stated = self._stated_proba(real)
+            agrees = stated.argmax(axis=1) == states[rows]  # `predict` has the last word
+            proba[rows[agrees]] = stated[agrees]
         return proba
 
     def unseen(self, observations: Any) -> np.ndarray:
         batch = batches.as_batch(observations)
-        if hasattr(self.state_map, "unseen"):
-            return np.asarray(self.state_map.unseen(batch), bool)
-        return np.zeros(batches.length(batch), bool)
+        unseen, (rows, real) = np.ones(batches.length(batch), bool), _real(batch)
+        unseen[rows] = hasattr(self.state_map, "unseen") and self.state_map.unseen(real)
+        return unseen
 
     def to_tree(self) -> dict[str, Any]:
         raise ValueError(
@@ -117,8 +122,9 @@ class UserMap(Classifier):
         )
 
     def _states(self, batch: Batch) -> np.ndarray:
-        size = batches.length(batch)
-        states = np.asarray(self.state_map.predict(batch) if size else np.empty(0, int))
+        rows, real = _real(batch)
+        size = len(rows)
+        states = np.asarray(self.state_map.predict(real) if size else np.empty(0, int))
         fault = None
         if states.shape != (size,):
             fault = f"the shape {states.shape} for {size:,} observations"
@@ -133,7 +139,9 @@ class UserMap(Classifier):
                 f"{self.name}.predict must return one integer from 0 for each observation, "
                 f"but returned {fault}"
             )
-        return states.astype(np.int64)
+        whole = np.zeros(batches.length(batch), np.int64)
+        whole[rows] = states
+        return whole
 
     def _stated_proba(self, batch: Batch) -> np.ndarray:
         stated = np.asarray(self.state_map.predict_proba(batch), float)
@@ -151,6 +159,12 @@ class UserMap(Classifier):
         proba = np.zeros((len(stated), self.n_states))
         proba[:, columns] = stated / stated.sum(axis=1, keepdims=True)
         return proba
+
+
+def _real(batch: Batch) -> tuple[np.ndarray, Batch]:
+    """The rows that are no id of ours for an unlogged end, which a user's map could not know."""
+    is_end = END.marks(batch)
+    return np.flatnonzero(~is_end), batches.take(batch, ~is_end) if is_end.any() else batch
 
 
 def _stated_size(state_map: Any) -> int | None:

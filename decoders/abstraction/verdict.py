@@ -1,11 +1,11 @@
-"""The verdict: whether an abstraction predicts data that it was not fitted to."""
+"""The verdict: whether an abstraction predicts held-out data, and passes the checks."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-Outcome = Literal["helps", "table is better", "no structure", "too little data"]
+Outcome = Literal["helps", "doubtful", "table is better", "no structure", "too little data"]
 
 # A difference counts when it is this many standard errors from zero.
 SIGNIFICANCE = 2.5
@@ -14,11 +14,34 @@ FEWEST_HELD_OUT = 30
 
 
 @dataclass(frozen=True)
+class Finding:
+    """The result of one check, which fails if `size` is over `limit`.
+
+    Attributes:
+        size: In nats a step for "missing states", "history" and "logging policy". A share for
+            "extra states", "coverage", "new observations" and "hidden states".
+        text, remedy: What is wrong, and what to do about it.
+        states: The states that it concerns most.
+    """
+
+    check: str
+    size: float
+    limit: float
+    text: str
+    remedy: str
+    states: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.check.capitalize()}: {self.text} {self.remedy}"
+
+
+@dataclass(frozen=True)
 class Verdict:
     """Mean held-out log-likelihoods of the next observation, in nats a transition.
 
     Attributes:
-        outcome: "helps": better than one state, and no worse than the table.
+        outcome: "helps": better than one state, and every check passed.
+            "doubtful": better than one state, but a check failed.
             "table is better": the observations matter beyond their states.
             "no structure": there is ample data, and nothing beats one state.
             "too little data": nothing beats one state, but more data might.
@@ -27,6 +50,11 @@ class Verdict:
         held_out: How many transitions were scored.
         by_outcomes: Whether it helps only because its states pay or end differently, which the
             scores do not show.
+        findings, passed: The checks that failed, and the others that the data allowed.
+        visible_states: About how many states so much data can show.
+        exogenous: Whether the table predicts better, but only what is irrelevant to control.
+        episodes_left_out: How many distrusted episodes the scores and the checks leave out.
+        may_have_seen: Whether the state map may have been fitted to the held-out steps.
     """
 
     outcome: Outcome
@@ -35,6 +63,21 @@ class Verdict:
     table: float | None
     held_out: int
     by_outcomes: bool = False
+    findings: tuple[Finding, ...] = ()
+    passed: tuple[Finding, ...] = ()
+    visible_states: int | None = None
+    exogenous: bool = False
+    episodes_left_out: int = 0
+    may_have_seen: bool = False
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> "Verdict":
+        """The inverse of `dataclasses.asdict`."""
+        checks: dict[str, Any] = {
+            name: tuple(Finding(**entry) for entry in tree.get(name, ()))
+            for name in ("findings", "passed")
+        }
+        return cls(**tree | checks)
 
     @classmethod
     def judge(
@@ -77,12 +120,38 @@ class Verdict:
         return self.outcome == "helps"
 
     def __str__(self) -> str:
+        sentences = [self._summary()]
+        if self.exogenous:
+            assert self.table is not None
+            sentences.append(
+                f"The rest of the observation is predictable too, by "
+                f"{self.table - self.abstraction:.3f} nats, but it is irrelevant to control: no "
+                "action moves it, and no state or reward follows it."
+            )
+        if self.episodes_left_out:
+            sentences.append(
+                f"This leaves out {self.episodes_left_out:,} distrusted episode"
+                f"{'s' * (self.episodes_left_out > 1)}, which may be corrupted or only unusual."
+            )
+        if self.may_have_seen:
+            sentences.append(
+                "The state map may have seen the held-out data, which would flatter it."
+            )
+        return " ".join(sentences)
+
+    def _summary(self) -> str:
         gain = f"{self.abstraction - self.one_state:.3f} nats a transition"
+        merit = f"it predicts {gain} better than one state"
         if self.by_outcomes:
-            return "The abstraction helps: its states move alike, but pay or end differently."
+            merit = "its states move alike, but pay or end differently"
+        if self.outcome == "doubtful":
+            failed = ", ".join(finding.check for finding in self.findings)
+            return f"The abstraction is doubtful: {merit}, but it fails these checks: {failed}."
         if self.outcome == "helps":
-            rival = "" if self.table is None else ", and no worse than a full table"
-            return f"The abstraction helps: it predicts {gain} better than one state{rival}."
+            has_rival = self.table is not None and not (self.by_outcomes or self.exogenous)
+            return (
+                f"The abstraction helps: {merit}{', and no worse than a full table' * has_rival}."
+            )
         if self.outcome == "table is better":
             assert self.table is not None
             return (

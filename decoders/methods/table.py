@@ -28,6 +28,8 @@ METHODS = {
     "auto": BuiltIn("decoders.methods.auto:auto", True, True),
     "counts": BuiltIn("decoders.methods.auto:counts", True, True),
     "rich": BuiltIn("decoders.methods.auto:rich", True),
+    "neural": BuiltIn("decoders.methods.neural.decoder:neural", True),
+    "inverse-model": BuiltIn("decoders.methods.neural.inverse:inverse_model"),
     "two-phase": BuiltIn("decoders.methods.published.decoder:two_phase", takes_counts=True),
     "spectral": BuiltIn("decoders.methods.published.decoder:spectral", takes_counts=True),
 }

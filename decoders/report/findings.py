@@ -8,7 +8,6 @@ from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.report.markup import Markup, bar, counted, note, percent, section, table, tag
 from decoders.report.values import show_all
-from decoders.sources.logs import episode_names
 
 LISTED_EPISODES = 100
 
@@ -103,7 +102,7 @@ def distrusted_episodes(abstraction: Abstraction, data: Episodes | Counts) -> Ma
 
     names = np.arange(len(reliability))
     if isinstance(data, Episodes) and data.n_episodes == len(reliability):
-        names = episode_names(data)
+        names = data.episode_names
     worst = distrusted[np.argsort(reliability[distrusted], kind="stable")[:LISTED_EPISODES]]
     listed = (
         tag("span", name, tag("small", percent(chance)), class_="doubt")

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from decoders.data.batches import Batch
+from decoders.data.placeholders import END, RARE
 from decoders.report import pictures
 from decoders.report.markup import Markup, join, tag
 
+PLACEHOLDERS = {placeholder.number: placeholder.text for placeholder in (END, RARE)}
 LONGEST_TEXT = 60
 LONGEST_VECTOR = 6  # longer ones are drawn
 
@@ -41,6 +43,8 @@ def _listed(parts: Any) -> Markup:
 
 
 def _as_text(value: Any) -> str:
+    if isinstance(value, int) and value in PLACEHOLDERS:
+        return PLACEHOLDERS[value]
     if isinstance(value, list):
         return f"[{', '.join(map(_as_text, value))}]"
     return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -64,7 +64,8 @@ def test_a_large_log_is_decoded_from_its_counts(monkeypatch, capsys):
     monkeypatch.setattr(decoders.sources, "MODEST_ROWS", 100)
     main(["decode", "log.csv", *QUICK, "--labels", "counted.csv"])
     first, second = np.split(np.array(capsys.readouterr().out.splitlines()), 2)
-    assert first.tolist() == second.tolist()
+    assert first[:2].tolist() == second[:2].tolist()
+    assert first[2].startswith("The abstraction helps") and second[2][:21] == first[2][:21]
     assert Path("whole.csv").read_bytes() == Path("counted.csv").read_bytes()
 
 

@@ -1,0 +1,1 @@
+"""The checks that turn held-out scores into a verdict. `examination.py` runs them."""
