@@ -63,7 +63,7 @@ class BlockVectorEnv(gym.vector.VectorEnv):
     def _joined(self, seed: Any) -> int | None:
         if not np.iterable(seed):
             return None if seed is None else checks.whole_number("seed", seed, least=0)
-        if len(seed) != self.num_envs:
+        if len(seed := list(seed)) != self.num_envs:
             raise ValueError(f"expected one seed, or {self.num_envs} in a list, not {len(seed)}")
         given = [checks.whole_number("seed", one, least=0) for one in seed if one is not None]
         return int(np.random.SeedSequence(given).generate_state(1)[0]) if given else None

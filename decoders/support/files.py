@@ -1,12 +1,20 @@
-"""Write files so that a failure leaves the old ones whole."""
+"""Write files so that a failure leaves the old ones whole, and no litter for good."""
 
 import os
-import uuid
+import shutil
+import socket
+import sys
+import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
+
+WRITING = ".bmdp-writing-"
+ABANDONED_AFTER = 24 * 3600  # seconds, where no lock can tell whether a writer still lives
 
 
 def check_writable(path: PathLike) -> Path:
@@ -23,9 +31,59 @@ def check_writable(path: PathLike) -> Path:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, and rename it to `path` on success."""
     path = check_writable(path)
-    temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield temporary
+    for folder in abandoned_folders(path.parent, WRITING):
+        shutil.rmtree(folder, ignore_errors=True)
+    with scratch_folder(path.parent, WRITING) as folder:
+        yield (temporary := folder / f"new{path.suffix}")
         temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
+    """A temporary folder that `abandoned_folders` finds if this process is killed.
+
+    It holds a lock, which the system releases however a process ends.
+    """
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True)
+    except OSError as error:  # which would name the hidden folder
+        raise OSError(error.errno, error.strerror, str(parent)) from None
+    with scratch as name, (unlocked := Path(name, "unlocked")).open("wb") as file:
+        if _lock(file):
+            unlocked.rename(_lock_of(Path(name)))  # so that nobody finds it before it is held
+        yield Path(name)
+
+
+def abandoned_folders(parent: Path, prefix: str) -> list[Path]:
+    """The scratch folders of writers that were killed."""
+    found = []
+    for folder in parent.glob(f"{prefix}*"):
+        with suppress(OSError):  # it has just gone, or is someone else's
+            if _is_abandoned(folder):
+                found.append(folder)
+    return found
+
+
+def _is_abandoned(folder: Path) -> bool:
+    if not _lock_of(folder).exists():
+        return time.time() - folder.stat().st_mtime > ABANDONED_AFTER
+    with _lock_of(folder).open("r+b") as file:
+        return _lock(file)
+
+
+def _lock_of(folder: Path) -> Path:
+    # On a shared disk, one machine may not see the locks of another.
+    return folder / f"lock-{socket.gethostname()}"
+
+
+def _lock(file: BinaryIO) -> bool:
+    """False if another holds the lock, or the system has no such locks."""
+    if sys.platform == "win32":
+        return False
+    import fcntl
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True

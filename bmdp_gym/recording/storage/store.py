@@ -1,9 +1,8 @@
 """Add a folder to the Minari store, whole or not at all."""
 
+import json
 import re
 import shutil
-import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,9 +10,10 @@ from pathlib import Path
 from minari.namespace import NAMESPACE_METADATA_FILENAME
 from minari.storage import get_dataset_path
 
+from decoders.support.files import abandoned_folders, scratch_folder
+
 DATASET_ID = re.compile(r"(?:[-\w]{1,100}/)*[-\w]{1,100}-v(?:0|[1-9][0-9]{0,8})")
 STAGING = ".bmdp-staging-"  # Minari ignores folders that start with a dot
-ABANDONED_AFTER = 24 * 3600  # seconds
 
 
 def check_new_id(dataset_id: str, overwrite: bool = False) -> Path:
@@ -33,6 +33,7 @@ def check_new_id(dataset_id: str, overwrite: bool = False) -> Path:
     for folder in namespace_folders(dataset_id):
         if folder.is_file() or (folder / "data").exists():
             raise ValueError(f"invalid dataset id {dataset_id!r}: {folder} is not a namespace")
+    clear_abandoned()  # which may bring back a dataset of this id
     path = get_dataset_path(dataset_id)
     if path.exists() and not (path / "data").is_dir():
         raise FileExistsError(f"cannot create {dataset_id}: {path} exists, and is not a dataset")
@@ -51,9 +52,8 @@ def namespace_folders(dataset_id: str) -> list[Path]:
 def staged(dataset_id: str, overwrite: bool) -> Iterator[Path]:
     """Yield a hidden folder, and on success move it to where the dataset belongs."""
     check_new_id(dataset_id, overwrite)
-    remove_abandoned()
-    with tempfile.TemporaryDirectory(prefix=STAGING, dir=get_dataset_path()) as staging:
-        new, old = Path(staging, "new"), Path(staging, "old")
+    with scratch_folder(get_dataset_path(), STAGING) as staging:
+        new, old = staging / "new", staging / "old"
         new.mkdir()
         yield new
         path = check_new_id(dataset_id, overwrite)  # another process may have been quicker
@@ -70,10 +70,14 @@ def staged(dataset_id: str, overwrite: bool) -> Iterator[Path]:
                 old.rename(path)
 
 
-def remove_abandoned() -> None:
-    """Clear away what writers left when they were killed. A displaced dataset is spared."""
-    for folder in get_dataset_path().glob(f"{STAGING}*"):
-        with suppress(OSError):
-            is_stale = time.time() - folder.stat().st_mtime > ABANDONED_AFTER
-            if is_stale and not (folder / "old").exists():
-                shutil.rmtree(folder)
+def clear_abandoned() -> None:
+    """Remove what killed writers left, and put back a dataset that one had only set aside."""
+    for staging in abandoned_folders(get_dataset_path(), STAGING):
+        new, old = staging / "new", staging / "old"
+        with suppress(OSError, ValueError, KeyError):  # in doubt, keep it
+            if old.exists() and new.exists():
+                metadata = json.loads((new / "data" / "metadata.json").read_bytes())
+                dataset_id = metadata["dataset_id"]
+                if DATASET_ID.fullmatch(dataset_id) and not get_dataset_path(dataset_id).exists():
+                    old.rename(get_dataset_path(dataset_id))
+            shutil.rmtree(staging)

@@ -247,22 +247,26 @@ def test_an_interrupted_write_changes_nothing(dataset_id, minari_store, monkeypa
     assert contents(minari_store) == before
 
 
-def test_a_killed_write_is_unseen_and_later_cleared(minari_store):
-    code = """
-import os, gymnasium, bmdp_gym
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no locks that tell of a writer's end")
+@pytest.mark.parametrize("moment", ["writing", "swapping"])
+def test_the_next_write_undoes_a_killed_one(minari_store, moment):
+    bmdp_gym.record(small(), "lab/run-v0", episodes=1)
+    before = contents(minari_store)
+    code = f"""
+import os, pathlib, gymnasium, bmdp_gym
 from bmdp_gym.recording.storage import writing
-writing.track = lambda items, _: (os._exit(9) if item == 2 else item for item in items)
-bmdp_gym.record(gymnasium.make("bmdp_gym/TwoState-v0"), "lab/run-v0", episodes=5)
+rename = pathlib.Path.rename
+pathlib.Path.rename = lambda path, to: os._exit(9) if path.name == "new" else rename(path, to)
+if {moment == "writing"}:
+    writing.track = lambda items, _: (os._exit(9) if item == 2 else item for item in items)
+bmdp_gym.record(gymnasium.make("bmdp_gym/TwoState-v0"), "lab/run-v0", episodes=5, overwrite=True)
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 9
-    assert minari.list_local_datasets() == {}
-    (left,) = minari_store.iterdir()
-    assert left.name.startswith(STAGING)
-    bmdp_gym.record(small(), "lab/run-v0", episodes=1)
-    assert left.exists()  # it might belong to a writer that is still at work
-    os.utime(left, (0, 0))
-    bmdp_gym.record(small(), "lab/run-v1", episodes=1)
-    assert not left.exists()
+    assert len(minari.list_local_datasets()) == (moment == "writing")
+    assert len(list(minari_store.glob(f"{STAGING}*"))) == 1
+    with pytest.raises(FileExistsError):
+        bmdp_gym.record(small(), "lab/run-v0", episodes=1)
+    assert contents(minari_store) == before
 
 
 def test_a_corrupted_dataset_equals_corruption_in_memory_and_says_how():

@@ -1,7 +1,11 @@
 import os
 import socket
+import subprocess
 import sys
+import threading
 import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +15,9 @@ import pytest
 import decoders
 from decoders.sources import logs
 from decoders.sources.tables import log as table_log
-from decoders.support import parallel as cluster
+from decoders.support import dask_cluster as cluster
 from decoders.support.parallel import map_in_order
+from decoders.support.worker_warnings import KeepingWarnings
 from tests.decoders.plain import everything
 
 
@@ -108,3 +113,82 @@ def test_without_dask_the_advice_installs_from_a_path(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(ValueError, match=r'pip install "\.\[dask\]"'):
         list(map_in_order(abs, [1], scheduler="unused"))
+
+
+@pytest.mark.parametrize("where", ["here", "threads", "processes", "cluster"])
+def test_warnings_reach_the_caller_every_time(request, where):
+    class ParticularWarning(RuntimeWarning):
+        def __init__(self, *, number):
+            super().__init__(f"about {number}")
+
+    def work(number):
+        warnings.warn(ParticularWarning(number=number), stacklevel=1)
+        return number
+
+    settings = {"jobs": 1 if where == "here" else 2, "threads": where == "threads"}
+    if where == "cluster":
+        settings["scheduler"] = request.getfixturevalue("scheduler")
+    for _ in range(2):  # a worker lives on, and must not think that it has warned already
+        with pytest.warns(RuntimeWarning) as caught:
+            assert list(map_in_order(work, range(3), **settings)) == [0, 1, 2]
+        assert sorted(str(one.message) for one in caught) == ["about 0", "about 1", "about 2"]
+
+
+def test_tasks_on_the_threads_of_a_worker_keep_their_own_warnings():
+    together, before = threading.Barrier(3), (warnings.showwarning, list(warnings.filters))
+
+    def work(number):
+        together.wait(10)
+        time.sleep(0.01 * number)  # the others have finished by the time that the last one warns
+        for text in ("all", "all", str(number)):
+            warnings.warn(text, stacklevel=1)
+
+    task = KeepingWarnings(work)
+    task.caller = "another process"
+    with ThreadPoolExecutor(3) as pool:
+        texts = [[one[0] for one in caught] for _, caught in pool.map(task, range(3))]
+    assert texts == [["all", "0"], ["all", "1"], ["all", "2"]]
+    assert (warnings.showwarning, warnings.filters) == before
+
+
+@pytest.fixture
+def empty_cluster(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=0, processes=False, silence_logs=50, **settings
+    ) as local:
+        yield local
+
+
+def test_a_cluster_without_workers_says_so_and_waits_for_one(empty_cluster):
+    said = []
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = lambda text, *_: (said.append(str(text)), empty_cluster.scale(1))
+        assert list(map_in_order(abs, [-1], scheduler=empty_cluster.scheduler_address)) == [1]
+    assert sum("has no workers" in text for text in said) == 1
+
+
+def test_a_scheduler_that_is_lost_is_named(empty_cluster):
+    address = empty_cluster.scheduler_address
+    with warnings.catch_warnings(action="ignore"):
+        warnings.filterwarnings("always", ".*has no workers")
+        warnings.showwarning = lambda *_: empty_cluster.close()
+        with pytest.raises(ConnectionError, match=f"lost the Dask scheduler at {address}"):
+            list(map_in_order(abs, [-1], scheduler=address))
+
+
+@pytest.mark.skipif(os.name != "posix" or os.cpu_count() < 2, reason="it needs workers to watch")
+def test_workers_end_with_a_caller_that_is_killed():
+    code = """
+import time
+from decoders.support.parallel import map_in_order
+list(map_in_order(lambda _: (print("begun", flush=True), time.sleep(60)), [0], jobs=2))
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as caller:
+        assert caller.stdout.readline() == b"begun\n"
+        caller.kill()
+        caller.communicate(timeout=30)  # the pipe is open while a worker lives, busy or idle
