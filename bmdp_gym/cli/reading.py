@@ -2,7 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +14,7 @@ import typer
 import decoders
 from decoders import Counts, Episodes
 from decoders.support.files import check_writable
+from decoders.support.inputs import input_paths
 
 
 def _column(what: str) -> Any:
@@ -40,7 +44,32 @@ def reading_options(
         bool | None,
         typer.Option("--joined/--separate", help="Whether episodes run on from file to file."),
     ] = None,
-    encoding: Annotated[str, typer.Option(help="The encoding of CSV files.")] = "utf-8",
+    encoding: Annotated[str, typer.Option(help="The encoding of text files.")] = "utf-8",
+    header: Annotated[
+        bool | None,
+        typer.Option("--header/--no-header", help="Without one, columns go by position, from 0."),
+    ] = None,
+    decimal: Annotated[
+        str | None, typer.Option(metavar="MARK", help="The decimal mark of CSV files: . or ,")
+    ] = None,
+    sequences: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Read one episode a line or cell, split at this text."),
+    ] = None,
+    time_format: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="How times are written, as in %d/%m/%Y.")
+    ] = None,
+    gap: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="A longer pause, such as 30min, begins a new episode."),
+    ] = None,
+    autoreset: Annotated[
+        bool, typer.Option(help="Whether to drop the resets of a vector environment.")
+    ] = True,
+    lag: Annotated[int, typer.Option(min=1, help="Take this many steps of a chain at once.")] = 1,
+    min_visits: Annotated[
+        int, typer.Option(min=1, help="Observations that are seen less often count as one.")
+    ] = 1,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Count large logs on this Dask cluster.")
     ] = None,
@@ -60,6 +89,14 @@ def reading_options(
         "keys": None if keys is None else _split(keys),
         "joined": joined,
         "encoding": encoding,
+        "header": header,
+        "decimal": decimal,
+        "sequences": "\t" if sequences == r"\t" else sequences,
+        "time_format": time_format,
+        "gap": gap,
+        "autoreset": autoreset,
+        "lag": lag,
+        "min_visits": min_visits,
     }
 
 
@@ -71,11 +108,26 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_flags(**given: Any) -> None:
         reading = reading_options(**{name: given.pop(name) for name in flags})
-        command(**given, reading=reading)
+        with _printing_columns():
+            command(**given, reading=reading)
 
     with_flags.__signature__ = inspect.Signature([*own, *flags.values()])  # type: ignore[attr-defined]
     with_flags.__annotations__ = {p.name: p.annotation for p in [*own, *flags.values()]}
     return with_flags
+
+
+@contextmanager
+def _printing_columns() -> Iterator[None]:
+    """The readers log which column took which role."""
+    logger, handler = logging.getLogger("decoders.sources"), logging.StreamHandler(sys.stderr)
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def read_sources(
@@ -101,8 +153,6 @@ def _columns(names: str | None) -> Any:
 
 def check_outputs(outputs: list[Path], sources: list[str]) -> None:
     """Fail before the long work, and never write over what is being read."""
-    from decoders.sources.locating import input_paths
-
     inputs = [path.resolve() for source in sources for path in input_paths(source)]
     resolved = [check_writable(path).resolve() for path in outputs]
     for output, path in zip(outputs, resolved, strict=True):

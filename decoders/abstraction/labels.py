@@ -6,6 +6,7 @@ from typing import Any
 
 from decoders.abstraction.state_maps import Classifier
 from decoders.data import batches
+from decoders.data.placeholders import END, RARE
 from decoders.support.files import PathLike, replacing
 from decoders.support.spreadsheets import inert
 
@@ -14,6 +15,8 @@ ROWS_AT_ONCE = 1 << 14
 
 def write_labels(classifier: Classifier, path: PathLike, observations: Any) -> None:
     observations = batches.as_batch(observations)
+    if batches.length(observations) and (is_end := END.marks(observations)).any():
+        observations = batches.take(observations, ~is_end)
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["observation", "state", "confidence"])
@@ -26,6 +29,8 @@ def write_labels(classifier: Classifier, path: PathLike, observations: Any) -> N
 
 
 def _cell(observation: Any) -> str:
+    if observation == RARE.number:
+        return RARE.text
     if isinstance(observation, str):
         return inert(observation)
     return json.dumps(observation, ensure_ascii=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
+from decoders.sources.options import Options
 
 # With more rows than this, `gather` counts in chunks instead of holding every step.
 MODEST_ROWS = 10_000_000
@@ -17,18 +18,29 @@ def read(source: Any, **options: Any) -> Episodes:
 
     Args:
         source: `Episodes`; a Minari dataset, its id or its path; the path of a table or of a
-            folder of tables; a pandas or Arrow table; or a list of these.
-        observation, next_observation, action, reward, episode, time, terminated, truncated:
-            A table's column for each, or False to ignore the one that has the usual name.
+            folder of tables; a pandas, Polars or Arrow table; flat arrays in a dict, an HDF5 file
+            or a NumPy file; or a list of these.
+        observation, next_observation, action, reward, episode, time, terminated, truncated,
+        propensity: The name or position of a table's column for each, or False to ignore the
+            one that has the usual name.
             A list of columns or a pattern such as "x*" makes the observation a vector.
         keys: The keys of dict observations that count; by default all.
         joined: Whether episodes continue from one table file into the next. By default they do
             only within a folder whose tables have a time column.
-        encoding: The encoding of CSV files; by default UTF-8.
+        encoding: The encoding of text files; by default UTF-8.
+        header: Whether a CSV file has one. Without it, columns go by position, from 0.
+        decimal: The decimal mark of a CSV file, "." or ",". The other may mark thousands.
+        sequences: The text between the observations of an episode that fills a line, or a cell
+            if `observation` names a column. True for cells that are lists.
+        time_format: How times are written, as for `datetime.strptime`.
+        gap: A longer pause than this, such as "30min", begins a new episode.
+        autoreset: False keeps rows that look like the resets of a vector environment.
+        lag: Take this many steps of a chain at once, from every offset.
+        min_visits: Observations that are seen less often count as one.
     """
-    from decoders.sources import locating, logs
+    import decoders.sources.reading as reading
 
-    return logs.read_all(locating.open_logs(source, options))
+    return reading.read(source, Options.of(options))
 
 
 def count(source: Any, *, scheduler: str | None = None, **options: Any) -> Counts:
@@ -37,9 +49,9 @@ def count(source: Any, *, scheduler: str | None = None, **options: Any) -> Count
     The work runs on local cores, or on the Dask cluster at the address `scheduler`.
     The source and the options are those of `read`.
     """
-    from decoders.sources import locating, logs
+    import decoders.sources.reading as reading
 
-    return logs.count_all(locating.open_logs(source, options), scheduler)
+    return reading.count(source, Options.of(options), scheduler)
 
 
 def gather(source: Any, *, scheduler: str | None = None, **options: Any) -> Episodes | Counts:
@@ -49,13 +61,6 @@ def gather(source: Any, *, scheduler: str | None = None, **options: Any) -> Epis
     """
     if isinstance(source, Episodes | Counts) and not options:
         return source
-    from decoders.sources import locating, logs
+    import decoders.sources.reading as reading
 
-    found = locating.open_logs(source, options)
-    try:
-        if any(log.needs_episodes(MODEST_ROWS) for log in found):
-            return logs.read_all(found)
-        return logs.read_all(found, MODEST_ROWS)
-    except logs.TooLong:
-        pass  # count outside the handler, whose traceback holds the rows read so far
-    return logs.count_all(found, scheduler)
+    return reading.gather(source, Options.of(options), scheduler, MODEST_ROWS)

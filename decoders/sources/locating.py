@@ -1,25 +1,37 @@
 """Work out what a source is: a dataset, a table, a folder of them, or data in memory."""
 
+import logging
 import os
-import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
+from warnings import warn
 
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
-from decoders.sources.logs import InMemory, Log
-from decoders.sources.minari.log import MinariLog, data_folder
-from decoders.sources.options import USUAL_NAMES, Options
-from decoders.sources.tables.files import TableFile, is_table, open_table
+from decoders.sources.arrays import Arrays
+from decoders.sources.logs import InMemory, Log, blaming
+from decoders.sources.minari.log import MinariLog
+from decoders.sources.options import ROLES, TABLE_OPTIONS, Options, listed
+from decoders.sources.tables import roles
+from decoders.sources.tables.csv_table import CsvTable
+from decoders.sources.tables.files import TableFile
+from decoders.sources.tables.json_table import JsonTable
 from decoders.sources.tables.log import TableLog
+from decoders.sources.tables.memory_table import MemoryTable
+from decoders.sources.tables.parquet_table import ParquetTable
+from decoders.sources.tables.sequences import Lines
+from decoders.support.inputs import data_folder, format_of, locate, members, suffixes
 
-DATASET_ID = re.compile(r"[-\w/]+-v\d+")
+UNSUPPORTED = {".xlsx", ".xls", ".ods", ".zip", ".pkl", ".pickle", ".feather"}
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+logger = logging.getLogger("decoders.sources")
 
 
-def open_logs(source: Any, given: dict[str, Any]) -> list[Log]:
-    options = Options.of(given)
+def open_logs(source: Any, options: Options) -> list[Log]:
     sources = source if isinstance(source, list | tuple) else [source]
     if not sources:
         raise ValueError("the list of sources is empty")
@@ -30,22 +42,15 @@ def open_logs(source: Any, given: dict[str, Any]) -> list[Log]:
             logs.append(found)
         elif options.joined:
             to_join += found
-        elif options.joined is None and "time" in found[0].layout:
+        elif options.joined is None and _are_one_log(found):
             logs.append(TableLog(found, options))
         else:
             logs += [TableLog([file], options) for file in found]
     if to_join:
         logs.append(TableLog(to_join, options))
     _check_together(logs, options)
+    _tell_of_columns([log for log in logs if isinstance(log, TableLog)], options)
     return logs
-
-
-def input_paths(source: str) -> list[Path]:
-    """The files that reading a path or dataset id would open, or the folder that holds them."""
-    path = _locate(source)
-    if path.is_dir() and data_folder(path) is None:
-        return list(_members(path))
-    return [data_folder(path) or path]
 
 
 def _open(source: Any, options: Options) -> Iterator[Log | list[TableFile]]:
@@ -55,46 +60,75 @@ def _open(source: Any, options: Options) -> Iterator[Log | list[TableFile]]:
     elif "minari" in sys.modules and isinstance(source, sys.modules["minari"].MinariDataset):
         yield MinariLog.of_dataset(source, options)
     elif isinstance(source, str | os.PathLike):
-        path = _locate(source)
+        path = locate(source)
         is_folder = path.is_dir() and data_folder(path) is None
+        found, skipped = members(path) if is_folder else ([path], [])
+        if skipped:
+            names = [str(member.relative_to(path)) for member in skipped]
+            warn(f"{path}: skipped {listed(names)}; name a file itself to read it", stacklevel=2)
         tables = []
-        for member in _members(path) if is_folder else [path]:
+        for member in found:
             if folder := data_folder(member):
                 yield MinariLog(folder, str(member if is_folder else source), options)
             else:
-                tables.append(open_table(member, options))
+                with blaming(str(member), *_damage(member)):
+                    partition = _partition(member.relative_to(path))
+                    tables.append(_open_file(member, options).with_roles(options, partition))
         if tables:
             yield tables
     else:
-        yield [open_table(source, options)]
+        table = _open_in_memory(source)
+        with blaming(table.name, *table.damage):
+            table.with_roles(options, {})
+        yield [table]
 
 
-def _locate(source: str | os.PathLike[str]) -> Path:
-    text = os.fspath(source)
-    path = Path(text).expanduser() if text.startswith("~/") else Path(text)
-    if text and path.exists():
-        return path
-    if not DATASET_ID.fullmatch(text):
-        raise FileNotFoundError(f"there is no file, folder or Minari dataset {text!r}")
-    store = Path(os.environ.get("MINARI_DATASETS_PATH", Path.home() / ".minari" / "datasets"))
-    if not (store / text).is_dir():
-        raise FileNotFoundError(f"there is no Minari dataset {text} in {store}")
-    return store / text
+def _damage(path: Path) -> tuple[type[Exception], ...]:
+    return (Arrays if format_of(path) == "arrays" else TableFile).damage
 
 
-def _members(folder: Path) -> list[Path]:
-    """The tables and datasets under a folder, with part-2 before part-10."""
-    found: list[Path] = []
-    for parent, folders, files in os.walk(folder):
-        if data_folder(Path(parent)):
-            found.append(Path(parent))
-            folders.clear()
-            continue
-        folders[:] = [name for name in folders if name[0] not in "._"]
-        found += [Path(parent, name) for name in files if name[0] not in "._" and is_table(name)]
-    if not found:
-        raise ValueError(f"the folder {folder} holds no table and no Minari dataset")
-    return sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+def _open_file(path: Path, options: Options) -> TableFile:
+    (suffix, compression), kind = suffixes(path.name), format_of(path)
+    if suffix in UNSUPPORTED or (kind == "arrays" and compression):
+        ending = "".join(path.suffixes[-2 if compression else -1 :])
+        raise ValueError(f"{ending} files are unsupported; use CSV, Parquet or JSON Lines")
+    if not path.is_file():
+        raise ValueError("it is read more than once, so it must be a regular file")
+    if kind == "parquet":
+        return ParquetTable(path)
+    if kind == "arrays":
+        return Arrays(path)
+    if kind == "json" or suffix == ".json":
+        return JsonTable(path)
+    if options.sequences is not None and not any(map(options.columns, ROLES)):
+        return Lines(path, options)
+    return CsvTable(path, options)
+
+
+def _open_in_memory(source: Any) -> TableFile:
+    if isinstance(source, Mapping):
+        return Arrays(source)
+    if "polars" in sys.modules and isinstance(source, sys.modules["polars"].LazyFrame):
+        source = source.collect()
+    if hasattr(source, "__arrow_c_stream__") or hasattr(source, "iloc"):
+        with blaming(MemoryTable.name, *MemoryTable.damage):
+            return MemoryTable(source)
+    advice = "a dataset, a table or a path, or wrap arrays with Episodes.from_arrays"
+    if hasattr(type(source), "episodes"):
+        advice = "its .episodes"
+    raise ValueError(f"cannot read a source of type {type(source).__name__}: give {advice}")
+
+
+def _partition(path: Path) -> dict[str, str]:
+    """The columns that a file's folders stand for, as in episode=3/part-0.parquet."""
+    pairs = [folder.split("=", 1) for folder in path.parts[:-1] if "=" in folder]
+    return {unquote(key): "" if value == NO_PARTITION else unquote(value) for key, value in pairs}
+
+
+def _are_one_log(files: Sequence[TableFile]) -> bool:
+    """Whether times order the rows of all the files, or each file is one named episode."""
+    episodes = {file.partition.get(file.layout.get("episode")) for file in files}  # type: ignore[arg-type]
+    return "time" in files[0].layout or len(episodes - {None}) == len(files)
 
 
 def _check_together(logs: Sequence[Log], options: Options) -> None:
@@ -103,6 +137,19 @@ def _check_together(logs: Sequence[Log], options: Options) -> None:
         if True in names and False in names:
             raise ValueError(f"{names[True]} has {what} and {names[False]} has none")
     if not any(isinstance(log, TableLog) for log in logs):
-        for role in USUAL_NAMES:
-            if getattr(options, role) is not None:
-                raise ValueError(f"a {role} column was named, but {logs[0].name} is not a table")
+        for option in TABLE_OPTIONS:
+            if getattr(options, option) is not None:
+                given = f"a {option} column was named" if option in ROLES else f"{option} was given"
+                raise ValueError(f"{given}, but {logs[0].name} is not a table")
+
+
+def _tell_of_columns(logs: Sequence[TableLog], options: Options) -> None:
+    """Say once, for all the files that are alike, how their columns are read."""
+    alike: dict[str, list[TableFile]] = {}
+    for file in (file for log in logs for file in log.files):
+        alike.setdefault(roles.describe(file.layout, file.names), []).append(file)
+    for description, (file, *others) in alike.items():
+        name = f"{file.name} and {len(others):,} more" if others else file.name
+        logger.info("Columns of %s: %s", name, description)
+        for warning in roles.overlooked(file.layout, file.names, options):
+            warn(f"{name}: {warning}", stacklevel=2)

@@ -1,31 +1,31 @@
-"""What a user may say about a source, and which column of a table plays which role."""
+"""What a user may say about a source."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from fnmatch import fnmatchcase
-from functools import lru_cache
+from datetime import timedelta
+from numbers import Integral, Real
 from typing import Any, Literal
+
+import numpy as np
+
+from decoders.support.checks import whole_number
 
 Column = str | Literal[False] | None
 
-# The names under which each role is found unasked, best first, as `_plain` spells them.
-USUAL_NAMES = {
-    "observation": ("observation", "observations", "obs"),
-    "next_observation": ("nextobservation", "nextobservations", "nextobs"),
-    "action": ("action", "actions"),
-    "reward": ("reward", "rewards"),
-    "episode": ("episode", "episodeid", "episodes"),
-    "time": ("step", "timestep", "time", "timestamp"),
-    "terminated": ("terminated", "terminations", "terminal", "terminals", "done", "dones"),
-    "truncated": ("truncated", "truncations", "timeouts"),
-    "propensity": ("propensity", "propensities"),
+ROLES = (
+    *("observation", "next_observation", "action", "reward", "episode", "time"),
+    *("terminated", "truncated", "propensity"),
+)
+TABLE_OPTIONS = (*ROLES, "header", "sequences", "gap", "time_format", "decimal")
+SECONDS_IN = {
+    **dict.fromkeys(["ms", "millisecond"], 1e-3),
+    **dict.fromkeys(["s", "sec", "second"], 1),
+    **dict.fromkeys(["m", "min", "minute"], 60),
+    **dict.fromkeys(["h", "hr", "hour"], 3600),
+    **dict.fromkeys(["d", "day"], 86_400),
+    **dict.fromkeys(["w", "week"], 604_800),
 }
-OBSERVATIONS = ("observation", "next_observation")
-
-# For each role, the position of its column, or a list of positions that form a vector.
-Layout = dict[str, int | list[int]]
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,40 @@ class Options:
     keys: str | Sequence[str] | None = None
     joined: bool | None = None
     encoding: str = "utf-8"
+    header: bool | None = None
+    decimal: str | None = None
+    sequences: str | Literal[True] | None = None
+    time_format: str | None = None
+    gap: timedelta | float | None = None
+    autoreset: bool = True
+    lag: int = 1
+    min_visits: int = 1
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Options":
         known = [field.name for field in fields(cls)]
         for name in given.keys() - known:
             raise TypeError(f"unknown option {name!r}; a source takes {', '.join(known)}")
+        given = {name: value for name, value in given.items() if value is not None}
+        for role in given.keys() & ROLES:
+            if isinstance(given[role], Integral) and not isinstance(given[role], bool):
+                given[role] = str(given[role])  # a position, so 0 must not pass for False
+        for name in given.keys() & {"lag", "min_visits"}:
+            given[name] = whole_number(name, given[name])
+        if "gap" in given:
+            given["gap"] = _as_gap(given["gap"])
+        if given.get("decimal", ".") not in (".", ","):
+            raise ValueError(f"decimal must be '.' or ',', not {given['decimal']!r}")
+        if not (isinstance(between := given.get("sequences", ""), str) or between is True):
+            raise ValueError(f"sequences takes the text between two observations, not {between!r}")
         return cls(**given)
+
+    def columns(self, role: str) -> list[str]:
+        """The names, patterns or positions that the user gave for a role."""
+        wanted = getattr(self, role)
+        if wanted is None or wanted is False:
+            return []
+        return [str(name) for name in wanted] if isinstance(wanted, list | tuple) else [str(wanted)]
 
     def choose_keys(self, available: Sequence[str] | None) -> list[str]:
         """The keys that count, of observations that have these, or None if they are no dicts."""
@@ -63,68 +90,23 @@ class Options:
             raise ValueError(f"cannot use the keys {wanted}: observations have {listed(available)}")
         return [key for key in available if key in wanted]
 
-    def roles_among(self, names: Sequence[str]) -> int:
-        """How many roles these column names could fill, which tells a header from a title."""
-        return sum(bool(self._matches(role, names)) for role in USUAL_NAMES)
 
-    def layout(self, names: Sequence[str]) -> Layout:
-        layout: Layout = {}
-        for role in USUAL_NAMES:
-            wanted, found = getattr(self, role), self._matches(role, names)
-            if not found and (wanted or role == "observation"):
-                absent = [name for name in _as_list(wanted) if not _named(name, names)] or [role]
-                raise ValueError(
-                    f"there is no column {absent[0]!r} among {listed(names)}; "
-                    f"name the {role} column with {spelled(role)}"
-                )
-            if not found:
-                continue
-            chosen = [names[position] for position in found]
-            is_list = isinstance(wanted, list | tuple)
-            alike = len(found) > len({_plain(name) for name in chosen})
-            if len(found) > 1 and (role not in OBSERVATIONS or alike):
-                raise ValueError(f"several columns could be the {role}: {listed(chosen)}")
-            layout[role] = (
-                found if len(found) > 1 or (is_list and role in OBSERVATIONS) else found[0]
-            )
-        return self._without_taken(layout, names)
-
-    def _without_taken(self, layout: Layout, names: Sequence[str]) -> Layout:
-        """A column that the user gave one role does not also play the role of its name."""
-        taken: dict[int, str] = {}
-        for role in sorted(layout, key=lambda role: not getattr(self, role)):
-            columns = positions({role: layout[role]})
-            shared = [column for column in columns if column in taken]
-            if shared and (getattr(self, role) or role == "observation"):
-                both = f"{taken[shared[0]]} and the {role}"
-                raise ValueError(f"the column {names[shared[0]]!r} cannot be both the {both}")
-            if shared:
-                del layout[role]
-            else:
-                taken |= dict.fromkeys(columns, role)
-        return layout
-
-    def _matches(self, role: str, names: Sequence[str]) -> list[int]:
-        wanted = getattr(self, role)
-        if wanted is not None:
-            found = [_named(name, names) for name in _as_list(wanted)]
-            return [position for some in found for position in some] if all(found) else []
-        plain = [_plain(name) for name in names]
-        for usual in USUAL_NAMES[role]:
-            if usual in plain:
-                return [position for position, name in enumerate(plain) if name == usual]
-        if role not in OBSERVATIONS:
-            return []
-        numbered = re.compile(rf"(?:{'|'.join(USUAL_NAMES[role])})(\d{{1,9}})")
-        matches = {
-            at: match for at, name in enumerate(plain) if (match := numbered.fullmatch(name))
-        }
-        return sorted(matches, key=lambda at: int(matches[at][1]))
-
-
-def positions(layout: Layout) -> list[int]:
-    """Every column that a layout uses."""
-    return [at for some in layout.values() for at in (some if isinstance(some, list) else [some])]
+def _as_gap(given: Any) -> timedelta | float:
+    """A length of time, or a bare number in the units of the time column."""
+    gap = given.astype("m8[us]").item() if isinstance(given, np.timedelta64) else given
+    if isinstance(gap, str):
+        term = r"(\d{1,9}(?:\.\d+)?) *(" + "|".join(SECONDS_IN) + r")s?(?![a-z]) *"
+        text = gap.strip().lower() if not gap.strip().endswith("M") else ""  # months, in pandas
+        if re.fullmatch(r"\d+(\.\d+)?", text):
+            gap = float(text)
+        elif re.fullmatch(f"(?:{term})+", text):
+            seconds = sum(float(n) * SECONDS_IN[unit] for n, unit in re.findall(term, text))
+            gap = timedelta(seconds=min(seconds, 1e12))
+    if isinstance(gap, timedelta) and gap > timedelta(0):
+        return gap
+    if isinstance(gap, Real) and not isinstance(gap, bool) and 0 < float(gap) < np.inf:
+        return float(gap)
+    raise ValueError(f"the gap must be a length of time such as '30min' or '2h', not {given!r}")
 
 
 def spelled(option: str) -> str:
@@ -135,23 +117,3 @@ def spelled(option: str) -> str:
 def listed(names: Sequence[str]) -> str:
     shown = ", ".join(repr(name[:40]) for name in names[:12])
     return f"{shown} and {len(names) - 12:,} more" if len(names) > 12 else shown or "none"
-
-
-def _as_list(wanted: Any) -> list[str]:
-    if wanted is None or wanted is False:
-        return []
-    return [str(name) for name in wanted] if isinstance(wanted, list | tuple) else [str(wanted)]
-
-
-def _named(wanted: str, names: Sequence[str]) -> list[int]:
-    if wanted in names:
-        return [at for at, name in enumerate(names) if name == wanted]
-    if "*" in wanted:
-        return [at for at, name in enumerate(names) if fnmatchcase(name.strip(), wanted)]
-    return [at for at, name in enumerate(names) if _plain(name) == _plain(wanted) != ""]
-
-
-@lru_cache(maxsize=1 << 16)
-def _plain(name: str) -> str:
-    """A name without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())

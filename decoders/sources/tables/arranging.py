@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from decoders.data.edges import MANY
-from decoders.sources.tables import cells
+from decoders.sources.tables import cells, times
+from decoders.sources.tables.remarks import Remark, Remarks
 
 
 class BadRow(Exception):
@@ -83,31 +84,25 @@ def _stable_order(keys: np.ndarray) -> np.ndarray:
     return stable_order(keys)
 
 
-def arrange(table: pa.Table) -> tuple[pa.Table, np.ndarray]:
-    """The rows by episode and time, less the empty ones, and which of them open an episode."""
+def arrange(table: pa.Table) -> tuple[pa.Table, np.ndarray, Remarks]:
+    """The rows by episode and time, less the empty ones, and which of them open an episode.
+
+    Rows with equal times keep their order.
+    """
     table = without_empty_rows(table)
     with naming_rows(table["row"]):
         order, opens = group_by_episode(table)
     table = table if order is None else table.take(order)
     if "time" not in table.column_names:
-        return table, opens
+        return table, opens, Remarks()
     with naming_rows(table["row"]):
-        time = cells.times(column_of(table, "time"))
+        time = times.sortable(column_of(table, "time"))
     goes_back = (time[1:] < time[:-1]) & ~opens[1:]
     if not goes_back.any():
-        return table, opens
-    episode = np.cumsum(opens)
-    order = np.lexsort((time, episode))
-    table, time = table.take(order), time[order]
-    # Equal times keep the order of the rows, which means nothing once that order is wrong.
-    is_tied = (time[1:] == time[:-1]) & ~opens[1:] & np.isin(episode[1:], episode[1:][goes_back])
-    with naming_rows(table["row"][1:]):
-        complaint = (
-            "the time {} occurs twice in an episode whose rows are out of order; name the episode "
-            "column, or pass joined=False (--separate) if each file numbers its own episodes"
-        )
-        cells.refuse(is_tied, table["time"][1:], complaint)
-    return table, opens
+        return table, opens, Remarks()
+    remark = Remark.DURATIONS if times.may_be_durations(table["time"]) else Remark.UNSORTED
+    remarks = Remarks.of(remark, table["row"][1:], goes_back)
+    return table.take(np.lexsort((time, np.cumsum(opens)))), opens, remarks
 
 
 def without_empty_rows(table: pa.Table) -> pa.Table:

@@ -1,4 +1,4 @@
-"""Turn the cells of Arrow columns into ids, numbers, times and flags."""
+"""Turn the cells of Arrow columns into ids, numbers and flags."""
 
 import re
 import unicodedata
@@ -192,47 +192,37 @@ def numbers(column: pa.Array, what: str) -> np.ndarray:
         return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-").fill_null("")
-
-    def matching(pattern: str) -> np.ndarray:
-        return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
-
-    has_comma = matching(COMMA_NUMBER)
+    has_comma = matching(text, COMMA_NUMBER)
     if has_comma.any():
-        if np.array_equal(has_comma, matching(THOUSANDS)):
-            complaint = "may have a decimal comma or a thousands comma; write it without one"
+        advice = "in a CSV file, name the decimal mark with decimal= (--decimal)"
+        if np.array_equal(has_comma, matching(text, THOUSANDS)):
+            complaint = f"may have a decimal comma or a thousands comma; {advice}"
             refuse(has_comma, column, f"the {what} {{}} {complaint}")
-        complaint = "has a point, but others have a decimal comma"
-        refuse(matching(r"\d\.\d"), column, f"the {what} {{}} {complaint}")
+        complaint = f"has a point, but others have a decimal comma; {advice}"
+        refuse(matching(text, r"\d\.\d"), column, f"the {what} {{}} {complaint}")
         text = pc.if_else(has_comma, pc.replace_substring(text, ",", "."), text)
-    valid = pc.if_else(matching(NUMBER), text, None)
+    valid = pc.if_else(matching(text, NUMBER), text, None)
     return valid.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def times(column: pa.Array) -> np.ndarray:
-    """Numbers that sort like the cells, which are numbers or ISO 8601 times."""
-    if column.null_count:
-        refuse(~is_filled(column), column, "the time is missing")
-    if types.is_temporal(column.type):
-        return column.view(pa.int64() if column.type.bit_width == 64 else pa.int32()).to_numpy()
-    if is_text(column):
-        text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
-        for kind in (pa.int64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
-            try:
-                text[:1].cast(kind)  # failing on every cell would be slow
-                return text.cast(kind).cast(pa.int64()).to_numpy()
-            except pa.ArrowInvalid:
-                continue
-    values = numbers(column, "time")
-    bad = ~np.isfinite(values)
-    if bad.all() and is_text(column):  # point at the one date that differs, if there is one
-        form = pc.replace_substring_regex(text, r"\d", "0")
-        differs = pc.not_equal(form, form[0]).to_numpy(zero_copy_only=False)
-        bad = differs if differs.any() and form[0].as_py().startswith("0000-00-00") else bad
-    advice = "to keep the order of the rows, pass time=False (--time '')"
-    refuse(
-        bad, column, f"the time {{}} is not a number or an ISO 8601 time like the rest; {advice}"
+def matching(text: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def may_be_thousands(text: pa.ChunkedArray) -> bool:
+    """Whether there are points, and all of them could be marks for thousands, as in 1.250."""
+    with_point = text.filter(pc.match_substring(text, "."))
+    return len(with_point) > 0 and matching(with_point, r"^\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*$").all()
+
+
+def with_decimal_point(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
+    """Numbers with this decimal mark, and perhaps the other between thousands, as plain ones."""
+    other = "," if decimal == "." else "."
+    number = (
+        rf"^\s*[-+−]?([1-9]\d{{0,2}}([{other}]\d{{3}})+|\d*)([{decimal}]\d+)?([eE][-+]?\d+)?\s*$"
     )
-    return values
+    plain = pc.replace_substring(pc.replace_substring(text, other, ""), decimal, ".")
+    return pc.if_else(matching(text, number), plain, text)
 
 
 def flags(column: pa.Array, what: str) -> np.ndarray:

@@ -11,8 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from decoders.sources.options import Options, positions
-from decoders.sources.tables.files import TableFile, open_bytes
+from decoders.sources.tables.files import Columns, TableFile, Warn, open_bytes
 
 LONGEST_LINE = 1 << 24
 BLOCK_BYTES = 1 << 24
@@ -28,7 +27,7 @@ class JsonTable(TableFile):
     does not keep to those types goes through Python's parser.
     """
 
-    def __init__(self, path: Path, options: Options) -> None:
+    def __init__(self, path: Path) -> None:
         self.path, self.name = path.absolute(), str(path)
         block = next(self._blocks(NAMING_BYTES), b"")
         if not block.strip():
@@ -36,10 +35,9 @@ class JsonTable(TableFile):
         if block.lstrip().startswith(b"["):
             raise ValueError("it holds a JSON array; write JSON Lines, with one object a line")
         self.names = list({key: None for record in _records(block, 1) for key in record})
-        self.layout = options.layout(self.names)
 
-    def read(self, part: Any, n_rows: int) -> Iterator[dict[int, pa.ChunkedArray]]:
-        names = [self.names[at] for at in positions(self.layout)]
+    def read(self, part: Any, n_rows: int, warn: Warn) -> Iterator[Columns]:
+        names = [self.names[at] for at in self.stored]
         line = 1
         for block in self._blocks(min(64 * n_rows, BLOCK_BYTES)):
             if block.strip():
@@ -57,9 +55,10 @@ class JsonTable(TableFile):
 
     def _parse(self, block: bytes, line: int, names: list[str]) -> pa.Table:
         schema = _table(list(islice(_records(block, line), TYPING_LINES)), names).schema
-        if isinstance(at := self.layout.get("reward"), int):  # often 0 for long, and then 0.5
+        if isinstance(at := self.layout.get("reward"), int) and at in self.stored:  # 0, 0, 0.5
             at = schema.get_field_index(self.names[at])
-            schema = schema.set(at, schema.field(at).with_type(pa.float64()))
+            if pa.types.is_integer(schema.field(at).type):
+                schema = schema.set(at, schema.field(at).with_type(pa.float64()))
         # Within a dict, PyArrow would silently skip the keys that its type lacks.
         if not any("struct" in str(field.type) for field in schema):
             reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)

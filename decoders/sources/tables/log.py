@@ -1,11 +1,12 @@
 """A log in one table, or in several files that its episodes run through."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 from warnings import warn
 
@@ -17,11 +18,14 @@ from decoders.data.counts import Counts
 from decoders.data.episodes import SMALL_ACTION, Episodes, encode_actions
 from decoders.data.vocabulary import Vocabulary
 from decoders.sources.logs import Log, Mapper, TooLong, blaming, merge_counts
-from decoders.sources.options import OBSERVATIONS, Options, listed, positions, spelled
-from decoders.sources.tables import cells
-from decoders.sources.tables.arranging import BadRow, arrange, naming_rows, stack
-from decoders.sources.tables.files import DAMAGE, TableFile
+from decoders.sources.options import Options
+from decoders.sources.tables import autoresets, cells
+from decoders.sources.tables.arranging import BadRow, arrange, stack
+from decoders.sources.tables.files import TableFile
+from decoders.sources.tables.parts import Hear, Part
+from decoders.sources.tables.pasting import Landmark
 from decoders.sources.tables.remarks import Remark, Remarks
+from decoders.sources.tables.roles import STEP_NAMES, plain_name
 from decoders.sources.tables.rows import Rows
 from decoders.sources.tables.stitching import (
     Interleaved,
@@ -34,78 +38,9 @@ from decoders.support.checks import require_room
 
 CHUNK_ROWS = 1 << 21
 SAMPLE_ROWS = 1 << 12
+MOST_SAMPLES = 100
 USUAL_ROW_BYTES = 200  # with longer text than this, fewer rows are too many to hold
 ROW_BITS = 44  # the column "row" holds a file's number above a row's number
-
-
-@dataclass(frozen=True)
-class Part:
-    """A stretch of a file that one worker reads."""
-
-    file: TableFile
-    origin: int
-    selection: Any
-    options: Options
-    n_rows: int
-
-    def chunks(self) -> Iterator[pa.Table]:
-        """Tables with a column for each role. There is at least one, if only an empty one."""
-        origin = self.origin
-        with blaming(self.file.name, *DAMAGE):
-            for columns in self.file.read(self.selection, self.n_rows):
-                chunk = self._by_role(columns, origin)
-                origin += len(chunk)
-                yield chunk
-        if origin == self.origin:
-            empty = {role: pa.nulls(0) for role in self.file.layout}
-            yield pa.table(empty | {"row": pa.array([], pa.int64())})
-
-    def _by_role(self, columns: dict[int, pa.ChunkedArray], origin: int) -> pa.Table:
-        observed = [self.file.layout.get(role) for role in OBSERVATIONS]
-        columns = {at: _plain(column, at in observed) for at, column in columns.items()}
-        rows = pa.array(np.arange(origin, origin + len(next(iter(columns.values())))))
-        table = {}
-        for role, at in self.file.layout.items():
-            with naming_rows(rows):
-                column = self._vectors(columns, at) if isinstance(at, list) else columns[at]
-            if role in OBSERVATIONS and self.options.keys is not None:
-                column = self._chosen_keys(column.combine_chunks())
-            table[role] = column
-        return pa.table(table | {"row": rows})
-
-    def _vectors(self, columns: dict[int, pa.ChunkedArray], chosen: list[int]) -> pa.ChunkedArray:
-        parts = {self.file.names[at].strip(): columns[at].combine_chunks() for at in chosen}
-        values = np.column_stack([cells.numbers(part, name) for name, part in parts.items()])
-        is_bad = ~np.isfinite(values)
-        is_empty = is_bad.all(axis=1)
-        if is_bad.any():
-            for part in parts.values():
-                is_empty[is_empty] = ~cells.is_filled(part.filter(is_empty))
-            for (name, part), bad in zip(parts.items(), is_bad.T, strict=True):
-                cells.refuse(bad & ~is_empty, part, f"{name} is {{}}, not a finite number")
-        flat, mask = pa.array(values.ravel()), pa.array(is_empty)
-        return pa.chunked_array([pa.FixedSizeListArray.from_arrays(flat, len(parts), mask=mask)])
-
-    def _chosen_keys(self, column: pa.Array) -> pa.Array:
-        if pa.types.is_null(column.type):
-            return column
-        is_dict = pa.types.is_struct(column.type)
-        keys = self.options.choose_keys([field.name for field in column.type] if is_dict else None)
-        parts = [column.field(key) for key in keys]
-        return pa.StructArray.from_arrays(parts, keys, mask=column.is_null())
-
-
-def _plain(column: pa.ChunkedArray, keep_codes: bool) -> pa.ChunkedArray:
-    """The column without Arrow's special encodings, and with room for over 2 GB of text."""
-    if isinstance(column.type, pa.BaseExtensionType):
-        column = pa.chunked_array([c.storage for c in column.chunks], column.type.storage_type)
-    if pa.types.is_dictionary(column.type):
-        if keep_codes and cells.is_text(column):
-            return column.cast(pa.dictionary(pa.int32(), pa.large_string()))
-        column = column.cast(column.type.value_type)
-    if pa.types.is_string(column.type) or pa.types.is_string_view(column.type):
-        return column.cast(pa.large_string())
-    return column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
 
 
 class TableLog(Log):
@@ -116,18 +51,21 @@ class TableLog(Log):
         for file in files:
             for role in file.layout.keys() ^ files[0].layout.keys():
                 raise ValueError(f"only one of {names[0]} and {file.name} has a {role} column")
+        self.landmark: Landmark | None = None
+        self.reset_stride: int | None = None
         with self._naming_errors():
             self._inspect()
+            self._look_for_faults()
         layout = self.files[0].layout
         self.has_actions, self.has_rewards = "action" in layout, "reward" in layout
         self.known_rows = sum(file.known_rows for file in files)
-        self.n_parts = len(self._parts(CHUNK_ROWS))
+        self.n_parts = 1 if self.reset_stride else len(self._parts(CHUNK_ROWS))
 
     def _inspect(self) -> None:
         """See what the observations are, and drop the optional columns that are wholly empty."""
         empty = self.files[0].layout.keys() - {"observation"}
         n_rows = 0
-        for chunk in self._chunks(SAMPLE_ROWS):
+        for chunk in self._samples(SAMPLE_ROWS):
             n_rows += len(chunk)
             self.has_measurements |= _is_measurement(chunk["observation"])
             empty = {r for r in empty if not cells.is_filled(chunk[r].combine_chunks()).any()}
@@ -136,14 +74,25 @@ class TableLog(Log):
         for file in self.files if n_rows > 1 else ():  # an empty shard says nothing
             file.layout = {role: at for role, at in file.layout.items() if role not in empty}
 
+    def _look_for_faults(self) -> None:
+        """Learn from the first rows how to know a second copy of the log, and autoresets."""
+        roles = self.files[0].layout.keys()
+        if "episode" in roles and "time" not in roles:
+            self.landmark = Landmark.of(next(self._samples(SAMPLE_ROWS)))
+        has_ends = roles & {"terminated", "truncated"}
+        if self.options.autoreset and "next_observation" in roles and has_ends:
+            opening = islice(self._samples(2 * autoresets.MOST_COPIES), MOST_SAMPLES)
+            self.reset_stride = autoresets.find_stride(opening)
+
     def first_observations(self) -> Batch:
         with self._naming_errors():
-            return Rows(*arrange(next(self._chunks(self._chunk_rows)))).episodes().observations
+            return Rows(*arrange(next(self._chunks(lambda _: None)))).episodes().observations
 
     def read(self, most_rows: int) -> Episodes:
+        heard: list[Remarks] = []
         with self._naming_errors():
             held, n_bytes, most_bytes = [], 0, most_rows * USUAL_ROW_BYTES
-            for chunk in self._chunks(self._chunk_rows):
+            for chunk in self._chunks(heard.append):
                 held.append(chunk)
                 most_rows, n_bytes = most_rows - len(chunk), n_bytes + chunk.nbytes
                 if most_rows < 0 or n_bytes > most_bytes:
@@ -155,7 +104,7 @@ class TableLog(Log):
             actions = None if rows.actions is None else rows.actions.used_names(rows.steps)
             _check_discrete(actions, episodes.n_steps)
         observations = rows.observations.used_names(rows.shown)
-        for warning in self._warnings(rows.remarks, observations, actions):
+        for warning in self._warnings(sum(heard, rows.remarks), observations, actions):
             warn(warning, stacklevel=2)
         return episodes
 
@@ -171,34 +120,43 @@ class TableLog(Log):
         parts = self._parts(self._chunk_rows)
         for ascending in (True, False):
             try:
+                if self.reset_stride:  # a row then depends on those before it
+                    return _count_chunks(self._chunks, ascending).finished()
                 return stitch(mapper(partial(_count_part, ascending=ascending), parts)).finished()
             except Interleaved:
                 continue
             except Shuffled:
                 break
-        remarks = []
+        heard: list[Remarks] = []
 
         def count_table(table: pa.Table) -> Counts:
             rows = Rows(*arrange(table))
-            remarks.append(rows.remarks)
+            heard.append(rows.remarks)
             return rows.counts()
 
-        tables = whole_episodes(self._chunks(self._chunk_rows), self._chunk_rows)
-        return merge_counts(map(count_table, tables)), sum(remarks, Remarks())
+        tables = whole_episodes(self._chunks(heard.append), self._chunk_rows)
+        return merge_counts(map(count_table, tables)), sum(heard, Remarks())
 
     @property
     def _chunk_rows(self) -> int:
         return min(CHUNK_ROWS, 16 * SAMPLE_ROWS) if self.has_measurements else CHUNK_ROWS
 
     def _parts(self, n_rows: int) -> list[Part]:
+        settings = self.options, n_rows, self.landmark
         return [
-            Part(file, (number << ROW_BITS) + file.first_row + before, part, self.options, n_rows)
+            Part(file, (number << ROW_BITS) + file.first_row + before, part, *settings)
             for number, file in enumerate(self.files)
             for before, part in file.parts(n_rows)
         ]
 
-    def _chunks(self, n_rows: int) -> Iterator[pa.Table]:
-        return (chunk for part in self._parts(n_rows) for chunk in part.chunks())
+    def _samples(self, n_rows: int) -> Iterator[pa.Table]:
+        return (chunk for part in self._parts(n_rows) for chunk in part.raw_chunks(lambda _: None))
+
+    def _chunks(self, hear: Hear) -> Iterator[pa.Table]:
+        chunks = (chunk for part in self._parts(self._chunk_rows) for chunk in part.chunks(hear))
+        if self.reset_stride:
+            return autoresets.without_resets(chunks, self.reset_stride, hear)
+        return chunks
 
     def _place(self, origin: int) -> str:
         return f"{self.files[origin >> ROW_BITS].name}, row {origin % (1 << ROW_BITS):,}"
@@ -211,22 +169,33 @@ class TableLog(Log):
         except BadRow as error:
             raise ValueError(f"{self._place(error.args[0])}: {error.args[1]}") from None
 
-    def _warnings(self, remarks: Remarks, observations: Any, actions: Any) -> list[str]:
-        found = [
-            f"{self._place(first)}: {remark.value} ({count:,} such rows in all)"
-            for remark in Remark
-            for count, first in [remarks.rows.get(remark, (0, 0))]
-            if count
-        ]
-        file = self.files[0]
-        used = set(positions(file.layout))
-        unused = [name for at, name in enumerate(file.names) if at not in used and name.strip()]
-        marks_ends = file.layout.keys() & {"episode", "terminated", "next_observation"}
-        if unused and not marks_ends and self.options.episode is None:
-            found.append(
-                f"{self.name} is read as one episode; if one of {listed(unused)} tells episodes "
-                f"apart, name it with {spelled('episode')}"
+    def _worth_telling(self, remarks: Remarks) -> dict[Remark, tuple[int, int]]:
+        """Times that go back are usual, and so are ties. Only the two together do harm."""
+        rows, file = dict(remarks.rows), self.files[0]
+        if not rows.keys() & {Remark.UNSORTED, Remark.DURATIONS}:
+            rows.pop(Remark.TIE, None)
+            return rows
+        rows.pop(Remark.UNSORTED, None)
+        name = plain_name(file.names[file.layout["time"]])  # type: ignore[index]
+        if self.options.time or name != "time":
+            rows.pop(Remark.DURATIONS, None)
+        if Remark.TIE in rows and name in STEP_NAMES and len(self.files) > 1:
+            raise ValueError(
+                f"{self._place(rows[Remark.TIE][1])}: its step occurs twice in one episode; pass "
+                "joined=False (--separate) if each file numbers its own episodes"
             )
+        return rows
+
+    def _warnings(self, remarks: Remarks, observations: Any, actions: Any) -> list[str]:
+        found, rows = sorted(remarks.texts), self._worth_telling(remarks)
+        for remark in (remark for remark in Remark if remark in rows):
+            count, first = rows[remark]
+            others = f" ({count:,} such rows in all)" if count > 1 else ""
+            found.append(f"{self._place(first)}: {remark.value}{others}")
+            if remark is Remark.TIE and len(self.files) > 1:
+                found[-1] += (
+                    "; if each file numbers its own episodes, pass joined=False (--separate)"
+                )
         for what, names in {"observations": observations, "actions": actions}.items():
             if pair := cells.look_alikes(names, loosely=what == "actions"):
                 found.append(f"{self.name}: {pair[0]!a} and {pair[1]!a} count as two {what}")
@@ -234,7 +203,13 @@ class TableLog(Log):
 
 
 def _count_part(part: Part, ascending: bool) -> Piece:
-    return stitch(Piece.of(chunk, ascending=ascending) for chunk in part.chunks())
+    return _count_chunks(part.chunks, ascending)
+
+
+def _count_chunks(chunks: Callable[[Hear], Iterator[pa.Table]], ascending: bool) -> Piece:
+    heard: list[Remarks] = []
+    piece = stitch(Piece.of(chunk, ascending=ascending) for chunk in chunks(heard.append))
+    return replace(piece, remarks=sum(heard, piece.remarks))
 
 
 def _is_measurement(column: pa.ChunkedArray) -> bool:

@@ -15,6 +15,24 @@ class Remark(Enum):
         "episodes, flag them in a column named terminated"
     )
     BAD_PROPENSITY = "the propensity is not above 0 and at most 1, so no propensity is used"
+    AUTORESET = (
+        "this row is dropped, since it only resets a vector environment; to keep such rows, pass "
+        "autoreset=False (--no-autoreset)"
+    )
+    DUPLICATE = "this row repeats the one before it, at the same time, and counts as a step"
+    PASTED = (
+        "the log seems to begin again before this row; if it was pasted twice, the end of each "
+        "episode is joined to its start"
+    )
+    UNSORTED = "time goes back here, so rows are sorted by it"
+    DURATIONS = (
+        "rows are sorted by the time column, which goes back here; if it holds durations, pass "
+        "time=False (--time ''), and if not, name it"
+    )
+    TIE = (
+        "the log is not in order of time, and this row is tied with another; ties have no true "
+        "order, and keep that of the file"
+    )
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.data.placeholders import END
 from decoders.data.vocabulary import Vocabulary
-from decoders.sources.tables import cells
+from decoders.sources.tables import cells, times
 from decoders.sources.tables.arranging import column_of, naming_rows, stack
 from decoders.sources.tables.remarks import Remark, Remarks
 
@@ -28,23 +28,28 @@ class Rows:
     """
 
     def __init__(
-        self, table: pa.Table, opens: np.ndarray, pending: np.ndarray | None = None
+        self,
+        table: pa.Table,
+        opens: np.ndarray,
+        remarks: Remarks | None = None,
+        pending: np.ndarray | None = None,
     ) -> None:
         """`pending` lists the rows whose next row, if there is one, is not in this table."""
-        self.table, self.opens = table, opens
-        self.are_transitions = "next_observation" in table.column_names
+        self.table, self.opens, self.remarks = table, opens, remarks or Remarks()
+        self.are_transitions = are_transitions(table)
         self.settled = np.ones(len(table), bool)
         if pending is not None:
             self.settled[pending] = False
-        self.remarks = Remarks()
         with naming_rows(table["row"]):
-            self.observations = self._read_observations()
+            self.observations = read_observations(table)
             self.actions = None
             if "action" in table.column_names:
                 self.actions = cells.ids(column_of(table, "action"), "action")
             rewards = self._read_numbers("reward")
-            terminated = self._read_flags("terminated")
-            stops = terminated | self._read_flags("truncated")
+            terminated = read_flags(table, "terminated")
+            stops = terminated | read_flags(table, "truncated")
+            if "time" in table.column_names and len(table):
+                self._compare_times()
             self.follows = np.zeros(len(table), bool)
             if self.are_transitions:
                 self._link_transitions(terminated, stops)
@@ -55,23 +60,20 @@ class Rows:
     def _remark(self, remark: Remark, rows: np.ndarray) -> None:
         self.remarks += Remarks.of(remark, self.table["row"], rows)
 
-    def _read_observations(self) -> cells.Ids:
-        """The observations, followed by the next observations if there are any."""
-        roles = ["observation", "next_observation"][: 1 + self.are_transitions]
-        both = stack([pa.table({"all": self.table[role]}) for role in roles])
-        observations = cells.ids(column_of(both, "all"), "observation")
-        if observations.names is None and pa.types.is_nested(both["all"].type):
-            for part in batches.leaves(observations.values):
-                if part.dtype.kind == "f" and len(part):
-                    bad = ~np.isfinite(part).reshape(len(part), -1).all(axis=1)
-                    complaint = "the observation holds NaN or an infinite value"
-                    cells.refuse(bad & observations.present, both["all"], complaint)
-        return observations
-
-    def _read_flags(self, role: str) -> np.ndarray:
-        if role not in self.table.column_names:
-            return np.zeros(len(self.table), bool)
-        return cells.flags(column_of(self.table, role), role)
+    def _compare_times(self) -> None:
+        """Open an episode after each pause, and remark on rows that have the same time."""
+        time = times.sortable(column_of(self.table, "time"))
+        if "expiry" in self.table.column_names:
+            self.opens = self.opens.copy()
+            self.opens[1:] |= time[1:] > times.sortable(column_of(self.table, "expiry"))[:-1]
+        is_tied = np.append(False, time[1:] == time[:-1]) & ~self.opens
+        self._remark(Remark.TIE, is_tied)
+        tied = np.flatnonzero(is_tied)
+        for ids in filter(None, [self.observations, self.actions]):
+            tied = tied[ids.present[tied] & ids.present[tied - 1]]
+            for part in batches.leaves(ids.values) if len(tied) else ():
+                tied = tied[np.all(part[tied] == part[tied - 1], tuple(range(1, part.ndim)))]
+        self._remark(Remark.DUPLICATE, np.bincount(tied, minlength=len(time)) > 0)
 
     def _read_numbers(self, role: str) -> np.ndarray | None:
         if role not in self.table.column_names:
@@ -204,3 +206,28 @@ class Rows:
             return Counts.from_steps(contexts, actions, source[:0], action[:0], target[:0], first)
         steps = source, action, target
         return Counts.from_steps(contexts, actions, *steps, first, self.rewards, self.ended)
+
+
+def are_transitions(table: pa.Table) -> bool:
+    """Whether each row is a whole transition, which counts whatever follows it."""
+    return "next_observation" in table.column_names
+
+
+def read_observations(table: pa.Table) -> cells.Ids:
+    """The observations, followed by the next observations if there are any."""
+    roles = ["observation", "next_observation"][: 1 + are_transitions(table)]
+    both = stack([pa.table({"all": table[role]}) for role in roles])
+    observations = cells.ids(column_of(both, "all"), "observation")
+    if observations.names is None and pa.types.is_nested(both["all"].type):
+        for part in batches.leaves(observations.values):
+            if part.dtype.kind == "f" and len(part):
+                bad = ~np.isfinite(part).reshape(len(part), -1).all(axis=1)
+                complaint = "the observation holds NaN or an infinite value"
+                cells.refuse(bad & observations.present, both["all"], complaint)
+    return observations
+
+
+def read_flags(table: pa.Table, role: str) -> np.ndarray:
+    if role not in table.column_names:
+        return np.zeros(len(table), bool)
+    return cells.flags(column_of(table, role), role)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from decoders.data.counts import Counts
 from decoders.sources.logs import fold
-from decoders.sources.tables import cells
+from decoders.sources.tables import cells, times
 from decoders.sources.tables.arranging import (
     arrange,
     column_of,
@@ -21,7 +21,7 @@ from decoders.sources.tables.arranging import (
     without_empty_rows,
 )
 from decoders.sources.tables.remarks import Remarks
-from decoders.sources.tables.rows import Rows
+from decoders.sources.tables.rows import Rows, are_transitions
 
 BUCKETS = 128
 
@@ -51,7 +51,7 @@ class Piece:
 
     @classmethod
     def of(cls, chunk: pa.Table, *, ascending: bool) -> "Piece":
-        table, opens = arrange(chunk)
+        table, opens, remarks = arrange(chunk)
         firsts = np.flatnonzero(opens)
         lasts = np.append(firsts[1:], len(opens))[: len(firsts)] - 1
         span = None
@@ -61,23 +61,18 @@ class Piece:
                 span = int(ids.min()), int(ids.max())
                 is_outer = np.isin(ids, span)
                 firsts, lasts = firsts[is_outer], lasts[is_outer]
-        rows = Rows(table, opens, None if _are_transitions(table) else lasts)
+        rows = Rows(table, opens, remarks, None if are_transitions(table) else lasts)
         return cls(rows.counts(), table.take(firsts), table.take(lasts), rows.remarks, span)
 
     def finished(self) -> tuple[Counts, Remarks]:
         """The counts of a whole log, whose tails are now known to be last."""
-        if _are_transitions(self.tails):
+        if are_transitions(self.tails):
             return self.counts, self.remarks
         last = Rows(self.tails, np.ones(len(self.tails), bool))
         counts = (
             Counts.merge([self.counts, last.corrections()]) if last.steps.any() else self.counts
         )
         return counts, self.remarks + last.remarks
-
-
-def _are_transitions(table: pa.Table) -> bool:
-    """Such rows are counted on their own, whatever follows them."""
-    return "next_observation" in table.column_names
 
 
 def _integers(names: pa.Array) -> np.ndarray | None:
@@ -109,11 +104,11 @@ def _join(pieces: list[Piece]) -> Piece:
     pairs = ends.take(np.column_stack([tails[later - 1], heads[later]]).ravel())
     if "time" in pairs.column_names:
         with naming_rows(pairs["row"]):
-            time = cells.times(column_of(pairs, "time"))
+            time = times.sortable(column_of(pairs, "time"))
         if np.any(time[1::2] < time[::2]):
             raise Shuffled
     is_tail = np.arange(len(pairs)) % 2 == 0
-    meetings = Rows(pairs, is_tail, np.flatnonzero(~is_tail | _are_transitions(pairs)))
+    meetings = Rows(pairs, is_tail, pending=np.flatnonzero(~is_tail | are_transitions(pairs)))
 
     counts = Counts.merge([*(piece.counts for piece in pieces), meetings.corrections()])
     remarks = sum((piece.remarks for piece in pieces), meetings.remarks)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -40,7 +41,7 @@ def tables(draw, optional):
     episode = np.sort(episode) if draw(st.booleans()) else episode
     columns = {
         "episode": episode.astype(draw(st.sampled_from([int, str, float]))),
-        "time": rng.permutation(n_rows) if draw(st.booleans()) else np.arange(n_rows),
+        "time": (rng.permutation if draw(st.booleans()) else np.arange)(n_rows) // 2,
         "next_observation": some(ids),
         "action": some(draw(st.sampled_from([[0, 2], [1, 1, 40], ["up", "0"]]))),
         "reward": rng.integers(3, size=n_rows),
@@ -84,10 +85,11 @@ def test_counts_equal_a_plain_tally(monkeypatch, table, chunk_rows):
     st.integers(3, 12),
 )
 def test_chunks_change_nothing(monkeypatch, table, chunk_rows):
-    episodes, warned = with_warnings(decoders.read, table)
+    options = {"gap": 1} if "time" in table.column_names and chunk_rows % 2 else {}
+    episodes, warned = with_warnings(partial(decoders.read, **options), table)
     assume(episodes.n_steps)
     monkeypatch.setattr(table_log, "CHUNK_ROWS", chunk_rows)
-    counts, warned_in_chunks = with_warnings(decoders.count, table)
+    counts, warned_in_chunks = with_warnings(partial(decoders.count, **options), table)
     assert everything(counts) == everything(decoders.Counts.from_episodes(episodes))
     assert warned_in_chunks == warned
 

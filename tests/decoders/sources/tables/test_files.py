@@ -16,6 +16,7 @@ import pytest
 import decoders
 from decoders import sources
 from decoders.sources import locating
+from decoders.sources.options import Options
 from tests.decoders.plain import content, edges, walks
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -135,8 +136,8 @@ def test_json_may_change_after_its_first_lines(tmp_path, monkeypatch):
 def test_long_text_that_repeats_is_held_once(tmp_path):
     texts = pa.DictionaryArray.from_arrays([0, 1] * 1000, ["a" * 10_000, "b" * 10_000])
     pq.write_table(pa.table({"observation": texts}), tmp_path / "log.parquet", store_schema=False)
-    (log,) = locating.open_logs(tmp_path / "log.parquet", {})
-    assert sum(chunk.nbytes for chunk in log._chunks(2000)) < 100_000
+    (log,) = locating.open_logs(tmp_path / "log.parquet", Options())
+    assert sum(chunk.nbytes for chunk in log._samples(2000)) < 100_000
     assert decoders.count(tmp_path / "log.parquet").count.tolist() == [1000, 999]
 
 
@@ -154,7 +155,7 @@ def test_files_keep_their_episodes_apart_unless_joined(tmp_path):
         rows = "".join(f"0,{name}\n" for name in walk)
         write(tmp_path / "logs" / f"part-{number}.csv", "episode,observation\n" + rows)
     write(tmp_path / "logs" / "_SUCCESS", "")
-    write(tmp_path / "logs" / ".hidden.csv", "")
+    write(tmp_path / "logs" / ".part-2.csv.crc", "")
     episodes = decoders.read(tmp_path / "logs")
     assert walks(episodes) == [["a", "b"], ["c", "d"]]
     assert episodes.names[1].endswith("part-10.csv:0")

@@ -98,7 +98,7 @@ def test_flags_end_episodes(read, rows, terminated):
 )
 def test_time_orders_the_rows(read, times):
     text = "time,observation {},b {},a {},c".format(*times)
-    assert walks(read(text)) == [["a", "b", "c"]]
+    assert walks(read(text, time="time")) == [["a", "b", "c"]]
     assert walks(read(text, time=False, episode=False)) == [["b", "a", "c"]]
 
 
@@ -198,10 +198,9 @@ def test_frames_as_pandas_users_build_them():
         ("observation", {}, "no transitions"),
         ("episode,observation 0,a 1,b", {}, "no transitions"),
         ("episode,observation 0,a ,b 0,c", {}, "row 3: the episode is missing"),
-        ("episode,time,observation 0,1,a 0,,b", {}, "row 3: the time '' is not a number"),
+        ("episode,time,observation 0,1,a 0,,b", {}, "row 3: the time is missing"),
         ("time,observation 01/02/2024,a 02/01/2024,b", {}, "row 2: the time '01/02/2024'"),
         ("time,observation 2024-01-01,a soon,b", {}, "row 3: the time 'soon'"),
-        ("step,observation 0,a 1,b 0,c 1,d", {}, "row 4: the time '0' occurs twice"),
         ("observation,reward a,1 b, c,1", {}, "row 3: the reward '' is not a finite number"),
         ("observation,reward a,inf b,", {}, "row 2: the reward 'inf'"),
         ("observation,done a,no b,maybe", {}, "row 3: terminated is 'maybe'"),

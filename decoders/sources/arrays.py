@@ -1,0 +1,128 @@
+"""Flat arrays with one row a step, as D4RL keeps them: in a dict, or an HDF5 or NumPy file."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from decoders.sources.tables.files import Columns, TableFile, Warn
+from decoders.sources.tables.roles import OBSERVATIONS, positions
+from decoders.support.checks import require_room
+
+DAMAGE = (zipfile.BadZipFile, zlib.error, TokenError, SyntaxError, KeyError, RuntimeError)
+DEEPEST = 32
+
+
+class Arrays(TableFile):
+    """Each array is a column. A dict or an HDF5 group of arrays is a column of dicts."""
+
+    first_row = 0
+    damage = (*TableFile.damage, *DAMAGE, TypeError)
+
+    def __init__(self, source: Mapping[Any, Any] | Path) -> None:
+        self.source = source.absolute() if isinstance(source, Path) else source
+        self.name = str(source) if isinstance(source, Path) else "the arrays"
+        with self._open() as arrays:
+            self.keys = list(arrays)
+        self.names = [str(key) for key in self.keys]
+
+    def inspect(self) -> None:
+        with self._open() as arrays:
+            lengths = {self.names[at]: _length(_entry(arrays, self.keys[at])) for at in self.stored}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(
+                f"its arrays need one row a step, but their lengths are {lengths}; "
+                "give arrays with one entry an episode to Episodes.from_arrays"
+            )
+        self.known_rows = max(lengths.values())
+
+    def read(self, part: Any, n_rows: int, warn: Warn) -> Iterator[Columns]:
+        observed = positions({r: at for r, at in self.layout.items() if r in OBSERVATIONS})
+        with self._open() as arrays:
+            entries = {at: _entry(arrays, self.keys[at]) for at in self.stored}
+            for start in range(0, self.known_rows, n_rows):
+                rows = slice(start, start + n_rows)
+                yield {
+                    at: pa.chunked_array([_column(entry, rows, is_observation=at in observed)])
+                    for at, entry in entries.items()
+                }
+
+    @contextmanager
+    def _open(self) -> Iterator[Mapping[Any, Any]]:
+        if not isinstance(self.source, Path):
+            yield self.source
+        elif self.source.suffix.lower() == ".npy":
+            yield {"observations": np.lib.format.open_memmap(self.source, "r")}
+        elif self.source.suffix.lower() == ".npz":
+            with np.lib.npyio.NpzFile(self.source, allow_pickle=False) as archive:
+                require_room(sum(member.file_size for member in archive.zip.infolist()))
+                yield archive
+        else:
+            import h5py
+
+            with h5py.File(self.source, "r") as file:
+                yield file
+
+
+def _entry(arrays: Any, key: Any, depth: int = 0) -> Any:
+    """Something that can be sliced by rows, or a dict of such things."""
+    if depth > DEEPEST:
+        raise ValueError(f"an array is nested more than {DEEPEST} deep")
+    is_hdf5 = hasattr(arrays, "attrs")
+    if is_hdf5 and hasattr(arrays.get(key, getlink=True), "path"):
+        raise ValueError(f"{key!r} is a link, and links are not followed")
+    entry = arrays[key]
+    if isinstance(entry, Mapping):
+        return {str(name): _entry(entry, name, depth + 1) for name in entry}
+    if is_hdf5 and (entry.external or entry.is_virtual):
+        raise ValueError(f"{key!r} is kept in other files, which are not read")
+    if is_hdf5:
+        require_room(entry.nbytes if not entry.id.get_storage_size() else 0)
+    elif not isinstance(entry, list | tuple):
+        entry = np.asarray(entry)
+    if getattr(entry, "shape", True) in ((), None):
+        raise ValueError(f"{key!r} is a single value, not an array")
+    return entry
+
+
+def _length(entry: Any) -> int:
+    lengths = (
+        {_length(part) for part in entry.values()} if isinstance(entry, dict) else {len(entry)}
+    )
+    if len(lengths) != 1:
+        raise ValueError(f"the parts of a dict have the lengths {sorted(lengths)}")
+    return lengths.pop()
+
+
+def _column(entry: Any, rows: slice, *, is_observation: bool) -> pa.Array:
+    if isinstance(entry, dict):
+        parts = [_column(part, rows, is_observation=True) for part in entry.values()]
+        return pa.StructArray.from_arrays(parts, list(entry))
+    if isinstance(entry, list | tuple) and not isinstance(entry[0], np.ndarray):
+        try:
+            return pa.array(entry[rows], from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            raise ValueError("the values of a list differ in form or type") from None
+    values = entry[rows]
+    require_room(getattr(values, "nbytes", 0))
+    if isinstance(values[0], np.ndarray):
+        values = np.asarray(values) if getattr(values, "ndim", 1) > 1 else np.stack(values)
+    elif values.dtype.kind in "OSUT":
+        return pa.array(values.astype(object), from_pandas=True)
+    if values.dtype.kind in "cV" or not math.prod(values.shape[1:]):
+        raise ValueError(f"an array of {values.dtype} and shape {values.shape} is unsupported")
+    # (N, 1) is a column vector of single values, except for measurements.
+    if values.shape[1:] == (1,) and not is_observation:
+        values = values[:, 0]
+    kind = np.float32 if values.dtype == np.float16 else values.dtype.newbyteorder("=")
+    column = pa.array(values.astype(kind, copy=False).ravel())
+    for width in values.shape[:0:-1]:
+        column = pa.FixedSizeListArray.from_arrays(column, width)
+    return column

@@ -1,0 +1,81 @@
+"""Look at a log more coarsely: at longer steps, or with its rare observations as one."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from decoders.data import batches
+from decoders.data.counts import Counts
+from decoders.data.episodes import Episodes
+from decoders.data.placeholders import RARE
+from decoders.data.vocabulary import Vocabulary
+from decoders.sources.logs import with_placeholder
+
+Data = TypeVar("Data", Episodes, Counts)
+
+
+def lagged(episodes: Episodes, lag: int) -> Episodes:
+    """The chain that takes `lag` steps at once. Each episode gives one for each offset."""
+    if lag == 1:
+        return episodes
+    if episodes.actions is not None:
+        raise ValueError("a lag is for chains without actions; pass action=False (--action '')")
+    if lag > (longest := episodes.lengths.max()):
+        raise ValueError(
+            f"the lag {lag:,} is longer than the longest episode, of {longest:,} steps"
+        )
+    parent, offset = _ranges(np.clip(episodes.lengths + 1 - lag, 0, lag))
+    lengths, left_over = np.divmod(episodes.lengths[parent] - offset, lag)
+    child, step = _ranges(lengths + 1)
+    rows = (episodes.first_rows[parent] + offset)[child] + lag * step
+    rewards = None
+    if episodes.rewards is not None:
+        before = np.concatenate([[0], np.cumsum(episodes.rewards, dtype=float)])
+        rewards = np.diff(before[rows - parent[child]])[step[1:] > 0]
+
+    def at_end(flags: np.ndarray | None) -> np.ndarray | None:
+        return None if flags is None else flags[parent] & (left_over == 0)
+
+    return Episodes(
+        batches.take(episodes.observations, rows),
+        lengths,
+        rewards=rewards,
+        terminated=at_end(episodes.terminated),
+        names=episodes.episode_names[parent],
+        unlogged_ends=at_end(episodes.unlogged_ends),
+    )
+
+
+def _ranges(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For ranges of these sizes laid end to end, each item's range and its place there."""
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    return owner, np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
+
+
+def pooled(data: Data, min_visits: int) -> Data:
+    """The data with one placeholder for the observations seen fewer than `min_visits` times.
+
+    Those that only ever end an episode are kept, or the pool would seem to be left by an ending.
+    """
+    if min_visits == 1:
+        return data
+    if isinstance(data, Counts):
+        ends = np.zeros(data.n_contexts)
+        if data.endings is not None:
+            ends[data.endings.context] = data.endings.steps
+        return with_placeholder(data, RARE, _rare(data.visits, ends, min_visits))
+    contexts, codes = Vocabulary.encode(data.observations)
+    ends = np.bincount(codes[data.last_rows[data.has_terminated]], minlength=len(contexts))
+    is_rare = _rare(np.bincount(codes), ends, min_visits)
+    if not is_rare.any():
+        return data
+    return replace(data, observations=batches.take(RARE.put(contexts.values, is_rare), codes))
+
+
+def _rare(visits: np.ndarray, ends: np.ndarray, min_visits: int) -> np.ndarray:
+    if visits.max() < min_visits:
+        raise ValueError(
+            f"min_visits is {min_visits:,}, but no observation has more than {visits.max():,}"
+        )
+    return (visits < min_visits) & (ends < visits)

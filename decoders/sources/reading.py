@@ -1,0 +1,39 @@
+"""From a source and its options to episodes or counts."""
+
+from typing import Any
+
+from decoders.data.counts import Counts
+from decoders.data.episodes import Episodes
+from decoders.sources.coarsening import lagged, pooled
+from decoders.sources.locating import open_logs
+from decoders.sources.logs import TooLong, count_all, read_all
+from decoders.sources.options import Options
+
+
+def read(source: Any, options: Options) -> Episodes:
+    return _coarsened(read_all(open_logs(source, options)), options)
+
+
+def count(source: Any, options: Options, scheduler: str | None) -> Counts:
+    if options.lag > 1:  # longer steps cannot be had from counts
+        return Counts.from_episodes(read(source, options))
+    return pooled(count_all(open_logs(source, options), scheduler), options.min_visits)
+
+
+def gather(
+    source: Any, options: Options, scheduler: str | None, most_rows: int
+) -> Episodes | Counts:
+    logs = open_logs(source, options)
+    if options.lag > 1:
+        return _coarsened(read_all(logs), options)
+    try:
+        if any(log.needs_episodes(most_rows) for log in logs):
+            return _coarsened(read_all(logs), options)
+        return _coarsened(read_all(logs, most_rows), options)
+    except TooLong:
+        pass  # count outside the handler, whose traceback holds the rows read so far
+    return pooled(count_all(logs, scheduler), options.min_visits)
+
+
+def _coarsened(episodes: Episodes, options: Options) -> Episodes:
+    return pooled(lagged(episodes, options.lag), options.min_visits)

@@ -1,0 +1,154 @@
+"""Logs that could be misread without anybody noticing."""
+
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import decoders
+from bmdp_gym.cli import main
+from decoders.sources.tables import log as table_log
+from tests.decoders.plain import content, edges, everything, read_text, walks
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+ROWS = np.arange(36)
+LOG = pa.table(
+    {
+        "episode": ROWS // 3,
+        "step": ROWS % 3,
+        "obs": ROWS % 5,
+        "action": pa.array(["a/b", "c d", None] * 12),
+    }
+)
+
+
+@pytest.mark.parametrize("columns", [["episode"], ["action"], ["step", "episode"]])
+def test_a_partitioned_folder_keeps_its_columns(tmp_path, columns):
+    pq.write_to_dataset(
+        LOG.drop_columns("step") if columns == ["episode"] else LOG, tmp_path, columns
+    )
+    episodes = decoders.read(tmp_path)
+    assert content(episodes.select(episodes.names == 7)) == content(decoders.read(LOG[21:24]))
+    assert everything(decoders.count(tmp_path)) == everything(decoders.count(LOG))
+
+
+def test_a_partition_that_lost_the_order_is_refused(tmp_path):
+    pq.write_to_dataset(LOG.drop_columns("step"), tmp_path, ["action"])
+    with pytest.raises(ValueError, match="split by action lose the order"):
+        decoders.read(tmp_path)
+
+
+def test_a_folder_names_all_that_it_skips(tmp_path):
+    logs, other = tmp_path / "logs", tmp_path / "other"
+    logs.mkdir(), other.mkdir()
+    for at, path in enumerate([logs / "a.parquet", logs / "b.parquet.gzip", other / "c.pq"]):
+        pq.write_table(pa.table({"obs": [at, at]}), path)
+    (logs / "linked").symlink_to(other)
+    (other / "loop").symlink_to(logs)
+    for name in ("notes.txt", "_old.csv", "_SUCCESS", "model.npz"):
+        (logs / name).touch()
+    skipped = "skipped '_old.csv', 'linked/loop', 'model.npz', 'notes.txt';"
+    with pytest.warns(UserWarning, match=skipped):
+        assert walks(decoders.read(logs)) == [[0, 0], [1, 1], [2, 2]]
+
+
+def test_an_autoreset_is_no_transition(tmp_path):
+    text = "obs,action,next_obs,terminated s,0,m,0 m,0,end,1 end,1,s,0"
+    with pytest.warns(UserWarning, match="row 4: this row is dropped"):
+        assert walks(read_text(tmp_path, text)) == [["s", "m", "end"]]
+    assert read_text(tmp_path, text, autoreset=False).n_steps == 3
+
+
+def vector_log(copies, mode):
+    """What a user would log, and which of its rows are real."""
+    settings = {"max_episode_steps": 9, "vector_kwargs": {"autoreset_mode": mode}}
+    envs, rng = gym.make_vec("FrozenLake-v1", copies, "sync", **settings), np.random.default_rng(0)
+    obs, rows = envs.reset(seed=0)[0], []
+    for _ in range(60):
+        action = rng.integers(4, size=copies)
+        rows.append((obs, action, *envs.step(action)[:4]))
+        obs = rows[-1][2]
+    names = ["obs", "action", "next_obs", "reward", "terminated", "truncated"]
+    log = dict(zip(names, map(np.concatenate, zip(*rows, strict=True)), strict=True))
+    return pa.table(log), ~np.append(np.zeros(copies, bool), log["terminated"] | log["truncated"])[
+        :-copies
+    ]
+
+
+@pytest.mark.parametrize("copies", [1, 5])
+def test_the_resets_of_a_real_vector_environment(monkeypatch, copies):
+    log, is_real = vector_log(copies, gym.vector.AutoresetMode.NEXT_STEP)
+    expected = edges(decoders.count(log.filter(is_real)))
+    monkeypatch.setattr(table_log, "CHUNK_ROWS", 23)
+    for function in (decoders.read, decoders.count):
+        with pytest.warns(UserWarning, match=rf"dropped.*\({np.sum(~is_real)} such"):
+            assert edges(decoders.count(function(log))) == expected
+    log, _ = vector_log(copies, gym.vector.AutoresetMode.SAME_STEP)
+    assert decoders.read(log).n_steps == len(log)
+
+
+@pytest.mark.parametrize(
+    ("name", "role"),
+    [
+        ("act", "action"),
+        ("rew", "reward"),
+        ("datetime", "time"),
+        ("createdAt", "time"),
+        ("is_done", "terminated"),
+        ("next_state", "next_observation"),
+        ("action_prob", "propensity"),
+    ],
+)
+def test_an_unused_column_that_looks_like_a_role_is_pointed_out(tmp_path, name, role):
+    text = f"episode,obs,{name},format,update 0,a,1,1,1 0,b,1,1,1"
+    with pytest.warns(UserWarning, match=f"'{name}' is not used; .* with {role}="):
+        read_text(tmp_path, text)
+    read_text(tmp_path, text, **{role: False})
+
+
+def test_the_command_prints_the_roles(tmp_path, capsys):
+    (tmp_path / "log.csv").write_text("user,Obs,note\n" + "0,a,\n0,b,\n" * 9)
+    flags = ["--episode", "user", "--states", "1", "--method", "spectral"]
+    assert main(["decode", str(tmp_path / "log.csv"), *flags]) == 0
+    assert "observation = 'Obs'; episode = 'user'; unused: 'note'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("n_rows", [4, 30, 1000])
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_a_log_pasted_twice_is_pointed_out(n_rows, interleaved):
+    rows = np.arange(n_rows)
+    observations = np.random.default_rng(0).integers(9, size=n_rows)
+    log = pa.table(
+        {"episode": rows % 2 if interleaved else rows * 2 // n_rows, "obs": observations}
+    )
+    for function in (decoders.read, decoders.count):
+        function(log)
+        with pytest.warns(UserWarning, match="pasted twice"):
+            function(pa.concat_tables([log, log]))
+
+
+def test_a_point_in_a_semicolon_file_may_mark_thousands(tmp_path):
+    text = "obs;reward a;1.250 b;999 c;"
+    with pytest.warns(UserWarning, match="'reward', a number such as 1.250 .*--decimal"):
+        read_text(tmp_path, text)
+    assert read_text(tmp_path, text, decimal=",").rewards.tolist() == [1250, 999]
+    assert read_text(tmp_path, text, decimal=".").rewards.tolist() == [1.25, 999]
+    assert read_text(tmp_path, text.replace("999", "0.5")).rewards.tolist() == [1.25, 0.5]
+    both = 'obs,reward a,"1,250.5" b,"2,000" c,'
+    assert read_text(tmp_path, both, decimal=".").rewards.tolist() == [1250.5, 2000]
+
+
+def test_readers_hand_their_warnings_back(tmp_path):
+    """So that they reach the caller from a cluster's workers."""
+    from decoders.sources.locating import open_logs
+    from decoders.sources.options import Options
+
+    (tmp_path / "log.csv").write_text('episode,observation\n0,a\n0,"\n0,"\n0,b\n')
+    with warnings.catch_warnings(action="error"):
+        (log,) = open_logs(tmp_path / "log.csv", Options())
+        (warning,) = log.count(map)[1]
+    assert "spans several lines" in warning
