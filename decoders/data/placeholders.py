@@ -35,7 +35,8 @@ class Placeholder:
     def marks(self, batch: Batch) -> np.ndarray:
         """Which rows are the constant. Among ids, those are all the placeholders."""
         first = batches.leaves(batch)[0]
-        first = first[(slice(None), *[0] * (first.ndim - 1))]
+        while first.ndim > 1:
+            first = first[:, 0]
         if first.dtype == object:  # numbers turn into text when they are joined with it
             return (first == self.text) | (first == str(self.number))
         return first == np.int64(self.number)

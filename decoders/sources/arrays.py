@@ -16,15 +16,19 @@ from decoders.sources.tables.files import Columns, TableFile, Warn
 from decoders.sources.tables.roles import OBSERVATIONS, positions
 from decoders.support.checks import require_room
 
-DAMAGE = (zipfile.BadZipFile, zlib.error, TokenError, SyntaxError, KeyError, RuntimeError)
+DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, TokenError, SyntaxError),  # from NumPy
+    *(KeyError, RuntimeError, TypeError, AttributeError, OverflowError),  # from h5py
+)
 DEEPEST = 32
+MOST_UNWRITTEN, MOST_COMPRESSION = 1 << 28, 2_000
 
 
 class Arrays(TableFile):
     """Each array is a column. A dict or an HDF5 group of arrays is a column of dicts."""
 
     first_row = 0
-    damage = (*TableFile.damage, *DAMAGE, TypeError)
+    damage = (*TableFile.damage, *DAMAGE)
 
     def __init__(self, source: Mapping[Any, Any] | Path) -> None:
         self.source = source.absolute() if isinstance(source, Path) else source
@@ -61,9 +65,10 @@ class Arrays(TableFile):
         elif self.source.suffix.lower() == ".npy":
             yield {"observations": np.lib.format.open_memmap(self.source, "r")}
         elif self.source.suffix.lower() == ".npz":
-            with np.lib.npyio.NpzFile(self.source, allow_pickle=False) as archive:
-                require_room(sum(member.file_size for member in archive.zip.infolist()))
-                yield archive
+            with zipfile.ZipFile(self.source) as archive:
+                require_room(sum(member.file_size for member in archive.infolist()))
+            with np.load(self.source, allow_pickle=False) as arrays:
+                yield arrays
         else:
             import h5py
 
@@ -81,15 +86,28 @@ def _entry(arrays: Any, key: Any, depth: int = 0) -> Any:
     entry = arrays[key]
     if isinstance(entry, Mapping):
         return {str(name): _entry(entry, name, depth + 1) for name in entry}
-    if is_hdf5 and (entry.external or entry.is_virtual):
-        raise ValueError(f"{key!r} is kept in other files, which are not read")
     if is_hdf5:
-        require_room(entry.nbytes if not entry.id.get_storage_size() else 0)
+        _check_stored(entry, key)
     elif not isinstance(entry, list | tuple):
         entry = np.asarray(entry)
     if getattr(entry, "shape", True) in ((), None):
         raise ValueError(f"{key!r} is a single value, not an array")
     return entry
+
+
+def _check_stored(dataset: Any, key: str) -> None:
+    """Refuse an HDF5 array that would make its reader open other files, or never finish."""
+    from decoders.data.minari_files.hdf5_heap_check import HeapCheck
+
+    if dataset.external or dataset.is_virtual:
+        raise ValueError(f"{key!r} is kept in other files, which are not read")
+    if dataset.nbytes > max(MOST_UNWRITTEN, MOST_COMPRESSION * dataset.id.get_storage_size()):
+        raise OSError(f"{key!r} declares {dataset.nbytes:,} bytes that the file does not hold")
+    if dataset.dtype.hasobject and dataset.compression is None:
+        path = Path(dataset.file.filename)
+        with path.open("rb") as file:
+            layout = dataset.id.get_create_plist().get_layout()
+            HeapCheck(file, path.stat().st_size).check(dataset.id, layout)
 
 
 def _length(entry: Any) -> int:
@@ -111,7 +129,6 @@ def _column(entry: Any, rows: slice, *, is_observation: bool) -> pa.Array:
         except (pa.ArrowException, OverflowError):
             raise ValueError("the values of a list differ in form or type") from None
     values = entry[rows]
-    require_room(getattr(values, "nbytes", 0))
     if isinstance(values[0], np.ndarray):
         values = np.asarray(values) if getattr(values, "ndim", 1) > 1 else np.stack(values)
     elif values.dtype.kind in "OSUT":

@@ -1,7 +1,6 @@
 """Look at a log more coarsely: at longer steps, or with its rare observations as one."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from decoders.data.episodes import Episodes
 from decoders.data.placeholders import RARE
 from decoders.data.vocabulary import Vocabulary
 from decoders.sources.logs import with_placeholder
-
-Data = TypeVar("Data", Episodes, Counts)
 
 
 def lagged(episodes: Episodes, lag: int) -> Episodes:
@@ -53,24 +50,29 @@ def _ranges(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return owner, np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
 
 
-def pooled(data: Data, min_visits: int) -> Data:
+def pooled(data: Episodes, min_visits: int) -> Episodes:
     """The data with one placeholder for the observations seen fewer than `min_visits` times.
 
     Those that only ever end an episode are kept, or the pool would seem to be left by an ending.
     """
     if min_visits == 1:
         return data
-    if isinstance(data, Counts):
-        ends = np.zeros(data.n_contexts)
-        if data.endings is not None:
-            ends[data.endings.context] = data.endings.steps
-        return with_placeholder(data, RARE, _rare(data.visits, ends, min_visits))
     contexts, codes = Vocabulary.encode(data.observations)
     ends = np.bincount(codes[data.last_rows[data.has_terminated]], minlength=len(contexts))
     is_rare = _rare(np.bincount(codes), ends, min_visits)
     if not is_rare.any():
         return data
     return replace(data, observations=batches.take(RARE.put(contexts.values, is_rare), codes))
+
+
+def pooled_counts(data: Counts, min_visits: int) -> Counts:
+    """The counts of the `pooled` episodes."""
+    if min_visits == 1:
+        return data
+    ends = np.zeros(data.n_contexts)
+    if data.endings is not None:
+        ends[data.endings.context] = data.endings.steps
+    return with_placeholder(data, RARE, _rare(data.visits, ends, min_visits))
 
 
 def _rare(visits: np.ndarray, ends: np.ndarray, min_visits: int) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
-from decoders.sources.coarsening import lagged, pooled
+from decoders.sources.coarsening import lagged, pooled, pooled_counts
 from decoders.sources.locating import open_logs
 from decoders.sources.logs import TooLong, count_all, read_all
 from decoders.sources.options import Options
@@ -17,7 +17,7 @@ def read(source: Any, options: Options) -> Episodes:
 def count(source: Any, options: Options, scheduler: str | None) -> Counts:
     if options.lag > 1:  # longer steps cannot be had from counts
         return Counts.from_episodes(read(source, options))
-    return pooled(count_all(open_logs(source, options), scheduler), options.min_visits)
+    return pooled_counts(count_all(open_logs(source, options), scheduler), options.min_visits)
 
 
 def gather(
@@ -32,7 +32,7 @@ def gather(
         return _coarsened(read_all(logs, most_rows), options)
     except TooLong:
         pass  # count outside the handler, whose traceback holds the rows read so far
-    return pooled(count_all(logs, scheduler), options.min_visits)
+    return pooled_counts(count_all(logs, scheduler), options.min_visits)
 
 
 def _coarsened(episodes: Episodes, options: Options) -> Episodes:

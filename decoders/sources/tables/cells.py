@@ -212,7 +212,8 @@ def matching(text: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
 def may_be_thousands(text: pa.ChunkedArray) -> bool:
     """Whether there are points, and all of them could be marks for thousands, as in 1.250."""
     with_point = text.filter(pc.match_substring(text, "."))
-    return len(with_point) > 0 and matching(with_point, r"^\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*$").all()
+    is_grouped = matching(with_point, r"^\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*$")
+    return bool(is_grouped.any() and is_grouped.all())
 
 
 def with_decimal_point(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:

@@ -22,9 +22,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import decoders
-import decoders.sources.locating
-import decoders.sources.tables.csv_table
-import decoders.sources.tables.json_table
+import decoders.sources.reading
 
 MEMORY_BYTES, SECONDS = 4 << 30, 10
 SNIPPETS = [
@@ -36,7 +34,8 @@ SNIPPETS = [
 
 
 def write_samples(folder):
-    """Tables, and Minari datasets in each format."""
+    """Tables, arrays, and Minari datasets in each format."""
+    import h5py
     import numpy as np
     from gymnasium import spaces
 
@@ -58,6 +57,11 @@ def write_samples(folder):
         if name != "nested":
             table.to_pandas().to_csv(folder / f"{name}.csv", index=False)
     (folder / "ids.csv.gz").write_bytes(gzip.compress((folder / "ids.csv").read_bytes(), mtime=0))
+    flat = {"observations": np.ones((12, 2)), "actions": rows % 2, "terminals": rows % 4 == 2}
+    np.savez_compressed(folder / "flat.npz", **flat)
+    np.save(folder / "trajectory.npy", rows)
+    with h5py.File(folder / "flat.h5", "w") as file:
+        file.update(flat | {"episode": [b"a"] * 12})
 
     os.environ["MINARI_DATASETS_PATH"] = str(folder)
     image = spaces.Box(0, 255, (32, 32), np.uint8)
