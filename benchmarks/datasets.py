@@ -1,16 +1,15 @@
 """Recording and reading datasets.
 
-1,000 episodes of 100 steps of `TwoState`, the best of three runs (one for `DataCollector`).
-`record` is timed from `gym.make` to a loaded dataset, and stores the true states as well;
-`DataCollector` is timed over the same span, with its default of storing no infos. It needs JAX,
-which is no dependency of this project: `pip install jax` first, or that row is left out.
-Reading compares `decoders.read` with a pass of `iterate_episodes`, on a dataset of each writer.
+1,000 episodes of 100 steps of `TwoState`, the best of three runs (one for `DataCollector`, which
+needs JAX and is left out without it). Recording is timed from `gym.make` to a loaded dataset, and
+only `record` stores the true states. Bare h5py is its low-level calls, with no checks.
 """
 
 import importlib.util
 import warnings
 
 import gymnasium as gym
+import h5py
 import minari
 import numpy as np
 
@@ -39,31 +38,42 @@ def collect():
     env.close()
 
 
+def bare_h5py(dataset):
+    with h5py.File(dataset.storage.data_path / "main_data.hdf5") as file:
+        for name in (b"observations", b"actions", b"rewards", b"terminations"):
+            dtype = file[b"episode_0/" + name].dtype
+            in_memory = h5py.h5t.py_create(dtype)
+            for episode in range(EPISODES):
+                array = h5py.h5d.open(file.id, b"episode_%d/%b" % (episode, name))
+                array.read(h5py.h5s.ALL, h5py.h5s.ALL, np.empty(array.shape, dtype), in_memory)
+
+
 def reading(dataset_id, writer):
     dataset = minari.load_dataset(dataset_id)
     ours, stock = decoders.read(dataset), list(dataset.iterate_episodes())
-    equal = ours.lengths.tolist() == [100] * EPISODES and all(
-        np.array_equal(getattr(ours, name), np.concatenate([getattr(e, name) for e in stock]))
-        for name in ("observations", "actions", "rewards")
-    )
+    for name in ("observations", "actions", "rewards"):
+        assert np.array_equal(
+            getattr(ours, name), np.concatenate([getattr(e, name) for e in stock])
+        )
     quick = best_seconds(lambda: decoders.read(dataset))
+    bare = best_seconds(lambda: bare_h5py(dataset))
     slow = best_seconds(lambda: list(dataset.iterate_episodes()))
-    content = "equal content" if equal else "DIFFERENT content"
     return Row(
-        f"`decoders.read` against `iterate_episodes`, written by {writer}",
-        f"{slow / quick:.1f} times ({quick:.3f} s, {slow:.2f} s), {content}",
+        f"`decoders.read`, written by {writer}",
+        f"{quick:.3f} s",
+        f"bare h5py {bare:.2f} s; `iterate_episodes` {slow:.2f} s",
     )
 
 
 def run():
-    quick = best_seconds(record)
+    uniform = best_seconds(record)
+    own = best_seconds(lambda: record(lambda context, step: (context + step) % 3))
+    rival = ""
     if importlib.util.find_spec("jax"):
         import jax  # noqa: F401  (so that its import is not timed)
 
-        slow = best_seconds(collect, repeats=1)
-        measured = f"{slow / quick:.1f} times ({quick:.2f} s, {slow:.1f} s)"
-        yield Row("`record` against `DataCollector`", measured)
-        own = best_seconds(lambda: record(lambda context, step: (context + step) % 3))
-        yield Row("The same with a policy in Python", f"{slow / own:.1f} times ({own:.2f} s)")
-        yield reading(STOCK, "`DataCollector`")
+        rival = f"`DataCollector` {best_seconds(collect, repeats=1):.1f} s"
+    yield Row("`record`", f"{uniform:.2f} s; {own:.2f} s with a policy in Python", rival)
     yield reading(OURS, "`record`")
+    if rival:
+        yield reading(STOCK, "`DataCollector`")

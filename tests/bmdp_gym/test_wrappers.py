@@ -151,3 +151,38 @@ def test_an_abstraction_of_another_environment_draws_one_warning(
     for _ in range(250):
         env.step(env.action_space.sample())
     assert sum("another environment" in str(warning.message) for warning in recwarn) == n_warnings
+
+
+class Halves:
+    """It does not say how many states it has."""
+
+    def predict(self, observations):
+        return np.asarray(observations).reshape(len(observations), -1)[:, 0] // 2
+
+
+@pytest.mark.parametrize("make", [gym.make, gym.make_vec])
+def test_the_number_of_states_is_found_or_given(make, abstraction):
+    def size(env, state_map, **keywords):
+        env = DecodeObservation(env, state_map, **keywords)
+        return getattr(env, "single_observation_space", env.observation_space).n
+
+    ids, vectors = make("FrozenLake-v1"), make("CartPole-v1")
+    assert size(ids, Halves()) == 8
+    assert size(ids, Halves(), n_states=9) == size(vectors, Halves(), n_states=9) == 9
+    with pytest.raises(ValueError, match="give n_states="):
+        size(vectors, Halves())
+    with pytest.raises(ValueError, match="n_states is 3, but the abstraction has 2"):
+        size(ids, abstraction, n_states=3)
+    with pytest.raises(ValueError, match="n_states must be a whole number"):
+        size(ids, Halves(), n_states=0)
+
+
+def test_a_scikit_learn_model_decodes_an_environment_and_a_dataset():
+    from sklearn.cluster import KMeans
+
+    env = gym.make("bmdp_gym/TwoState-v0", emission="gaussian", horizon=20)
+    rollouts, dataset = bmdp_gym.simulate(env, 2), bmdp_gym.record(env, "raw-v0", episodes=2)
+    model = KMeans(2, random_state=0).fit(rollouts.observations)
+    wrapped = bmdp_gym.simulate(DecodeObservation(env, model), 2)
+    exported = decoders.read(bmdp_gym.export_decoded(dataset, model, "decoded-v0"))
+    assert wrapped.observations.tolist() == exported.observations.tolist() == model.labels_.tolist()

@@ -1,7 +1,10 @@
+import json
+
 import gymnasium as gym
 import minari
 import numpy as np
 import pytest
+from minari.data_collector import EpisodeBuffer
 
 import bmdp_gym
 import decoders
@@ -47,3 +50,55 @@ def test_no_dataset_is_lost(source):
     for same in source, [source], source.storage.data_path.parent:
         with pytest.raises(ValueError, match="is the source"):
             bmdp_gym.export_decoded(same, abstraction, "raw-v0", overwrite=True)
+
+
+class FirstBit:
+    def predict(self, observations):
+        return observations.reshape(len(observations), -1)[:, 0] % 2
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:minari")
+@pytest.mark.parametrize(
+    ("data_format", "steps", "shape"),
+    [
+        ("arrow", 33_000, (1,)),
+        ("parquet", 33_000, (1,)),
+        ("hdf5", 3, (32, 32, 3)),
+        ("arrow", 3, (32, 32, 3)),
+    ],
+)
+def test_what_minari_misreads_is_copied_whole(data_format, steps, shape):
+    rng = np.random.default_rng(0)
+    seen = rng.integers(256, size=(steps + 1, *shape), dtype=np.uint8)
+    actions, last = rng.random((steps, 1)), np.arange(steps) == steps - 1
+    infos = {"latent_state": rng.integers(3, size=steps + 1)}
+    source = minari.create_dataset_from_buffers(
+        "old-v0",
+        [
+            EpisodeBuffer(
+                None, None, None, seen, actions, np.arange(steps), last * False, last, infos
+            )
+        ],
+        observation_space=gym.spaces.Box(0, 255, shape, np.uint8),
+        action_space=gym.spaces.Box(0, 1, (1,), float),
+        data_format=data_format,
+        jpeg_encoding=False,
+    )
+    path = source.storage.data_path / "metadata.json"
+    metadata = json.loads(path.read_text()) | {"minari_version": "0.5.0"}
+    del metadata["jpeg_encoding"]  # that release stored raw images, and did not say so
+    path.write_text(json.dumps(metadata))
+
+    (noisy,) = bmdp_gym.corrupt("old-v0", "noisy-v0", rewards=0.5)
+    (decoded,) = bmdp_gym.export_decoded("old-v0", FirstBit(), "decoded-v0")
+    assert np.array_equal(noisy.observations, seen)
+    assert np.array_equal(decoded.observations, FirstBit().predict(seen))
+    for copy in (noisy, decoded):
+        assert np.array_equal(copy.actions, actions) and np.array_equal(copy.truncations, last)
+        assert np.array_equal(copy.infos["latent_state"], infos["latent_state"])
+
+
+def test_an_abstraction_of_other_data_draws_a_warning(source):
+    other = decoders.Episodes.from_arrays([[-1, -2, -1, -3, -1]])
+    with pytest.warns(UserWarning, match="never saw 100%"):
+        bmdp_gym.export_decoded(source, decoders.decode(other, 1, method="spectral"), "lost-v0")
