@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from decoders.sources.tables import cells
-from decoders.sources.tables.arranging import column_of, naming_rows, stack
+from decoders.sources.tables.arranging import column_of, naming_rows, stack, without_empty_rows
 from decoders.sources.tables.remarks import Remark, Remarks
 from decoders.sources.tables.rows import read_flags, read_observations
 
@@ -23,7 +23,7 @@ SHARE_OF_ENDS = 0.75
 def find_stride(chunks: Iterable[pa.Table]) -> int | None:
     """The number of copies, if the first ends of a log are followed by resets."""
     opening = None
-    for chunk in chunks:
+    for chunk in map(without_empty_rows, chunks):
         opening = chunk if opening is None else opening
         if not (stops := _stops(chunk))[:-1].any():
             continue
@@ -51,7 +51,7 @@ def without_resets(
     chunks: Iterable[pa.Table], stride: int, hear: Callable[[Remarks], None]
 ) -> Iterator[pa.Table]:
     earlier: list[pa.Table] = []
-    for chunk in chunks:
+    for chunk in map(without_empty_rows, chunks):
         rows = stack([*earlier, chunk])
         is_reset = _resets(rows, stride)[len(rows) - len(chunk) :]
         hear(Remarks.of(Remark.AUTORESET, chunk["row"], is_reset))

@@ -19,8 +19,10 @@ NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 COMMA_NUMBER = r"^[-+]?\d*,\d+([eE][-+]?\d+)?$"
 THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+SCIENTIFIC = re.compile(r"-?\d(\.\d+)?[eE]\+(0\d|1[0-4])")  # as NumPy saves numbers
 FLAGS = dict.fromkeys(["true", "t", "yes", "1", "1.0"], True)
-FLAGS |= dict.fromkeys(["false", "f", "no", "0", "0.0", "", "na", "nan", "null"], False)
+BLANKS = ["", "na", "nan", "null"]
+FLAGS |= dict.fromkeys(["false", "f", "no", "0", "0.0", *BLANKS], False)
 
 
 class BadCell(Exception):
@@ -73,10 +75,12 @@ def look_alikes(names: Batch, *, loosely: bool) -> tuple[str, str] | None:
 
 
 def as_integers(names: Batch) -> Batch:
-    """Integers, if all the names are written as 7 or all as 7.0. A name such as 007 is text."""
+    """Integers, if all names are written as 7, all as 7.0 or all as 7e+00. 007 is text."""
     if not isinstance(names, np.ndarray) or names.dtype != object:
         return names
     texts = [name.strip() for name in names]
+    if all(SCIENTIFIC.fullmatch(text) or text == END.text for text in texts):
+        texts = [text if text == END.text else str(float(text)) for text in texts]
     if all(text.endswith(".0") or text == END.text for text in texts):
         texts = [text.removesuffix(".0") for text in texts]
     texts = [str(END.number) if text == END.text else text for text in texts]
@@ -150,6 +154,14 @@ def is_filled(column: pa.Array) -> np.ndarray:
     if column.null_count or types.is_floating(column.type):
         return ~column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
     return np.ones(len(column), bool)
+
+
+def is_blank(column: pa.Array) -> np.ndarray:
+    """Which cells of a column of numbers are empty, or say in words that they are."""
+    if not is_text(column):
+        return ~is_filled(column)
+    names, codes = distinct_text(column, trim=True)
+    return np.isin(pc.utf8_lower(names).to_pylist(), [*BLANKS, "none", "n/a", "-"])[codes]
 
 
 def to_batch(column: pa.Array) -> Batch:

@@ -41,7 +41,8 @@ def find_header(lines: Sequence[str], separators: str, options: Options) -> Head
     elif options.header:
         return header
 
-    first = _first_row([row for row in filled if not row[1].startswith("#")] or filled, separators)
+    rows = [(number, line) for number, line in filled if not line.startswith(("#", "sep="))]
+    first = _first_row(rows or filled, separators)
     if options.header is None and not _is_data(first.names, wanted):
         return header
     names = [str(at) for at in range(len(first.names))]
@@ -51,7 +52,7 @@ def find_header(lines: Sequence[str], separators: str, options: Options) -> Head
 def _first_row(filled: list[tuple[int, str]], separators: str) -> Header:
     """The first line, split at the separator that gives all the lines as many cells."""
     number, line = filled[0]
-    is_numeric = all(map(_is_number, line.split()))  # as NumPy saves a matrix
+    is_numeric = " " in line.strip() and all(map(_is_number, line.split()))  # as NumPy saves them
 
     def fit(separator: str) -> tuple[bool, bool, bool]:
         widths = [len(_split(text, separator)) for _, text in filled[:-1] or filled]
@@ -66,11 +67,11 @@ def _is_data(cells: list[str], wanted: list[str]) -> bool:
     """Whether a first line is a row like the others, when the user has not said."""
     if not wanted:
         return len(cells) == 1 and _is_number(cells[0])
-    if not all(name.isdecimal() and int(name) < len(cells) for name in wanted):
+    if not all(name.isdecimal() for name in wanted) or is_numbering(cells):
         return False
-    if is_numbering(cells):
-        return False
-    if not any(map(_is_number, cells)):
+    if (is_beyond := max(map(int, wanted)) >= len(cells)) and set(wanted) <= set(cells):
+        return False  # names after all
+    if is_beyond or not any(map(_is_number, cells)):
         raise ValueError(
             f"its first line, {','.join(cells)[:40]!r}, could be a header or a row; "
             "pass header=True (--header) or header=False (--no-header)"

@@ -36,7 +36,8 @@ class CsvTable(TableFile):
             lines[:HEADER_LINES], separators, options
         )
         self.names, self.first_row = self.header, line + self.has_header
-        self.is_padded = f"{self.separator} " in lines[line - 1]
+        is_trajectory = not self.has_header and re.match(cells.NUMBER, lines[line - 1].strip())
+        self.is_padded = f"{self.separator} " in lines[line - 1] or bool(is_trajectory)
         self.has_rows = len(lines) > HEADER_LINES or any(lines[self.first_row - 1 :])
 
     def _first_lines(self) -> list[str]:

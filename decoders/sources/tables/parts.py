@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from decoders.sources.tables.roles import OBSERVATIONS
 from decoders.sources.tables.sequences import unrolled
 
 Hear = Callable[[Remarks], None]
+NO_UNIT = "the times are taken for seconds; if they are not, give the gap as a number in their unit"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Part:
                 with naming_rows(chunk["row"]):
                     time = times.parse(column_of(chunk, "time"), self.options.time_format)
                 chunk = chunk.drop_columns("time").append_column("time", time)
+                if isinstance(self.options.gap, timedelta) and times.lack_a_unit(time):
+                    hear(Remarks(texts=frozenset([f"{self.file.name}: {NO_UNIT}"])))
                 if self.options.gap is not None:
                     chunk = chunk.append_column("expiry", times.expiry(time, self.options.gap))
             yield chunk

@@ -98,7 +98,12 @@ class Rows:
         leads_on = np.append(self.follows[1:], False)[: len(acts)]
 
         # A flag belongs to the row's step if it records one, and otherwise to its observation.
-        has_step = acts & (self.actions is not None if rewards is None else np.isfinite(rewards))
+        has_step = acts & (self.actions is not None)
+        if rewards is not None:
+            is_paid = ~np.isnan(rewards)
+            unread = np.flatnonzero(~is_paid & ~leads_on)
+            is_paid[unread] = ~cells.is_blank(column_of(self.table, "reward").take(unread))
+            has_step = acts & is_paid
         self.closes = terminated & has_step & ~leads_on & self.settled
         self.steps = leads_on | self.closes
         ended = terminated.copy()
@@ -111,7 +116,7 @@ class Rows:
         self._remark(Remark.CUT, is_cut)
         if rewards is not None:
             is_last = self.usable & ~self.steps & self.settled
-            self._remark(Remark.UNUSED_REWARD, is_last & (np.abs(rewards) > 0))
+            self._remark(Remark.UNUSED_REWARD, is_last & is_paid & (rewards != 0))
 
     def _link_transitions(self, terminated: np.ndarray, stops: np.ndarray) -> None:
         n_rows, present = len(self.table), self.observations.present

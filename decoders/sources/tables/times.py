@@ -160,8 +160,11 @@ def expiry(times: pa.Array, gap: timedelta | float) -> pa.Array:
     return pa.array(values + seconds * scale, from_pandas=True)
 
 
+def lack_a_unit(times: pa.Array) -> bool:
+    """Whether they are numbers too small to count seconds, or parts of them, since 1970."""
+    is_number = types.is_integer(times.type) or types.is_floating(times.type)
+    return is_number and times.null_count < len(times) and pc.min(times).as_py() < 1e8
+
+
 def may_be_durations(times: pa.Array) -> bool:
-    """Whether they are neither dates nor as large as seconds since 1970."""
-    if types.is_temporal(times.type):
-        return types.is_duration(times.type)
-    return bool(pc.min(times).as_py() < 1e8)
+    return types.is_duration(times.type) or lack_a_unit(times)

@@ -106,3 +106,8 @@ def test_propensities_go_with_their_steps(tmp_path):
         assert read_text(tmp_path, text.replace("0.5", "0")).propensities is None
     with pytest.raises(ValueError, match="each propensity"):
         decoders.Episodes.from_arrays([[1, 2]], [[0]], None, None, [[1.5]])
+
+
+def test_a_last_reward_that_is_no_number_is_not_taken_for_none(tmp_path):
+    with pytest.raises(ValueError, match="row 3: the reward 'ten'"):
+        read_text(tmp_path, "obs,action,reward,done a,0,0,0 b,1,ten,1")

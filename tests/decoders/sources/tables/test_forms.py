@@ -59,6 +59,9 @@ def test_a_header_above_lines_is_pointed_out(tmp_path):
     [
         ("0 2 1", {}, [[0, 2, 1]]),
         ("#~states 3 2", {}, [[3, 2]]),
+        ("3~ 2~", {}, [[3, 2]]),
+        ("1.000e+00 1.200e+01", {}, [[1, 12]]),
+        ("sep=; 1;a 1;b", {"episode": 0, "observation": 1}, [["a", "b"]]),
         ("a b", {"header": False}, [["a", "b"]]),
         ("1,a 1,b 2,c", {"episode": 0, "observation": 1}, [["a", "b"], ["c"]]),
         ("1\t0 1\t5", {"episode": "0", "observation": "1"}, [[0, 5]]),

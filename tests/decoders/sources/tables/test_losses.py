@@ -57,8 +57,8 @@ def test_a_folder_names_all_that_it_skips(tmp_path):
 
 
 def test_an_autoreset_is_no_transition(tmp_path):
-    text = "obs,action,next_obs,terminated s,0,m,0 m,0,end,1 end,1,s,0"
-    with pytest.warns(UserWarning, match="row 4: this row is dropped"):
+    text = "obs,action,next_obs,terminated s,0,m,0 m,0,end,1 ,,, end,1,s,0"
+    with pytest.warns(UserWarning, match="row 5: this row is dropped"):
         assert walks(read_text(tmp_path, text)) == [["s", "m", "end"]]
     assert read_text(tmp_path, text, autoreset=False).n_steps == 3
 

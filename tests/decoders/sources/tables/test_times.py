@@ -98,3 +98,10 @@ def test_pauses_cut_sessions(gap, as_time):
     episodes = decoders.read(log, episode="user", gap=gap)
     assert walks(episodes) == [["a", "c"], ["d", "f"], ["b"], ["e"]]
     assert episodes.names.tolist() == list("xxyy")
+
+
+def test_small_numbers_have_no_known_unit(tmp_path):
+    text = "obs,time a,45293.1 b,45293.11 c,45293.9"  # days, as a spreadsheet counts them
+    with pytest.warns(UserWarning, match="taken for seconds"):
+        read_text(tmp_path, text, gap="30min")
+    assert walks(read_text(tmp_path, text, gap=0.02)) == [["a", "b"], ["c"]]
