@@ -1,115 +1,161 @@
-"""Logged steps, seen through an abstraction."""
+"""Logged steps, counted by context and by state."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from decoders.abstraction.context_table import ContextTable
+from bmdp_gym.agents.context_states import ContextStates
+from decoders import Counts, Episodes
 from decoders.data import batches
-from decoders.data.batches import Batch
-from decoders.data.counts import Counts
-from decoders.data.episodes import Episodes
-from decoders.data.vocabulary import UNSEEN, Vocabulary
+from decoders.data.vocabulary import Vocabulary
 
-CHUNK = 10_000  # observations a call to `predict`, which makes a row of probabilities for each
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
-def in_chunks(function: Any, batch: Batch) -> np.ndarray:
-    begins = range(0, batches.length(batch), CHUNK)
-    return np.concatenate([function(batches.take(batch, slice(at, at + CHUNK))) for at in begins])
+def live_visits(counts: Counts) -> np.ndarray:
+    """How often each context was observed with the episode going on."""
+    visits = counts.visits.astype(float)
+    if (endings := counts.endings) is not None:
+        visits[endings.context] -= endings.steps
+    return visits
 
 
-def without_distrusted(data: Episodes | Counts, abstraction: Any) -> Episodes | Counts:
-    """Leave out the episodes that the decoder distrusts, if this is the data that it judged."""
-    distrusted = getattr(abstraction, "distrusted_episodes", ())
-    if not (len(distrusted) and isinstance(data, Episodes) and was_decoded(data, abstraction)):
-        return data
-    return data.select(~np.isin(np.arange(data.n_episodes), distrusted))
+@dataclass(frozen=True, eq=False)
+class NumberedSteps:
+    """Episodes, with a number for each observation and action.
 
+    Observations that do not `repeat` are each a context of their own.
+    """
 
-def was_decoded(data: Episodes, abstraction: Any) -> bool:
-    """Whether the data has the episodes and the visits to each context that the decoder saw."""
-    table, judged = abstraction.classifier, len(abstraction.episode_reliability)
-    if not isinstance(table, ContextTable) or data.n_episodes != judged:
-        return False
-    context = table.contexts.lookup(data.observations)
-    visits = np.bincount(context[context != UNSEEN], minlength=len(table.visits))
-    return visits.sum() == len(context) and np.array_equal(visits, table.visits)
+    episodes: Episodes
+    repeat: bool
+    contexts: Vocabulary
+    context: np.ndarray
+    actions: Vocabulary
+    action: np.ndarray
 
+    @classmethod
+    def of(cls, episodes: Episodes, repeat: bool) -> "NumberedSteps":
+        contexts = Vocabulary(episodes.observations)
+        numbered = (
+            Vocabulary.encode(contexts.values) if repeat else (contexts, np.arange(len(contexts)))
+        )
+        return cls(episodes, repeat, *numbered, *episodes.encode_actions())
 
-def as_counts(data: Episodes | Counts, abstraction: Any) -> Counts:
-    if isinstance(data, Counts):
-        return data
-    if data.actions is None:
-        raise ValueError("the source has no actions, so there is nothing to plan")
-    if isinstance(getattr(abstraction, "classifier", None), ContextTable):
-        return Counts.from_episodes(data)
-    # Observations that never repeat are each a context of their own, which spares sorting them.
-    actions, action = data.encode_actions()
-    source, target = data.before_and_after(np.arange(data.n_steps + data.n_episodes))
-    steps = source, action, target, data.first_rows, data.rewards, data.step_ends_episode
-    return Counts.from_steps(Vocabulary(data.observations), actions, *steps)
+    def counts(self, steps: Any = slice(None), starts: Any = slice(None)) -> Counts:
+        """The counts of some of the steps, and of the starts of some of the episodes."""
+        episodes = self.episodes
+        source, target = episodes.before_and_after(self.context)
+        return Counts.from_steps(
+            self.contexts,
+            self.actions,
+            source[steps],
+            self.action[steps],
+            target[steps],
+            self.context[episodes.first_rows][starts],
+            None if episodes.rewards is None else episodes.rewards[steps],
+            episodes.step_ends_episode[steps],
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class DecodedLog:
-    """Counts, and the state of each context. Unknown contexts have the state `n_states`."""
+    """Counts, and the state of each context. `steps` is None if the source was only counted.
+
+    A pair is a state and an action, numbered s·A + a. A cell is a context and an action that the
+    log has. The states include the one for unknown contexts.
+    """
 
     counts: Counts
-    states: np.ndarray
-    n_states: int
+    labels: ContextStates
+    steps: NumberedSteps | None
 
-    @classmethod
-    def of(cls, data: Episodes | Counts, abstraction: Any) -> "DecodedLog":
-        counts = as_counts(data, abstraction)
-        if not counts.n_transitions:
-            raise ValueError("the source has no transitions to plan from")
-        states = in_chunks(abstraction.predict, counts.contexts.values).astype(np.int64)
-        if hasattr(abstraction, "unseen"):
-            states[in_chunks(abstraction.unseen, counts.contexts.values)] = abstraction.n_states
-        log = cls(counts, states, abstraction.n_states)
-        if not log.pair_counts.any():
-            raise ValueError("the abstraction knows none of the source's observations")
-        return log
+    @property
+    def states(self) -> np.ndarray:
+        return self.labels.states
 
-    def by_pair(self, context: np.ndarray, action: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The sum of the values for each state and action, `(S, A)`."""
-        n_actions = self.counts.n_actions
-        pair = self.states[context] * n_actions + action
-        totals = np.bincount(pair, values, (self.n_states + 1) * n_actions)
-        return totals.reshape(-1, n_actions)[:-1]
+    @property
+    def n_states(self) -> int:
+        return self.labels.state_map.n_states + 1
+
+    @property
+    def actions(self) -> list[Any]:
+        return batches.rows(self.counts.actions.values, keep_arrays=True)
+
+    @property
+    def repeats(self) -> bool:
+        return self.steps is None or self.steps.repeat
+
+    @cached_property
+    def cell_edges(self) -> np.ndarray:
+        """Where the edges of each cell begin, and where the last ends."""
+        counts = self.counts
+        begins = np.append(np.diff(counts.action, prepend=-1) != 0, True)
+        begins[counts.offsets] = True
+        return np.flatnonzero(begins)
+
+    @cached_property
+    def cell_context(self) -> np.ndarray:
+        return self.counts.source[self.cell_edges[:-1]].astype(np.intp)
+
+    @cached_property
+    def cell_action(self) -> np.ndarray:
+        return self.counts.action[self.cell_edges[:-1]].astype(np.intp)
+
+    @cached_property
+    def cell_pair(self) -> np.ndarray:
+        return self.states[self.cell_context] * self.counts.n_actions + self.cell_action
+
+    @cached_property
+    def cell_steps(self) -> np.ndarray:
+        return self.by_cell(self.counts.count)
+
+    def by_cell(self, by_edge: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(by_edge, self.cell_edges[:-1], dtype=float)
 
     @cached_property
     def pair_counts(self) -> np.ndarray:
-        return self.by_pair(self.counts.source, self.counts.action, self.counts.count)
+        size = self.n_states * self.counts.n_actions
+        return np.bincount(self.cell_pair, self.cell_steps, size).reshape(self.n_states, -1)
 
     @cached_property
-    def live_arrivals(self) -> np.ndarray:
-        """How often a step led to each context without ending the episode."""
-        arrivals = (self.counts.visits - self.counts.starts).astype(float)
-        if (endings := self.counts.endings) is not None:
-            arrivals[endings.context] -= endings.steps
-        return arrivals
+    def live_visits(self) -> np.ndarray:
+        return live_visits(self.counts)
 
-    def continuing(self) -> np.ndarray:
-        """The chance of each next state with the episode going on, `(S, A, S)`."""
-        counts, size = self.counts, self.n_states + 1
-        # Counts do not say which of a pair's edges ended an episode, so their targets must.
-        live_share = self.live_arrivals / np.maximum(counts.visits - counts.starts, 1)
-        pair = self.states[counts.source] * counts.n_actions + counts.action
-        flows = np.bincount(
-            pair * size + self.states[counts.target],
-            counts.count * live_share[counts.target],
-            size * counts.n_actions * size,
-        ).reshape(size, counts.n_actions, size)[:-1]
-        known = flows[..., :-1]
-        overall = known.sum(axis=(0, 1))
-        known = known + flows[..., -1:] * overall / max(overall.sum(), 1e-12)
+    @cached_property
+    def state_visits(self) -> np.ndarray:
+        return np.bincount(self.states, self.live_visits, self.n_states)
 
-        going_on = self.pair_counts
-        if (outcomes := counts.outcomes) is not None:
-            going_on = going_on - self.by_pair(outcomes.context, outcomes.action, outcomes.ended)
-        survival = going_on / np.maximum(self.pair_counts, 1)
-        return known * (survival / np.maximum(known.sum(axis=2), 1e-12))[..., None]
+    @cached_property
+    def cell_moves(self) -> "csr_array":
+        """How often each cell led to each context with the episode going on."""
+        from scipy.sparse import csr_array
+
+        counts, widths = self.counts, np.diff(self.cell_edges)
+        live = counts.count.astype(float)
+        if counts.endings is not None and counts.outcomes is not None:
+            # Counts do not say which of a cell's edges ended an episode, so their targets must.
+            going_on = self.cell_steps - counts.outcomes.ended
+            live *= np.repeat(going_on > 0, widths)
+            arrivals = np.bincount(counts.target, live, counts.n_contexts)
+            live *= ((self.live_visits - counts.starts) / np.maximum(arrivals, 1))[counts.target]
+            live *= np.repeat(going_on / np.maximum(self.by_cell(live), 1e-12), widths)
+        return csr_array((live, counts.target, self.cell_edges), (len(widths), counts.n_contexts))
+
+    @cached_property
+    def pair_moves(self) -> "csr_array":
+        """How often each pair led to each state with the episode going on."""
+        from scipy.sparse import csr_array
+
+        at = np.repeat(self.cell_pair, np.diff(self.cell_edges)), self.states[self.counts.target]
+        return csr_array((self.cell_moves.data, at), (self.pair_counts.size, self.n_states))
+
+    def state_means(self, by_context: np.ndarray) -> np.ndarray:
+        """The mean over each state's visits. A state without any gets the least of them."""
+        totals = self.state_visits
+        sums = np.bincount(self.states, self.live_visits * by_context, self.n_states)
+        means = sums / np.maximum(totals, 1)
+        return np.where(totals > 0, means, means[totals > 0].min())

@@ -1,132 +1,195 @@
-"""Offline planning on decoded states."""
+"""Offline planning on decoded states, and on contexts where they matter beyond them."""
 
-from dataclasses import dataclass, field
+import math
+import os
+import warnings
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bmdp_gym.agents.decoded_log import DecodedLog, in_chunks, without_distrusted
-from bmdp_gym.agents.interaction import check_step
-from bmdp_gym.agents.rewards import Rewards, rewards_for
-from bmdp_gym.model.block_mdp import require_small_table
+from bmdp_gym.agents.caution import Caution, Pessimism
+from bmdp_gym.agents.decoded_log import DecodedLog
+from bmdp_gym.agents.estimated_model import EstimatedModel
+from bmdp_gym.agents.log_decoding import decoded
+from bmdp_gym.agents.planned_policy import ContextChoices, PlannedPolicy
+from bmdp_gym.agents.rewards import Reward, unit_of
 from bmdp_gym.support import checks
-from decoders import as_state_map, gather
-from decoders.data import batches
+from bmdp_gym.support.dynamic_programming import Backup, ValueOf, of_best_action, sweeps
+from decoders import StateMap, gather
+from decoders.support.files import PathLike
 from decoders.support.limits import require_at_most
 
 MAX_VALUES = 10**8  # steps × states × actions
+MAX_CONTEXT_VALUES = 10**9  # steps × contexts × actions, of which one step is held at a time
+MAX_SWEEPS = 10**6
+IMPATIENCE = 1e-6  # the least discounting, which makes the sooner of equal returns the better
+SETTLED = 1e-9  # a change in V, relative to its size, at which further sweeps are not needed
 
 
 def plan(
     source: Any,
-    abstraction: Any,
+    abstraction: StateMap | PathLike,
     *,
-    horizon: int,
-    reward: Any = None,
-    pessimism: float = 0.0,
+    horizon: int | None = None,
+    discount: float = 1.0,
+    reward: Reward = None,
+    pessimism: float | None = None,
+    by_observation: bool = True,
     robust: bool = True,
     **options: Any,
-) -> "PlannedPolicy":
+) -> PlannedPolicy:
     """The best `policy(observation, step)` for the model that a source gives of decoded states.
 
     Args:
         source: Anything that `decoders.read` takes, with its `options`, or `Counts`.
-        abstraction: An `Abstraction`, or the path of a saved one.
-        reward: By default the logged reward. Otherwise `reward(observation, action)`,
-            `reward(observation, action, next_observation)`, or a table over the decoded states,
-            `(S, A)` or `(S,)`.
-        pessimism: A state and action tried N times loses pessimism / √N of the range of what may
-            follow it. One that was never tried is always taken to lead to the worst.
+        abstraction: An `Abstraction`, the path of a saved one, or any other state map.
+        horizon, discount: The return is the discounted sum of `horizon` rewards. With a discount
+            below 1 no horizon is needed, and the policy is then the same at every step.
+        reward: By default the logged reward, or that of the column with this name. Otherwise
+            `reward(observation, action)`, `reward(observation, action, next_observation)`, or a
+            table over the decoded states, `(S, A)` or `(S,)`.
+        pessimism: By default the data decides how far each estimate is believed. With a number,
+            a state and action tried N times loses pessimism / √N of the range of what may follow
+            it. One that was never tried is always taken to lead to the worst.
+        by_observation: Whether to use what the log shows of each observation beyond its state.
         robust: Whether to leave out `abstraction.distrusted_episodes`, if the source is the one
             that was decoded. Its episodes must then be in the same order.
     """
-    horizon = checks.whole_number("horizon", horizon)
-    pessimism = checks.number("pessimism", pessimism)
-    abstraction = as_state_map(abstraction)
-    data = gather(source, **options)
-    if checks.flag("robust", robust):
-        data = without_distrusted(data, abstraction)
-    log = DecodedLog.of(data, abstraction)
-    require_small_table(*log.pair_counts.shape)
-    require_at_most(horizon * log.pair_counts.size, MAX_VALUES, "values (steps × states × actions)")
-    rewards = rewards_for(log, reward)
-    q = backward_induction(log, rewards, horizon, pessimism)
-    return PlannedPolicy(
-        abstraction, batches.rows(log.counts.actions.values, keep_arrays=True), q, rewards
+    if isinstance(reward, str):
+        options, reward = options | {"reward": reward}, None
+    caution = Caution() if pessimism is None else Pessimism(checks.number("pessimism", pessimism))
+    by_observation = checks.flag("by_observation", by_observation)
+    planner = Planner(Span.of(horizon, discount), reward, caution, by_observation)
+    log = decoded(gather(source, **options), abstraction, checks.flag("robust", robust))
+    policy = planner.solve(log)
+    return (
+        policy
+        if isinstance(abstraction, str | os.PathLike)
+        else replace(policy, abstraction=abstraction)
     )
 
 
-def backward_induction(
-    log: DecodedLog, rewards: Rewards, horizon: int, pessimism: float
-) -> np.ndarray:
-    """Q as `(horizon, S, A)`, less the part of the step's own reward that is by observation."""
-    continuing, tried = log.continuing(), log.pair_counts
-    doubt = pessimism / np.sqrt(np.maximum(tried, 1))
-    state_value = StateValue(log, rewards)
-    lowest = rewards.by_state.min() if rewards.noise else rewards.by_state
-    can_end = log.counts.endings is not None
+@dataclass(frozen=True)
+class Span:
+    """How a return adds up rewards."""
 
-    q = np.empty((horizon, *tried.shape))
-    value = np.zeros(log.n_states)
-    for step in reversed(range(horizon)):
-        outcomes = np.append(value, 0) if can_end else value
-        worst = lowest + outcomes.min()
-        expected = rewards.by_state + continuing @ value
-        cautious = expected - doubt * (rewards.noise + np.ptp(outcomes))
-        # The margin makes a tie go to the action that was tried.
-        margin = 1e-9 * (1 + np.abs(worst))
-        q[step] = np.where(tried > 0, np.maximum(cautious, worst), worst - margin)
-        value = state_value(q[step])
-    return q
+    horizon: int | None
+    discount: float
 
+    @classmethod
+    def of(cls, horizon: int | None, discount: float) -> "Span":
+        discount = checks.number("discount", discount, most=1)
+        if horizon is not None:
+            return cls(checks.whole_number("horizon", horizon), discount)
+        if discount == 1:
+            raise ValueError("give a horizon, or a discount below 1, or both")
+        span = cls(None, discount)
+        require_at_most(span.steps, MAX_SWEEPS, f"steps that a discount of {discount} looks ahead")
+        return span
 
-class StateValue:
-    """V(s) from Q(s, a), for a policy that may answer each context of a state differently."""
+    @property
+    def steps(self) -> int:
+        """The horizon, or else the steps after which rewards no longer count."""
+        return self.horizon or math.ceil(math.log(1e-6) / math.log(max(self.discount, 1e-6)))
 
-    def __init__(self, log: DecodedLog, rewards: Rewards) -> None:
-        self.extra = None
-        if rewards.by_observation is not None:
-            weights = log.live_arrivals + log.counts.starts
-            live = np.flatnonzero((weights > 0) & (log.states < log.n_states))
-            self.states = log.states[live]
-            totals = np.bincount(self.states, weights[live], log.n_states)
-            self.emission, self.unvisited = weights[live] / totals[self.states], totals == 0
-            contexts = batches.take(log.counts.contexts.values, live)
-            self.extra = in_chunks(rewards.by_observation, contexts)
-
-    def __call__(self, q: np.ndarray) -> np.ndarray:
-        if self.extra is None:
-            return q.max(axis=1)
-        best = (q[self.states] + self.extra).max(axis=1)
-        value = np.bincount(self.states, self.emission * best, len(q))
-        return np.where(self.unvisited, value[~self.unvisited].min(), value)
+    def is_probe(self, backups: int) -> bool:
+        """Whether to test the V that follows this many earlier backups: they double, for speed."""
+        return (backups + 1).bit_count() == 1 and backups + 1 != self.horizon
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class PlannedPolicy:
-    """Takes the action that is best on average over the states that an observation may be in."""
+@dataclass(frozen=True, eq=False)
+class Planner:
+    """The settings of `plan`."""
 
-    abstraction: Any
-    actions: list[Any]
-    q: np.ndarray
-    rewards: Rewards
-    _choices_of_id: dict[Any, np.ndarray] = field(default_factory=dict)
+    span: Span
+    reward: Reward
+    caution: Caution
+    by_observation: bool
 
-    def __call__(self, observation: Any, step: int) -> Any:
-        check_step(step, len(self.q))
-        if not isinstance(observation, int | str | np.integer):
-            return self.actions[self._choose(observation, self.q[step])]
-        if (choices := self._choices_of_id.get(observation)) is None:
-            choices = self._choose(observation, self.q).astype(np.int16)
-            self._choices_of_id[observation] = choices
-        return self.actions[choices[step]]
+    def solve(self, log: DecodedLog) -> PlannedPolicy:
+        horizon, (n_states, n_actions) = self.span.horizon, log.pair_counts.shape
+        size = (horizon or 1) * (n_states - 1) * n_actions
+        require_at_most(size, MAX_VALUES, "values (steps × states × actions)")
+        discount = min(self.span.discount, 1 - IMPATIENCE * min(1, 1000 / self.span.steps))
+        model = EstimatedModel(log, self.reward, self.caution, discount, self.by_observation)
 
-    def _choose(self, observation: Any, q: np.ndarray) -> np.ndarray:
-        batch = batches.as_batch([observation])
-        values = self.abstraction.predict_proba(batch)[0] @ q
-        if self.rewards.by_observation is not None:
-            values += self.rewards.by_observation(batch)[0]
-        return values.argmax(axis=-1)
+        tables, contexts_matter = self._on_states(model)
+        own = None
+        if contexts_matter and self._can_hold(log):
+            tables, own = self._on_contexts(model)
+        q, state_map = self._by_step(tables)[:, :-1], log.labels.state_map
+        return PlannedPolicy(
+            state_map, log.actions, q, model.rewards, horizon, own, state_map, None
+        )
 
-    def __repr__(self) -> str:
-        return "<Plan: {} steps, {} states, {} actions>".format(*self.q.shape)
+    def _on_states(self, model: EstimatedModel) -> tuple[Sequence[np.ndarray], bool]:
+        """Q of the states from the last step, and whether contexts matter beyond them."""
+        log = model.log
+
+        def state_value(_step: int, q: np.ndarray) -> np.ndarray:
+            if model.context_rewards is None:
+                return q.max(axis=1)
+            return log.state_means(model.spread_to_contexts(q).max(axis=1))
+
+        tables: deque[np.ndarray] = deque(maxlen=self.span.horizon or 1)
+        contexts_matter, testing = False, self.by_observation and log.repeats
+        backups = self._settling(lambda _, value: model.state_q(value), log.n_states, state_value)
+        for done, q in enumerate(backups):
+            tables.append(prefer_tried(q, log.pair_counts > 0))
+            if testing and not contexts_matter and self.span.is_probe(done):
+                contexts_matter = model.contexts_matter(model.spread_to_contexts(q).max(axis=1))
+        return tables, contexts_matter
+
+    def _can_hold(self, log: DecodedLog) -> bool:
+        size = (self.span.horizon or 1) * log.counts.n_contexts * log.counts.n_actions
+        if size > MAX_CONTEXT_VALUES:
+            warnings.warn(
+                "observations matter beyond their states, but there are too many to plan on "
+                f"for {self.span.steps:,} steps, so the plan uses the states",
+                stacklevel=4,
+            )
+        return size <= MAX_CONTEXT_VALUES
+
+    def _on_contexts(self, model: EstimatedModel) -> tuple[Sequence[np.ndarray], ContextChoices]:
+        """Each context's choices, and Q of the states for contexts that the log does not have."""
+        log, kept = model.log, self.span.horizon or 1
+        tried = np.zeros((log.counts.n_contexts, log.counts.n_actions), bool)
+        tried[log.cell_context, log.cell_action] = True
+        given = model.given_rewards
+        tables: deque[np.ndarray] = deque(maxlen=kept)
+        choices: deque[np.ndarray] = deque(maxlen=kept)
+        for q in self._settling(lambda _, v: model.context_q(v), len(tried), of_best_action):
+            q = prefer_tried(q, tried)
+            choices.append(q.argmax(axis=1).astype(np.int16))
+            tables.append(np.column_stack([log.state_means(column) for column in (q - given).T]))
+        return tables, ContextChoices(log.counts.contexts, self._by_step(choices).T)
+
+    def _settling(self, backup: Backup, size: int, value_of: ValueOf) -> Iterator[np.ndarray]:
+        """Q of each step from the last, until earlier steps would have the same."""
+        later_q, later_value = np.array(-np.inf), np.zeros(size)
+
+        def monotone(step: int, value: np.ndarray) -> np.ndarray:
+            # Q falls no further than any V does. Estimates that waver from step to step would
+            # otherwise be worth waiting for.
+            nonlocal later_q, later_value
+            floor = later_q + min((value - later_value).min(), 0)
+            later_q, later_value = np.maximum(backup(step, value), floor), value
+            return later_q
+
+        for q, value in sweeps(monotone, self.span.steps, later_value, value_of):
+            yield q
+            if np.all(np.abs(value - later_value) <= SETTLED * np.abs(value)):
+                return
+
+    def _by_step(self, tables: Sequence[np.ndarray]) -> np.ndarray:
+        """Tables in the order of `_settling` as one array, with a row for each step of the plan."""
+        rows = np.minimum(np.arange(self.span.horizon or 1)[::-1], len(tables) - 1)
+        return np.stack(tables)[rows]
+
+
+def prefer_tried(q: np.ndarray, tried: np.ndarray) -> np.ndarray:
+    """Make a tie go to an action that was tried."""
+    return np.where(tried, q, q - 1e-9 * unit_of(q))

@@ -3,19 +3,20 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bmdp_gym.agents.decoded_log import DecodedLog
+from bmdp_gym.agents.shrinkage import Tally
 from bmdp_gym.support import checks
 from decoders.data import batches
 from decoders.data.batches import Batch
-from decoders.data.outcomes import Outcomes
+from decoders.data.placeholders import END
 from decoders.data.vocabulary import UNSEEN, Vocabulary
 
-# Contexts get rewards of their own once they differ by this many standard errors of the test.
-SIGNIFICANT = 4.0
+Reward: TypeAlias = Callable[..., float] | ArrayLike | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,21 +56,34 @@ def as_rewards(values: list[Any]) -> np.ndarray:
     return checks.finite_array("what the reward function returns", values, (len(values),))
 
 
-def rewards_for(log: DecodedLog, reward: Any) -> Rewards:
-    """Make sense of the `reward` keyword of `plan`."""
-    counts, shape = log.counts, log.pair_counts.shape
+class Paid(NamedTuple):
+    """What each cell's steps paid, and the mean of those that did not end their episode.
+
+    All are multiples of `unit`, so that squares neither overflow nor vanish.
+    """
+
+    tally: Tally
+    going_on: np.ndarray
+    extremes: tuple[float, float]
+    unit: float
+
+
+def unit_of(rewards: ArrayLike) -> float:
+    return float(np.abs(rewards).max()) or 1.0
+
+
+def read_reward(log: DecodedLog, reward: Reward) -> Paid | Rewards:
+    """The `reward` keyword as a sample to estimate from, or else as known rewards."""
+    shape = log.pair_counts[:-1].shape
     if reward is None:
-        if counts.outcomes is None or counts.outcomes.reward_range is None:
-            raise ValueError("the source has no rewards: pass reward=f(observation, action)")
-        return estimated(log, counts.outcomes)
+        return logged(log)
     if not callable(reward):
         table = checks.finite_array("a reward table", reward, shape, shape[:1])
         return Rewards(np.broadcast_to(table.reshape(shape[0], -1), shape))
-    actions = batches.rows(counts.actions.values, keep_arrays=True)
     if takes(reward, 2):
-        return Rewards(np.zeros(shape), GivenReward(reward, actions))
+        return Rewards(np.zeros(shape), GivenReward(reward, log.actions))
     if takes(reward, 3):
-        return estimated(log, relabelled(counts, reward, actions))
+        return relabelled(log, reward)
     raise ValueError(
         "a reward function takes (observation, action) or (observation, action, next_observation)"
     )
@@ -83,46 +97,34 @@ def takes(function: Callable[..., Any], n_arguments: int) -> bool:
     return True
 
 
-def relabelled(counts: Any, function: Callable[..., float], actions: list[Any]) -> Outcomes:
-    """What the logged steps would have paid, with one row an edge."""
+def logged(log: DecodedLog) -> Paid:
+    counts, outcomes = log.counts, log.counts.outcomes
+    if outcomes is None or outcomes.reward_range is None:
+        raise ValueError("the source has no rewards: pass reward=f(observation, action)")
+    at_the_end = np.zeros(counts.n_contexts)
+    if (endings := counts.endings) is not None:
+        at_the_end[endings.context] = endings.reward_sum / endings.steps
+    final = log.by_cell((counts.count - log.cell_moves.data) * at_the_end[counts.target])
+    going_on = (outcomes.reward_sum - final) / np.maximum(outcomes.steps - outcomes.ended, 1)
+    (least, most), unit = outcomes.reward_range, unit_of(outcomes.reward_range)
+    tally = Tally(outcomes.steps, *outcomes.rescaled(0, unit))
+    return Paid(tally, going_on / unit, (least / unit, most / unit), unit)
+
+
+def relabelled(log: DecodedLog, function: Callable[..., float]) -> Paid:
+    """What the logged steps would have paid."""
+    counts, actions = log.counts, log.actions
+    unlogged = log.steps is not None and log.steps.episodes.unlogged_ends is not None
+    if unlogged or END.marks(counts.contexts.values).any():
+        raise ValueError(
+            "the source does not hold the observations that its episodes end in, so a reward "
+            "cannot depend on the next observation: pass reward=f(observation, action)"
+        )
     contexts = batches.rows(counts.contexts.values, keep_arrays=True)
     edges = zip(counts.source.tolist(), counts.action.tolist(), counts.target.tolist(), strict=True)
     paid = as_rewards([function(contexts[x], actions[a], contexts[y]) for x, a, y in edges])
-    sums = counts.count, np.zeros(len(paid)), counts.count * paid, counts.count * paid**2
-    merged = Outcomes.merge([Outcomes(counts.source, counts.action, *sums, (min(paid), max(paid)))])
-    assert merged is not None
-    return merged
-
-
-def estimated(log: DecodedLog, outcomes: Outcomes) -> Rewards:
-    assert outcomes.reward_range is not None
-    least, most = outcomes.reward_range
-    totals = log.by_pair(outcomes.context, outcomes.action, outcomes.reward_sum)
-    means = np.where(log.pair_counts > 0, totals / np.maximum(log.pair_counts, 1), least)
-    return Rewards(means, context_effects(log, outcomes, means), most - least)
-
-
-def context_effects(
-    log: DecodedLog, outcomes: Outcomes, means: np.ndarray
-) -> ContextEffects | None:
-    """How much more each context pays than its state, shrunk by a random-effects model.
-
-    None unless an analysis of variance shows that the contexts of a state pay differently.
-    """
-    known = log.states[outcomes.context] < log.n_states
-    context, action, steps = outcomes.context[known], outcomes.action[known], outcomes.steps[known]
-    own_mean = outcomes.reward_sum[known] / steps
-    gap = own_mean - means[log.states[context], action]
-    between_freedom = len(steps) - np.count_nonzero(log.pair_counts)
-    within_freedom = steps.sum() - len(steps)
-    if between_freedom < 1 or within_freedom < 1 or np.allclose(gap, 0, atol=1e-9 * np.ptp(means)):
-        return None
-    between = steps @ gap**2 / between_freedom
-    within = max(outcomes.reward_squares[known].sum() - steps @ own_mean**2, 0) / within_freedom
-    standard_error = np.sqrt(2 / between_freedom + 2 / within_freedom)
-    if between <= within * (1 + SIGNIFICANT * standard_error):
-        return None
-    variance = (between - within) / steps.mean()
-    effects = np.zeros((log.counts.n_contexts, log.counts.n_actions))
-    effects[context, action] = gap * variance / (variance + within / steps)
-    return ContextEffects(log.counts.contexts, effects)
+    paid /= (unit := unit_of(paid))
+    tally = Tally(*(log.by_cell(counts.count * paid**power) for power in range(3)))
+    live = log.cell_moves.data
+    going_on = log.by_cell(live * paid) / np.maximum(log.by_cell(live), 1)
+    return Paid(tally, going_on, (paid.min(), paid.max()), unit)
