@@ -5,12 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from decoders.abstraction.diagnostics.examination import examined
 from decoders.abstraction.loading import load
 from decoders.abstraction.result import Abstraction
 from decoders.abstraction.state_maps import StateMap
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
+from decoders.data.repeats import episodes_to_keep
 from decoders.methods.judging import Judge
 from decoders.methods.table import METHODS, Method, find_method, settings_of
 from decoders.sources import gather, read
@@ -63,6 +66,8 @@ def decode(
         data = read(source, **options)
     _require_steps(data)
 
+    data, kept = _without_repeats(data)
+
     def fit(part: Episodes | Counts) -> Any:
         return function(part, n_states, seed, **settings)
 
@@ -76,7 +81,12 @@ def decode(
         if found.n_states == 1 and found.expected_error is not None:
             # Finding no second state does not show that there is none, so claim a blind guess.
             found = replace(found, expected_error=0.5)
-        return replace(found, verdict=examined(found, data, unsure) if verdict else None)
+        found = replace(found, verdict=examined(found, data, unsure) if verdict else None)
+    if kept is not None and found.episode_reliability is not None:
+        reliability = np.ones(len(kept))  # positions stay those of the source
+        reliability[kept] = found.episode_reliability
+        found = replace(found, episode_reliability=reliability)
+    return found
 
 
 def assess(source: Any, state_map: StateMap | PathLike, **options: Any) -> Abstraction:
@@ -87,12 +97,20 @@ def assess(source: Any, state_map: StateMap | PathLike, **options: Any) -> Abstr
     """
     data = gather(source, **options)
     _require_steps(data)
+    data = _without_repeats(data)[0]
     if isinstance(state_map, str | os.PathLike):
         state_map = load(state_map)
     name = state_map.method if isinstance(state_map, Abstraction) else type(state_map).__name__
     with one_thread():
         found = Judge(data, name).of_fitted(state_map)
         return replace(found, verdict=examined(found, data))
+
+
+def _without_repeats(data: Episodes | Counts) -> tuple[Episodes | Counts, np.ndarray | None]:
+    """The data with episodes that were copied counted once and, if any were, which are kept."""
+    if isinstance(data, Counts) or (kept := episodes_to_keep(data)).all():
+        return data, None
+    return data.select(kept), kept
 
 
 def _require_steps(data: Episodes | Counts) -> None:

@@ -19,7 +19,7 @@ class Finding:
 
     Attributes:
         size: In nats a step for "missing states", "history" and "logging policy". A share for
-            "extra states", "coverage", "new observations" and "hidden states".
+            the others.
         text, remedy: What is wrong, and what to do about it.
         states: The states that it concerns most.
     """

@@ -13,11 +13,14 @@ from decoders.abstraction.fitted_maps import abstraction_of_map
 from decoders.abstraction.result import Abstraction
 from decoders.abstraction.scoring import misclassification
 from decoders.abstraction.state_maps import Classifier, UserMap
+from decoders.data import batches
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.data.holding_out import hold_out
 from decoders.methods.routing import counts_if_repeating
 from decoders.support.limits import check_n_states
+
+PROBED = 2_000  # observations on which two fits are compared
 
 
 class Judge:
@@ -41,18 +44,24 @@ class Judge:
     def of_method(self, fit: Callable[[Any], Any], seed: int) -> tuple[Abstraction, float | None]:
         """The fit of all the data, judged by a fit of part of it, and how far the two disagree."""
         training, held_out = hold_out(self.data, np.random.default_rng(seed))
+        observations = (
+            training.contexts.values if isinstance(training, Counts) else training.observations
+        )
+        probe = batches.take(
+            observations, slice(None, None, -(-batches.length(observations) // PROBED))
+        )
         parts = None
         # This comes first, since a method may refit and return the same object each time. If part
         # of the data is too little for it, or it is at fault, the real fit will tell.
         with suppress(ValueError):
             trial = self._complete(fit(training))
+            states = trial.predict(probe)
             parts = [Steps.of(part, trial, self.contexts) for part in (training, held_out)]
         if parts is None or not len(parts[0]):
             return self.of_fitted(fit(self.data)), None
         found = self.modelled(fit(self.data))
-        states = Steps.of(training, found.classifier, self.contexts).state
         verdict = judge(parts[0], parts[1], self.contexts)
-        return replace(found, verdict=verdict), misclassification(states, parts[0].state)
+        return replace(found, verdict=verdict), misclassification(states, found.predict(probe))
 
     def _complete(self, state_map: Any) -> Classifier:
         if isinstance(state_map, Abstraction):

@@ -38,5 +38,6 @@ def visible_states(abstraction: Abstraction, contexts: Contexts | None) -> int:
         return max(int(by_tries), 1)
     flows = tried[..., None] * abstraction.transition / tried.sum()
     arrivals = np.maximum(flows.sum(axis=(0, 1)), 1e-12)
-    contrast = max((flows * abstraction.transition / arrivals).sum() - 1, 1)
+    by_chance = np.count_nonzero(tried) * (abstraction.n_states - 1) / tried.sum()
+    contrast = max((flows * abstraction.transition / arrivals).sum() - 1 - by_chance, 1)
     return max(int(min(tried.sum() / len(contexts.visits) * contrast, by_tries)), 1)

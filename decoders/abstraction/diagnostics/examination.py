@@ -11,7 +11,8 @@ from decoders.abstraction.context_table import ContextTable
 from decoders.abstraction.diagnostics import coverage
 from decoders.abstraction.diagnostics.cells import cells_of, features, lookalikes
 from decoders.abstraction.diagnostics.redundancy import control_groups
-from decoders.abstraction.diagnostics.steps import Contexts, Steps
+from decoders.abstraction.diagnostics.steps import Contexts, Past, Steps
+from decoders.abstraction.diagnostics.stray_labels import stray_share
 from decoders.abstraction.diagnostics.sufficiency import Result, Sufficiency
 from decoders.abstraction.result import Abstraction
 from decoders.abstraction.verdict import Finding, Verdict
@@ -19,7 +20,8 @@ from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 
 # The shares of steps, actions or labels from which a check fails.
-MOST_REDUNDANT, MOST_UNTRIED, MOST_NOVEL, MOST_UNSURE = 0.1, 0.25, 0.1, 0.15
+MOST_STRAY = MOST_REDUNDANT = MOST_NOVEL = 0.1
+MOST_UNSURE, MOST_UNTRIED = 0.15, 0.25
 NAMED_STATES = 8
 NEURAL = 'method="neural", which can learn what a linear map cannot'
 
@@ -62,15 +64,15 @@ class Examination:
 
     def of_the_states(self, verdict: Verdict) -> Iterator[Finding]:
         results = self.tests.observation(self.tests.effects)
-        if self.contexts is not None and verdict.helps:  # else the table has said as much
-            assert isinstance(table := self.abstraction.classifier, ContextTable)
-            states = table.posterior.argmax(axis=1)
-            target = self.tests.next_observation(self.contexts, np.bincount(states, table.visits))
-            results += self.tests.observation([target])
+        table = self.abstraction.classifier
+        if isinstance(table, ContextTable) and verdict.helps:  # else the table has said as much
+            results += self.tests.observation([self.tests.next_observation(table)])
         if results:
             yield self._missing_states(_worst(results))
         if results := self.tests.history(self.tests.effects):
             yield self._history(_worst(results))
+        if self.steps.past is not None:
+            yield self._stray_labels(self.steps.past)
 
     def of_the_log(self) -> Iterator[Finding]:
         if self.has_actions:
@@ -120,6 +122,16 @@ class Examination:
                 f"Observations show some of it, so a larger n_states would help{self._or_neural}."
             )
         return _finding("history", result, text, remedy, states)
+
+    def _stray_labels(self, past: Past) -> Finding:
+        share = stray_share(self.steps, past)
+        return Finding(
+            "stray labels",
+            share,
+            MOST_STRAY + (self.abstraction.expected_error or 0),
+            f"About {share:.0%} of the labels fit neither the step before nor the step after.",
+            f"The map or the log is noisy: log more steps{self._or_neural}.",
+        )
 
     def _extra_states(self) -> Finding:
         n_states = self.abstraction.n_states

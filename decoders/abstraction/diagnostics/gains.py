@@ -51,15 +51,17 @@ def entropy(target: np.ndarray, given: np.ndarray) -> float:
     return float(-np.log(chance(target, given)).mean())
 
 
-def gain(target: np.ndarray, coarse: np.ndarray, group: np.ndarray, state: np.ndarray) -> Gain:
-    """What knowing the `group` adds to `coarse`, the probability of each step's target.
+def gain(
+    target: np.ndarray, coarse: np.ndarray, group: tuple[np.ndarray, ...], state: np.ndarray
+) -> Gain:
+    """What the columns of `group` add to `coarse`, the probability of each step's target.
 
     A group lies within one state. The size is what the finer table would gain with unlimited
     data, since thin data can prove a large effect long before it can profit from it.
     """
     n_states = int(state.max(initial=0)) + 1
-    cells, cell_sizes = _repeated(joint(group, target))
-    groups, group_sizes = _repeated(group)
+    key = _hashed(np.zeros(len(state), np.uint64), *group)
+    (groups, group_sizes), (cells, cell_sizes) = _repeated(key), _repeated(_hashed(key, target))
     found = np.zeros(n_states)
     # Where steps of one group agree no more than chance has it, there is nothing to measure.
     agreement = np.bincount(state[cells], cell_sizes * (cell_sizes - 1) / coarse[cells], n_states)
@@ -85,9 +87,17 @@ def gain(target: np.ndarray, coarse: np.ndarray, group: np.ndarray, state: np.nd
     return Gain(found + np.bincount(state[rows], information, n_states) / len(state))
 
 
+def _hashed(key: np.ndarray, *columns: np.ndarray) -> np.ndarray:
+    """Mix columns into the keys' upper bits, which is quicker than numbering the combinations."""
+    for column in columns:
+        key = (key + column.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    return key
+
+
 def _repeated(key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One step for each value that occurs more than once, and how often it does."""
-    sizes = np.bincount(key)
-    step = np.empty(len(sizes), np.int64)
-    step[key] = np.arange(len(key))
-    return step[sizes > 1], sizes[sizes > 1].astype(float)
+    """One step for each hashed key that occurs more than once, and how often it does."""
+    low = np.uint64((1 << len(key).bit_length()) - 1)  # these bits carry the step through the sort
+    packed = np.sort(key & ~low | np.arange(len(key), dtype=np.uint64))
+    begins = np.flatnonzero(np.append(True, (packed[1:] ^ packed[:-1]) > low))
+    sizes = np.diff(begins, append=len(key))
+    return (packed[begins[sizes > 1]] & low).astype(np.int64), sizes[sizes > 1].astype(float)

@@ -1,6 +1,7 @@
 """Find distinctions between states that no action moves and no reward follows."""
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import gammaln
 
 from decoders.abstraction.diagnostics.gains import SIGNIFICANT, chance, entropy, gain, joint
@@ -16,12 +17,18 @@ def control_groups(steps: Steps, n_states: int) -> np.ndarray:
     States are grouped if actions cannot choose between them. A group is then dissolved if its
     states differ in what they pay, or in which groups they lead to.
     """
-    group = _agglomerate(_evidence_of_same_causes(steps, n_states))
+    flows = steps.flows
+    causes = _evidence_of_same_causes(flows)
+    # Copies of a state may well lead to different places, if what tells them apart persists.
+    effects = np.maximum(_evidence_of_same_effects(flows) - np.log(n_states), 0)
+    may_be_copies = (causes != 0) & (causes > -SIGNIFICANT / 2)
+    group = np.arange(n_states)
+    group[: len(flows)] = _agglomerate(causes + effects * may_be_copies)
     while np.any(group != np.arange(n_states)):
         own, differs = group[steps.state], np.zeros(n_states, bool)
         given, share = joint(own, steps.action), np.bincount(own) / len(own)
         for target in group[steps.next_state], steps.outcome:
-            lost = gain(target, chance(target, given), steps.pair, own).by_state
+            lost = gain(target, chance(target, given), (steps.pair,), own).by_state
             differs[: len(lost)] |= lost > TOLERANCE * entropy(target, steps.action) * share
         if not differs.any():
             break
@@ -29,25 +36,36 @@ def control_groups(steps: Steps, n_states: int) -> np.ndarray:
     return group
 
 
-def _evidence_of_same_causes(steps: Steps, n_states: int) -> np.ndarray:
+def _evidence_of_same_causes(flows: np.ndarray) -> np.ndarray:
     """For two states, the log-odds that from any state the same actions lead to both, as (S, S).
 
     Pairs that never follow a common state get 0.
     """
-    n_actions = int(steps.action.max()) + 1
-    evidence = np.zeros((n_states, n_states))
-    order = np.argsort(steps.state.astype(np.int16), kind="stable")
-    for own in np.split(order, np.flatnonzero(np.diff(steps.state[order])) + 1):
-        cells = steps.next_state[own] * n_actions + steps.action[own]
-        flows = np.bincount(cells, minlength=n_states * n_actions).reshape(n_states, n_actions)
-        flows = flows[:, flows.any(axis=0)]
-        prior = flows.sum(axis=0) / len(own) * flows.shape[1]  # centred on the logger's policy
-        led_to = np.argsort(-flows.sum(axis=1), kind="stable")[:MOST_SUCCESSORS]
-        led_to = led_to[flows[led_to].any(axis=1)]
-        apart = _log_marginal(flows[led_to], prior)
-        together = _log_marginal(flows[led_to, None] + flows[led_to], prior)
+    evidence = np.zeros((len(flows), len(flows)))
+    for leaving in flows[flows.any(axis=(1, 2))]:
+        arrivals = leaving.sum(axis=0)
+        led_to = np.argsort(-arrivals, kind="stable")[
+            : min(np.count_nonzero(arrivals), MOST_SUCCESSORS)
+        ]
+        tries = leaving.sum(axis=1)
+        counts, tries = leaving[tries > 0][:, led_to].T, tries[tries > 0]
+        prior = tries / tries.mean()  # centred on the logger's policy
+        apart, together = (
+            _log_marginal(counts, prior),
+            _log_marginal(counts[:, None] + counts, prior),
+        )
         evidence[np.ix_(led_to, led_to)] += together - apart - apart[:, None]
     return evidence
+
+
+def _evidence_of_same_effects(flows: np.ndarray) -> np.ndarray:
+    """How much better than a guess each of two states predicts the other's steps."""
+    rows = flows.reshape(len(flows), -1)
+    blind = (rows.sum(axis=0) + 0.5) / (rows.sum(axis=0) + 0.5).sum()
+    prior = np.count_nonzero(rows, axis=1, keepdims=True) + 1.0  # as Witten and Bell smooth
+    lift = np.log((rows / blind + prior) / (rows.sum(axis=1, keepdims=True) + prior))
+    predicts = csr_array(rows) @ lift.T
+    return (predicts + predicts.T) / 2
 
 
 def _log_marginal(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:

@@ -13,7 +13,9 @@ from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.data.vocabulary import Vocabulary
 
-MOST_STEPS, MOST_VECTOR_STEPS = 100_000, 20_000
+MOST_STEPS = 100_000
+# Vectors cost more, so their sample follows the number of states, within bounds.
+VECTORS_A_STATE, FEWEST_VECTORS, MOST_VECTORS = 1_000, 5_000, 20_000
 FEWEST_CONTEXTS = 2_000  # a sample keeps so many, and then thins their steps
 REWARD_LEVELS = 8
 FEWEST_STRETCHES = 20
@@ -89,6 +91,17 @@ class Steps:
         return joint(self.state, self.action)
 
     @cached_property
+    def flows(self) -> np.ndarray:
+        """The counts between states, as (S, A, S) up to the last state and action seen."""
+        seen = [self.state, self.next_state] + ([] if self.past is None else [self.past.states])
+        size = max(int(states.max()) for states in seen) + 1
+        n_actions = int(
+            max(self.action.max() + 1, 0 if self.past is None else self.past.action.max())
+        )
+        cells = (self.state * n_actions + self.action) * size + self.next_state
+        return np.bincount(cells, minlength=size**2 * n_actions).reshape(size, n_actions, size)
+
+    @cached_property
     def outcome(self) -> np.ndarray:
         """The level of the reward, and whether the episode ended, as one number."""
         borders = np.unique(self.reward)
@@ -115,7 +128,8 @@ def _of_episodes(
         chosen = contexts.sampled(numbers := contexts.vocabulary.lookup(observations))
     chosen[last_rows] = False
     now = np.flatnonzero(chosen)
-    if len(now) > (most := MOST_VECTOR_STEPS if contexts is None else MOST_STEPS):
+    most = min(max(VECTORS_A_STATE * classifier.n_states, FEWEST_VECTORS), MOST_VECTORS)
+    if len(now) > (most := most if contexts is None else MOST_STEPS):
         # Runs of steps, whose neighbours need no prediction of their own.
         runs = rng.choice(len(now) // 50, most // 50, replace=False)
         now = now[(50 * np.sort(runs)[:, None] + np.arange(50)).ravel()]

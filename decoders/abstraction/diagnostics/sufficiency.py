@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
+from decoders.abstraction.context_table import ContextTable
 from decoders.abstraction.diagnostics.gains import Gain, chance, entropy, gain, joint
-from decoders.abstraction.diagnostics.steps import Contexts, Steps
+from decoders.abstraction.diagnostics.steps import Steps
 
 # A gain is too small to matter below this share of its target's entropy.
 TOLERANCE = 0.01
@@ -72,7 +73,7 @@ class Sufficiency:
         steps, past = self.steps, self.steps.past
         if self.cell is None or past is None:
             return False
-        came_from = joint(steps.state, past.states[past.before], past.action)
+        came_from = steps.state, past.states[past.before], past.action
         return gain(self.cell, chance(self.cell, steps.state), came_from, steps.state).size > 0
 
     def actions_move_the_rest(self) -> bool:
@@ -81,7 +82,7 @@ class Sufficiency:
         assert steps.context is not None and steps.next_context is not None
         given = joint(steps.context, steps.next_state)
         coarse = chance(steps.next_context, given)
-        moved = gain(steps.next_context, coarse, joint(given, steps.action), steps.state)
+        moved = gain(steps.next_context, coarse, (given, steps.action), steps.state)
         return moved.size > TOLERANCE * -np.log(coarse).mean()
 
     @cached_property
@@ -101,13 +102,14 @@ class Sufficiency:
         last = np.zeros_like(steps.action) if steps.past is None else steps.past.action
         return [self._target("the action", steps.action, last)]
 
-    def next_observation(self, contexts: Contexts, state_visits: np.ndarray) -> Target:
+    def next_observation(self, table: ContextTable) -> Target:
         """Repeats of whole transitions betray states that are too faint to be found."""
         steps = self.steps
         assert steps.next_context is not None
         target = self._target("the next observation", steps.next_state, steps.action)
-        if len(steps) < contexts.visits.sum() / 2:
-            emission = contexts.visits[steps.next_context] / state_visits[steps.next_state]
+        if len(steps) < table.visits.sum() / 2:  # a sample says little of any one context
+            state_visits = np.bincount(table.posterior.argmax(axis=1), table.visits)
+            emission = table.visits[steps.next_context] / state_visits[steps.next_state]
         else:
             emission = chance(steps.next_context, steps.next_state)
         limit = 2 * target.limit - TOLERANCE * np.log(emission).mean()  # two labels can be wrong
@@ -131,7 +133,7 @@ class Sufficiency:
         self, predictors: Mapping[str, np.ndarray | None], targets: list[Target]
     ) -> list[Result]:
         return [
-            Result(name, t, gain(t.values, t.coarse, joint(t.given, column), self.steps.state))
+            Result(name, t, gain(t.values, t.coarse, (t.given, column), self.steps.state))
             for name, column in predictors.items()
             if column is not None
             for t in targets
