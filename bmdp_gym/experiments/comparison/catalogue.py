@@ -8,7 +8,7 @@ from bmdp_gym.experiments.comparison.problem import Problem
 ROTATED = {"emission": "hadamard", "dimension": 64}
 SLOW_BITS = {"distractors": 10, "distractor_kind": "flipping", "distractor_scale": 3.0}
 DOOR_KEY = {"task": "MiniGrid-DoorKey-5x5-v0", "tile_size": 4, "distractor": "tint"}
-FOUR_ROOMS = {"task": "MiniGrid-FourRooms-v0", "tile_size": 3}
+FOUR_ROOMS = {"task": "MiniGrid-FourRooms-v0", "tile_size": 2}
 CONTROL: dict[str, Any] = {"steps": 25_000, "score": "return", "n_states": 200}
 PERSISTENT = CONTROL | {"policy": "persistent", "epsilon": 0.1}
 
