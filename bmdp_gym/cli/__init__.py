@@ -16,7 +16,7 @@ import gymnasium as gym
 import typer
 
 # The order of the help page, which is the order of use. Other commands follow.
-FIRST = ("demo", "envs", "record", "corrupt", "decode", "train", "experiment")
+FIRST = ("demo", "envs", "record", "corrupt", "decode", "plan", "train", "compare", "experiment")
 # What the library raises for faults that are the user's to mend. Others keep their traceback.
 BAD_INPUT = (ValueError, OSError, ModuleNotFoundError, gym.error.Error)
 INTERRUPTED = 130

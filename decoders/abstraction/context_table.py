@@ -83,10 +83,16 @@ class GeneralisingTable(ContextTable):
 
     def predict_proba(self, observations: Any) -> np.ndarray:
         batch = batches.as_batch(observations)
-        proba, unseen = super().predict_proba(batch), self.unseen(batch)
+        proba, unseen = super().predict_proba(batch), super().unseen(batch)
         if unseen.any():
             proba[unseen] = self.fallback.predict_proba(batches.take(batch, unseen))
         return proba
+
+    def unseen(self, observations: Any) -> np.ndarray:
+        batch = batches.as_batch(observations)
+        if (unseen := super().unseen(batch)).any():
+            unseen[unseen] = self.fallback.unseen(batches.take(batch, unseen))
+        return unseen
 
     def to_tree(self) -> dict[str, Any]:
         return super().to_tree() | {"fallback": self.fallback.to_tree()}

@@ -99,7 +99,7 @@ class Abstraction:
 
     @property
     def distrusted_episodes(self) -> np.ndarray:
-        """The positions in the source of the episodes that are probably corrupted."""
+        """The positions in the source of the episodes unlike the rest: corrupted or unusual."""
         if self.episode_reliability is None:
             return np.empty(0, np.int64)
         return np.flatnonzero(self.episode_reliability < 0.5)

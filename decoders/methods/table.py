@@ -1,13 +1,12 @@
 """The one table of built-in methods, and how any method is found and called."""
 
-import importlib
 import inspect
 import pkgutil
-import sys
 from typing import Any, NamedTuple, Protocol
 
 from decoders.abstraction.state_maps import StateMap
 from decoders.data.episodes import Episodes
+from decoders.support.importing import import_named
 
 
 class Method(Protocol):
@@ -32,6 +31,10 @@ METHODS = {
     "inverse-model": BuiltIn("decoders.methods.neural.inverse:inverse_model"),
     "two-phase": BuiltIn("decoders.methods.published.decoder:two_phase", takes_counts=True),
     "spectral": BuiltIn("decoders.methods.published.decoder:spectral", takes_counts=True),
+    "kmeans": BuiltIn("decoders.methods.baselines.geometric:kmeans"),
+    "pca-kmeans": BuiltIn("decoders.methods.baselines.geometric:pca_kmeans"),
+    "cca-kmeans": BuiltIn("decoders.methods.baselines.geometric:cca_kmeans"),
+    "svd-kmeans": BuiltIn("decoders.methods.baselines.spectral:svd_kmeans"),
 }
 
 
@@ -42,7 +45,7 @@ def find_method(method: str | Method) -> Method:
     elif method in METHODS:
         found = pkgutil.resolve_name(METHODS[method].function)
     elif ":" in method:
-        found = _import_users(method)
+        found = import_named(method, "method")
     else:
         raise ValueError(
             f"unknown method {method!r}; choose from {', '.join(METHODS)}, or give module:function"
@@ -55,17 +58,6 @@ def find_method(method: str | Method) -> Method:
             "neither; for a map that is already fitted, use decoders.assess"
         ) from None
     return found
-
-
-def _import_users(name: str) -> Any:
-    # An installed command does not look in the working folder by itself, as `python -m` does.
-    if "" not in sys.path:
-        sys.path.append("")
-    importlib.invalidate_caches()
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise ValueError(f"cannot import the method {name}: {error}") from error
 
 
 def settings_of(function: Method) -> set[str]:

@@ -1,10 +1,14 @@
 """One self-contained web page about an abstraction. It has no scripts and loads nothing."""
 
+import os
 from importlib.resources import files
 from typing import Any
 
+from decoders.abstraction.loading import load
 from decoders.abstraction.result import Abstraction
-from decoders.report import dynamics, findings, states
+from decoders.abstraction.state_maps import StateMap
+from decoders.decoding import assess
+from decoders.report import checks, control, dynamics, findings, graph, partition, states
 from decoders.report.markup import Markup, tag
 from decoders.report.survey import Survey
 from decoders.sources import gather
@@ -16,15 +20,25 @@ POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def write_report(
-    abstraction: Abstraction, data: Any, path: PathLike, *, title: str | None = None, **options: Any
+    abstraction: StateMap | PathLike,
+    data: Any,
+    path: PathLike,
+    *,
+    title: str | None = None,
+    **options: Any,
 ) -> None:
     """Write the report on an abstraction and the data that it was decoded from.
 
     The data is any source that `decode` takes, with the `options` of `decoders.read`. The page
-    quotes some of the observations. `title` can name their source.
+    quotes some of the observations. `title` can name their source. Any other state map is
+    first given to `decoders.assess`.
     """
     with replacing(path) as temporary:
         data = gather(data, **options)
+        if isinstance(abstraction, str | os.PathLike):
+            abstraction = load(abstraction)
+        if not isinstance(abstraction, Abstraction):
+            abstraction = assess(data, abstraction)
         survey = Survey.of(abstraction, data)
         title = title or "Decoded states"
         head = tag(
@@ -40,8 +54,12 @@ def write_report(
             tag("h1", title),
             findings.overview(abstraction, data),
             findings.verdict(abstraction),
-            dynamics.count_matrices(survey),
+            checks.checks(abstraction.verdict),
+            graph.latent_graph(abstraction),
+            partition.partition(survey),
             states.state_table(abstraction, survey),
+            control.rewards_and_coverage(abstraction),
+            dynamics.count_matrices(survey),
             dynamics.latent_transitions(abstraction),
             findings.number_of_states(abstraction),
             findings.distrusted_episodes(abstraction, data),

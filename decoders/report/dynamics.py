@@ -9,8 +9,8 @@ from decoders.data import batches
 from decoders.report import pictures
 from decoders.report.markup import Markup, counted, folded, note, section, tag
 from decoders.report.matrices import Axis
+from decoders.report.observations import show_all
 from decoders.report.survey import Survey
-from decoders.report.values import show_all
 
 COUNT_PANELS = 4
 PIXELS = 480

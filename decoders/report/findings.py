@@ -7,7 +7,7 @@ from decoders.abstraction.result import Abstraction
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.report.markup import Markup, bar, counted, note, percent, section, table, tag
-from decoders.report.values import show_all
+from decoders.report.observations import show_all
 
 LISTED_EPISODES = 100
 
@@ -23,8 +23,10 @@ def overview(abstraction: Abstraction, data: Episodes | Counts) -> Markup:
     facts["actions"] = f"{abstraction.n_actions:,}"
     facts["episodes"] = f"{n_episodes:,}"
     facts["transitions"] = f"{n_transitions:,}"
-    if abstraction.expected_error is not None:
-        facts["expected error"] = percent(abstraction.expected_error)
+    if abstraction.expected_error is not None and abstraction.n_states > 1:
+        is_disputed = abstraction.verdict is not None and not abstraction.verdict.helps
+        name = "error, were the states right" if is_disputed else "expected error"
+        facts[name] = percent(abstraction.expected_error)
     facts["method"] = abstraction.method
     return tag("dl", (tag("div", tag("dt", name), tag("dd", fact)) for name, fact in facts.items()))
 
@@ -32,10 +34,7 @@ def overview(abstraction: Abstraction, data: Episodes | Counts) -> Markup:
 def verdict(abstraction: Abstraction) -> Markup:
     found = abstraction.verdict
     if found is None:
-        words = (
-            f"There is no verdict: the {abstraction.method} method does not test its states on "
-            "held-out data, and finds some even in noise. The auto method gives one."
-        )
+        words = "There is no verdict: these states were not tested. decoders.assess tests them."
         return section("verdict", "Verdict", tag("p", words, class_="banner"))
 
     scores = {"One state": found.one_state, "This abstraction": found.abstraction}
@@ -46,18 +45,34 @@ def verdict(abstraction: Abstraction) -> Markup:
         [name, f"{score:.3f}", f"{gain:+.3f}", bar(gain / max(gains.max(), 0.05), strong=k == 1)]
         for k, ((name, score), gain) in enumerate(zip(scores.items(), gains, strict=True))
     ]
-    mood = {"helps": "good", "table is better": "mixed"}.get(found.outcome, "bad")
+    listed = [
+        tag(
+            "li",
+            tag("strong", f"{one.check.capitalize()}."),
+            f" {one.text} ",
+            tag("em", one.remedy),
+        )
+        for one in found.findings
+    ]
+    mood = {"helps": "good", "doubtful": "mixed", "table is better": "mixed"}.get(
+        found.outcome, "bad"
+    )
     return section(
         "verdict",
         "Verdict",
-        tag("p", str(found), class_=f"banner {mood}"),
+        tag(
+            "div",
+            tag("p", str(found)),
+            tag("ul", listed) if listed else None,
+            class_=f"banner {mood}",
+        ),
         table(["Model", "Log-likelihood", "Gain", ""], rows, "figures"),
         note(
             f"How well each model predicts {counted(found.held_out, 'transition')} that it was "
             "not fitted to, in nats a transition. Higher is better.",
             " The expected error above is the share of labels that would be wrong if the data "
             "were a block MDP with this many states."
-            if abstraction.expected_error is not None
+            if abstraction.expected_error is not None and abstraction.n_states > 1
             else None,
         ),
     )
@@ -112,9 +127,10 @@ def distrusted_episodes(abstraction: Abstraction, data: Episodes | Counts) -> Ma
         "episodes",
         "Distrusted episodes",
         note(
-            f"Probably corrupted: {len(distrusted):,} of the {total}. ",
-            f"These are the worst {len(worst)}. " if len(worst) < len(distrusted) else None,
-            "Beside each is the probability that it is sound.",
+            f"Unlike the rest: {len(distrusted):,} of the {total}. They may be corrupted, or only "
+            "unusual. The model and the verdict leave them out. ",
+            f"These are the most unusual {len(worst)}. " if len(worst) < len(distrusted) else None,
+            "Beside each is the probability that it follows the same model as the rest.",
         ),
         tag("p", listed),
     )

@@ -4,7 +4,7 @@ import base64
 import io
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image, ImageColor, ImageDraw
 
 from decoders.report.markup import Markup, tag
 
@@ -13,12 +13,16 @@ STATE_COLOURS = (
     *("#1793b8", "#a5281f", "#5f7f1c", "#7a5230", "#d1456b", "#4d5966"),
 )
 RAMP = np.array([(255, 255, 255), (190, 215, 236), (84, 150, 200), (20, 80, 150), (8, 34, 80)])
+SCATTER = 640
 THUMBNAIL = 96  # the most pixels on a side
 
 
+def state_colour(state: int) -> str:
+    return STATE_COLOURS[state % len(STATE_COLOURS)]
+
+
 def state_chip(state: int) -> Markup:
-    colour = STATE_COLOURS[state % len(STATE_COLOURS)]
-    return tag("span", state, class_="state", style=f"background:{colour}")
+    return tag("span", state, class_="state", style=f"background:{state_colour(state)}")
 
 
 def shades(values: np.ndarray) -> np.ndarray:
@@ -37,6 +41,16 @@ def heatmap(values: np.ndarray, description: str, states: np.ndarray | None = No
         pixels = np.pad(pixels, ((margin, 0), (margin, 0), (0, 0)), constant_values=255)
         pixels[:width, margin:], pixels[margin:, :width] = strip, strip[:, None]
     return _embedded(Image.fromarray(pixels), description, "heatmap")
+
+
+def scatter(points: np.ndarray, states: np.ndarray) -> Markup:
+    """Points within the unit square, in the colours of their states."""
+    image = Image.new("RGB", (SCATTER, SCATTER), "white")
+    pen, radius = ImageDraw.Draw(image), 2 if len(points) > 2_000 else 4
+    for (x, y), state in zip((points * SCATTER).tolist(), states.tolist(), strict=True):
+        y = SCATTER - y
+        pen.ellipse((x - radius, y - radius, x + radius, y + radius), state_colour(state))
+    return _embedded(image, "observations, coloured by state", "points")
 
 
 def as_image(array: np.ndarray) -> np.ndarray | None:

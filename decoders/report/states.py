@@ -7,9 +7,9 @@ import numpy as np
 from decoders.abstraction.result import Abstraction
 from decoders.data import batches
 from decoders.report.markup import Markup, bar, counted, folded, note, percent, section, table, tag
+from decoders.report.observations import show_all
 from decoders.report.pictures import state_chip
 from decoders.report.survey import Survey
-from decoders.report.values import show_all
 
 OPEN_STATES = 30
 TYPICAL, DOUBTFUL = 8, 3

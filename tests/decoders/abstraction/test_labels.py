@@ -19,7 +19,10 @@ def labelled(values, tmp_path):
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
-    formulas, harmless = ["=1+1", "+x", "-x", "@x", "\t=1", "'=1+1"], ["'a", "a,b", 'say "é"', "a\rb", "007"]
+    formulas, harmless = (
+        ["=1+1", "+x", "-x", "@x", "\t=1", "'=1+1"],
+        ["'a", "a,b", 'say "é"', "a\rb", "007"],
+    )
     expected = {f"'{text}" for text in formulas} | set(harmless)
     assert set(labelled(formulas + harmless, tmp_path)) == expected
 

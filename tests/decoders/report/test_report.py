@@ -20,7 +20,6 @@ from decoders import Counts, Episodes, Verdict
 from decoders.abstraction.estimation import abstraction_of_counts
 from decoders.report import write_report
 from decoders.report.matrices import Axis
-from decoders.sources.logs import NamedEpisodes
 
 CHROMIUM = shutil.which("chromium")
 HOSTILE = [
@@ -93,7 +92,9 @@ def test_every_finding_is_on_the_page(report):
         episode_reliability=np.array([1, 1, 0.25, 1, 1, 1, 1, 0.02, 1, 0.6]),
     )
     abstraction.classifier.posterior[4] = 0.1, 0.55, 0.35
-    named = NamedEpisodes.of(episodes, np.array([f"run-{k}" for k in range(10)], dtype=object))
+    named = dataclasses.replace(
+        episodes, names=np.array([f"run-{k}" for k in range(10)], dtype=object)
+    )
     text = report(abstraction, named).text
     assert re.search(r"episodes 10 transitions 3,000 expected error 1\.2%", text["top"])
     assert str(verdict) in text["verdict"]

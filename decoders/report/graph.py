@@ -1,0 +1,146 @@
+"""The section that draws the states, and where each action leads from them."""
+
+import numpy as np
+from scipy.sparse.csgraph import shortest_path
+
+from decoders.abstraction.result import Abstraction
+from decoders.data import batches
+from decoders.report.markup import Markup, note, section, tag
+from decoders.report.observations import show_all
+from decoders.report.pictures import state_colour
+
+MOST_STATES = 100
+ACTION_COLOURS = ("#1f6fb2", "#e06c00", "#1a9850", "#c2327f", "#7b52b8", "#8a6d1d", "#4d5966")
+LIKELY = 0.25
+LAYOUT_ROUNDS = 200
+WIDTH, MARGIN = 900, 50
+
+
+def latent_graph(abstraction: Abstraction) -> Markup:
+    tried = abstraction.pair_counts
+    visits = np.maximum(tried.sum(axis=1), np.einsum("sa,sat->t", tried, abstraction.transition))
+    states = np.sort(
+        np.argsort(-visits, kind="stable")[: min(np.count_nonzero(visits), MOST_STATES)]
+    )
+    totals = tried.sum(axis=0)
+    actions = np.sort(
+        np.argsort(-totals, kind="stable")[: min(np.count_nonzero(totals), len(ACTION_COLOURS))]
+    )
+    every = abstraction.transition[np.ix_(states, actions)]
+    chance = every[..., states]
+    # Each tried pair shows its likeliest step, even where that is not likely.
+    drawn = (chance >= np.minimum(every.max(axis=2, keepdims=True), LIKELY)) & (
+        tried[np.ix_(states, actions)] >= 0.5
+    )[..., None]
+
+    radius = float(np.clip(110 / np.sqrt(len(states)), 11, 20))
+    places = _fitted(_layout(drawn.any(axis=1)), len(states))
+    arrows = [
+        _arrow(places[s], places[t], radius, a, len(actions), chance[s, a, t])
+        for s, a, t in np.argwhere(drawn)
+    ]
+    nodes = [
+        _node(state, place, radius, abstraction.terminal[state])
+        for state, place in zip(states.tolist(), places, strict=True)
+    ]
+    width, height = places.real.max() + MARGIN, places.imag.max() + MARGIN
+    picture = tag(
+        "svg",
+        arrows,
+        nodes,
+        viewBox=f"0 0 {width:.0f} {height:.0f}",
+        style=f"max-width:{width:.0f}px",
+        class_="graph",
+        role="img",
+        aria_label="the graph of the states",
+    )
+    names = show_all(batches.take(abstraction.actions, actions))
+    legend = [
+        tag("span", tag("span", class_="key", style=f"background:{colour}"), name, class_="doubt")
+        for colour, name in zip(ACTION_COLOURS, names, strict=False)
+    ]
+    is_part = len(states) < np.count_nonzero(visits) or len(actions) < np.count_nonzero(totals)
+    return section(
+        "graph",
+        "The graph of the states",
+        note(
+            f"An arrow is an action's likeliest step, or one of at least {LIKELY:.0%}; "
+            "thicker is likelier. A dot beside a state is a step that stays there.",
+            " A ring marks a state that ends the episode." if abstraction.terminal.any() else None,
+            " Only the commonest states and actions are drawn." if is_part else None,
+        ),
+        tag("p", "Actions: ", legend) if abstraction.n_actions > 1 else None,
+        picture,
+    )
+
+
+def _layout(linked: np.ndarray) -> np.ndarray:
+    """Points of the complex plane whose distances follow those in the graph.
+
+    From Gansner, Koren and North, "Graph Drawing by Stress Majorization".
+    """
+    hops = shortest_path(linked, directed=False, unweighted=True)
+    hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1
+    centred = hops**2 - (hops**2).mean(axis=0)
+    values, vectors = np.linalg.eigh((centred.mean(axis=1, keepdims=True) - centred) / 2)
+    axes = vectors * np.sqrt(np.abs(values))
+    jitter = np.exp(2j * np.arange(len(hops))) / 10  # which parts states that would coincide
+    places = axes[:, -1] + 1j * axes[:, -min(2, len(hops))] + jitter
+    weight = np.divide(1, hops**2, out=np.zeros_like(hops), where=hops > 0)
+    for _ in range(LAYOUT_ROUNDS * (len(hops) > 1)):
+        wanted = places + hops * np.exp(1j * np.angle(places[:, None] - places))
+        places = (places + (weight * wanted).sum(axis=1) / weight.sum(axis=1)) / 2
+    return places
+
+
+def _fitted(places: np.ndarray, n_states: int) -> np.ndarray:
+    """The layout laid along its long side, and scaled into the picture."""
+    places = places - places.mean()
+    places = places * np.exp(-0.5j * np.angle((places**2).sum()))
+    places -= places.real.min() + 1j * places.imag.min()
+    room = min(120 * np.sqrt(n_states), 640)
+    scale = min(
+        (WIDTH - 2 * MARGIN) / (places.real.max() + 1e-9), room / (places.imag.max() + 1e-9), 240
+    )
+    return places * scale + MARGIN * (1 + 1j)
+
+
+def _arrow(
+    start: complex, end: complex, radius: float, action: int, n_actions: int, chance: float
+) -> Markup:
+    colour = ACTION_COLOURS[action]
+    if start == end:
+        dot = start + (radius + 5) * np.exp(2j * np.pi * (action / n_actions - 0.375))
+        return tag(
+            "circle",
+            cx=f"{dot.real:.0f}",
+            cy=f"{dot.imag:.0f}",
+            r=f"{1.5 + 2 * chance:.1f}",
+            fill=colour,
+        )
+    # Each action bends by its own amount, so that parallel arrows stay apart.
+    bend = (start + end) / 2 + 1j * (end - start) * (0.08 + 0.3 * action / n_actions)
+    leaving, arriving = (np.exp(1j * np.angle(line)) for line in (bend - start, end - bend))
+    tip = end - (radius + 1) * arriving
+    curve = f"M{_xy(start + radius * leaving)} Q{_xy(bend)} {_xy(tip - 6 * arriving)}"
+    head = " ".join(_xy(tip + arriving * corner) for corner in (0, -8 + 3.5j, -8 - 3.5j))
+    line = tag(
+        "path", d=curve, stroke=colour, stroke_width=f"{0.5 + 1.8 * chance:.1f}", fill="none"
+    )
+    return tag("g", line, tag("polygon", points=head, fill=colour))
+
+
+def _node(state: int, place: complex, radius: float, is_terminal: bool) -> Markup:
+    at = {"cx": f"{place.real:.0f}", "cy": f"{place.imag:.0f}"}
+    return tag(
+        "g",
+        tag("circle", **at, r=f"{radius + 3:.0f}", fill="none", stroke="#1c2430")
+        if is_terminal
+        else None,
+        tag("circle", **at, r=f"{radius:.0f}", fill=state_colour(state)),
+        tag("text", state, x=at["cx"], y=at["cy"]),
+    )
+
+
+def _xy(point: complex) -> str:
+    return f"{point.real:.0f},{point.imag:.0f}"
