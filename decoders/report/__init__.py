@@ -39,7 +39,7 @@ def write_report(
             abstraction = load(abstraction)
         if not isinstance(abstraction, Abstraction):
             abstraction = assess(data, abstraction)
-        survey = Survey.of(abstraction, data)
+        survey, drawing = Survey.of(abstraction, data), graph.Graph.of(abstraction)
         title = title or "Decoded states"
         head = tag(
             "head",
@@ -55,8 +55,8 @@ def write_report(
             findings.overview(abstraction, data),
             findings.verdict(abstraction),
             checks.checks(abstraction.verdict),
-            graph.latent_graph(abstraction),
-            partition.partition(survey),
+            graph.latent_graph(abstraction, drawing),
+            partition.partition(survey, drawing),
             states.state_table(abstraction, survey),
             control.rewards_and_coverage(abstraction),
             dynamics.count_matrices(survey),

@@ -8,6 +8,7 @@ from decoders.abstraction.result import Abstraction
 from decoders.report import pictures
 from decoders.report.markup import Markup, bar, counted, folded, note, section, table, tag
 from decoders.report.observations import show_all
+from decoders.report.survey import commonest
 
 DISCOUNT = 0.95
 OPEN_STATES, MOST_ACTIONS = 20, 8
@@ -18,7 +19,7 @@ def rewards_and_coverage(abstraction: Abstraction) -> Markup | None:
     tried, pays = abstraction.pair_counts, bool(abstraction.reward.any())
     if not pays and abstraction.n_actions == 1:
         return None
-    actions = np.sort(np.argsort(-tried.sum(axis=0), kind="stable")[:MOST_ACTIONS])
+    actions = commonest(tried.sum(axis=0), MOST_ACTIONS)
     names = show_all(abstraction.actions)
     header: list[Any] = ["State", *(("Tries of ", names[action]) for action in actions)]
     shade = np.log1p(tried) / np.log1p(tried.max())

@@ -10,7 +10,7 @@ from decoders.report import pictures
 from decoders.report.markup import Markup, counted, folded, note, section, tag
 from decoders.report.matrices import Axis
 from decoders.report.observations import show_all
-from decoders.report.survey import Survey
+from decoders.report.survey import Survey, commonest
 
 COUNT_PANELS = 4
 PIXELS = 480
@@ -28,7 +28,7 @@ def count_matrices(survey: Survey) -> Markup:
     if not 1 < n_used <= COUNT_PANELS:
         panels.append(("All actions" if n_used > 1 else "All transitions", slice(None)))
     if n_used > 1:
-        chosen = _commonest(totals, min(n_used, COUNT_PANELS - len(panels)))
+        chosen = commonest(totals, min(n_used, COUNT_PANELS - len(panels)))
         names = show_all(batches.take(survey.actions, chosen))
         for action, name in zip(chosen, names, strict=True):
             panels.append((("Action ", name), survey.action == action))
@@ -75,7 +75,7 @@ def latent_transitions(abstraction: Abstraction) -> Markup:
     n_states, n_actions = abstraction.n_states, abstraction.n_actions
     numbered = n_states <= NUMBERED_STATES and n_actions * n_states**2 <= MOST_NUMBERS
     steps = abstraction.pair_counts.sum(axis=0)
-    chosen = _commonest(steps, MOST_PIXELS // n_states**2)
+    chosen = commonest(steps, MOST_PIXELS // n_states**2)
     chosen = chosen if len(chosen) <= OPEN_ACTIONS else chosen[np.argsort(-steps[chosen])]
     figures = []
     names = show_all(batches.take(abstraction.actions, chosen))
@@ -101,10 +101,6 @@ def latent_transitions(abstraction: Abstraction) -> Markup:
         if rest
         else None,
     )
-
-
-def _commonest(totals: np.ndarray, number: int) -> np.ndarray:
-    return np.sort(np.argsort(-totals, kind="stable")[:number])
 
 
 def _was_tried(abstraction: Abstraction, action: int) -> np.ndarray:

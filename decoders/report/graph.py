@@ -1,5 +1,7 @@
 """The section that draws the states, and where each action leads from them."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
@@ -8,36 +10,50 @@ from decoders.data import batches
 from decoders.report.markup import Markup, note, section, tag
 from decoders.report.observations import show_all
 from decoders.report.pictures import state_colour
+from decoders.report.survey import commonest
 
 MOST_STATES = 100
 ACTION_COLOURS = ("#1f6fb2", "#e06c00", "#1a9850", "#c2327f", "#7b52b8", "#8a6d1d", "#4d5966")
-LIKELY = 0.25
+LIKELY, UNLIKELY = 0.25, 0.03
 LAYOUT_ROUNDS = 200
 WIDTH, MARGIN = 900, 50
 
 
-def latent_graph(abstraction: Abstraction) -> Markup:
-    tried = abstraction.pair_counts
-    visits = np.maximum(tried.sum(axis=1), np.einsum("sa,sat->t", tried, abstraction.transition))
-    states = np.sort(
-        np.argsort(-visits, kind="stable")[: min(np.count_nonzero(visits), MOST_STATES)]
-    )
-    totals = tried.sum(axis=0)
-    actions = np.sort(
-        np.argsort(-totals, kind="stable")[: min(np.count_nonzero(totals), len(ACTION_COLOURS))]
-    )
-    every = abstraction.transition[np.ix_(states, actions)]
-    chance = every[..., states]
-    # Each tried pair shows its likeliest step, even where that is not likely.
-    drawn = (chance >= np.minimum(every.max(axis=2, keepdims=True), LIKELY)) & (
-        tried[np.ix_(states, actions)] >= 0.5
-    )[..., None]
+class Graph(NamedTuple):
+    """The commonest states and actions, the chances of the steps that are drawn, and a layout."""
 
+    states: np.ndarray
+    actions: np.ndarray
+    chance: np.ndarray
+    places: np.ndarray
+    is_part: bool
+
+    @classmethod
+    def of(cls, abstraction: Abstraction) -> "Graph":
+        tried, transition = abstraction.pair_counts, abstraction.transition
+        visits = np.maximum(tried.sum(axis=1), np.einsum("sa,sat->t", tried, transition))
+        states = commonest(visits, min(np.count_nonzero(visits), MOST_STATES))
+        actions = commonest(tried.sum(axis=0), min(tried.any(axis=0).sum(), len(ACTION_COLOURS)))
+        chance = (
+            transition[np.ix_(states, actions, states)]
+            * (tried[np.ix_(states, actions)] >= 0.5)[..., None]
+        )
+        # However unlikely a state is to be left, show where it is most often left for.
+        leaving = chance * (1 - np.eye(len(states)))[:, None]
+        likeliest = (leaving == leaving.max(axis=2, keepdims=True)) & (leaving >= UNLIKELY)
+        chance *= likeliest | (chance >= LIKELY)
+        is_part = len(states) * len(actions) < np.count_nonzero(visits) * tried.any(axis=0).sum()
+        return cls(
+            states, actions, chance, _fitted(_layout(chance.any(axis=1)), len(states)), is_part
+        )
+
+
+def latent_graph(abstraction: Abstraction, graph: Graph) -> Markup:
+    states, actions, chance, places, is_part = graph
     radius = float(np.clip(110 / np.sqrt(len(states)), 11, 20))
-    places = _fitted(_layout(drawn.any(axis=1)), len(states))
     arrows = [
         _arrow(places[s], places[t], radius, a, len(actions), chance[s, a, t])
-        for s, a, t in np.argwhere(drawn)
+        for s, a, t in np.argwhere(chance)
     ]
     nodes = [
         _node(state, place, radius, abstraction.terminal[state])
@@ -59,12 +75,11 @@ def latent_graph(abstraction: Abstraction) -> Markup:
         tag("span", tag("span", class_="key", style=f"background:{colour}"), name, class_="doubt")
         for colour, name in zip(ACTION_COLOURS, names, strict=False)
     ]
-    is_part = len(states) < np.count_nonzero(visits) or len(actions) < np.count_nonzero(totals)
     return section(
         "graph",
         "The graph of the states",
         note(
-            f"An arrow is an action's likeliest step, or one of at least {LIKELY:.0%}; "
+            f"An arrow is an action's likeliest move, or one of at least {LIKELY:.0%}; "
             "thicker is likelier. A dot beside a state is a step that stays there.",
             " A ring marks a state that ends the episode." if abstraction.terminal.any() else None,
             " Only the commonest states and actions are drawn." if is_part else None,

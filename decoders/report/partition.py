@@ -7,15 +7,17 @@ from decoders.data import batches
 from decoders.data.vectors import Layout
 from decoders.methods.routing import are_measurements
 from decoders.report import pictures
+from decoders.report.graph import Graph
 from decoders.report.markup import Markup, counted, note, section, tag
 from decoders.report.survey import Survey
 
 MOST_POINTS = 6_000
 MOST_PLAIN = 4  # with more coordinates, the observations are projected
 MOST_NAMED = 16
+RIDGE = 10.0
 
 
-def partition(survey: Survey) -> Markup | None:
+def partition(survey: Survey, graph: Graph) -> Markup | None:
     """None for ids and text, which have no space."""
     if not are_measurements(survey.items):
         return None
@@ -29,11 +31,11 @@ def partition(survey: Survey) -> Markup | None:
         points, words = layout.vectors(items).astype(float), "Each point is an observation"
         names = [f"coordinate {k}" for k in range(layout.width)]
     else:
-        points = _projected(features(items, np.arange(len(rows))), states)
-        names = [f"direction {k}" for k in range(points.shape[1])]
+        points, states = _projected(features(items, np.arange(len(rows))), states, graph)
+        names = ["first direction", "second direction"]
         words = (
-            f"Each point is an observation of {counted(layout.width, 'number')}, projected on the "
-            "directions that part the states most"
+            f"Each point is an observation of {counted(layout.width, 'number')}, under the linear "
+            "projection that best matches the graph above on other observations"
         )
     if points.shape[1] == 1:
         points, names = np.column_stack([points, states]), [*names, "state"]
@@ -50,13 +52,16 @@ def partition(survey: Survey) -> Markup | None:
     )
 
 
-def _projected(vectors: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """On the leading directions of the states' means, and with few states of the rest too."""
-    vectors = np.pad(vectors - vectors.mean(axis=0), ((0, 0), (0, 2)))
-    members = [vectors[states == state] for state in np.unique(states)]
-    means = [own.mean(axis=0) * np.sqrt(len(own)) for own in members]
-    spanned = np.vstack([*means, vectors[:200] / 100])
-    return vectors @ np.linalg.svd(spanned, full_matrices=False)[2][: 2 if len(means) <= 3 else 4].T
+def _projected(
+    vectors: np.ndarray, states: np.ndarray, graph: Graph
+) -> tuple[np.ndarray, np.ndarray]:
+    """Half of the points and their states. The other half fits the projection."""
+    fitted = np.flatnonzero(np.isin(states, graph.states) & (np.arange(len(states)) % 2 == 1))
+    places = graph.places[np.searchsorted(graph.states, states[fitted])].conj()
+    wanted = np.column_stack([places.real, places.imag]) / np.abs(graph.places).max()
+    inputs = np.column_stack([vectors, np.ones(len(vectors))])
+    ridge = inputs[fitted].T @ inputs[fitted] + RIDGE * np.eye(inputs.shape[1])
+    return inputs[::2] @ np.linalg.solve(ridge, inputs[fitted].T @ wanted), states[::2]
 
 
 def _scatter(points: np.ndarray, states: np.ndarray, names: list[str]) -> Markup:

@@ -73,6 +73,11 @@ class Survey:
         return "observation" if self.is_sample else "context"
 
 
+def commonest(totals: np.ndarray, number: int) -> np.ndarray:
+    """The positions of the largest totals, in order of position."""
+    return np.sort(np.argsort(-totals, kind="stable")[:number])
+
+
 def _classify(abstraction: Abstraction, items: Batch) -> tuple[np.ndarray, np.ndarray]:
     states, confidences, step = [], [], max(CHUNK // abstraction.n_states, 1)
     for begin in range(0, batches.length(items), step):

@@ -16,6 +16,7 @@ from decoders.abstraction.diagnostics.stray_labels import stray_share
 from decoders.abstraction.diagnostics.sufficiency import Result, Sufficiency
 from decoders.abstraction.result import Abstraction
 from decoders.abstraction.verdict import Finding, Verdict
+from decoders.data import batches
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 
@@ -23,6 +24,7 @@ from decoders.data.episodes import Episodes
 MOST_STRAY = MOST_REDUNDANT = MOST_NOVEL = 0.1
 MOST_UNSURE, MOST_UNTRIED = 0.15, 0.25
 NAMED_STATES = 8
+FEW_NUMBERS = 8  # in an observation, which leave a network nothing to untangle
 NEURAL = 'method="neural", which can learn what a linear map cannot'
 
 
@@ -216,8 +218,14 @@ class Examination:
 
     @property
     def _or_neural(self) -> str:
-        may_help = self.contexts is None and self.abstraction.method != "neural"
-        return f"; or try {NEURAL}" if may_help else ""
+        if self.contexts is not None or not isinstance(self.data, Episodes):
+            return ""
+        width = sum(part[:1].size for part in batches.leaves(self.data.observations))
+        return (
+            f"; or try {NEURAL}"
+            if width > FEW_NUMBERS and self.abstraction.method != "neural"
+            else ""
+        )
 
 
 def _worst(results: list[Result]) -> Result:

@@ -248,7 +248,7 @@ def test_the_page_renders_in_a_narrow_browser(report, tmp_path):
     seen = json.loads(unescape(re.findall(r"<body>(.*)</body>", dom, re.S)[0]))
     assert seen["title"] == "</title><b>log"
     assert seen["overflow"] == 0
-    assert len(seen["widths"]) == 10
+    assert len(seen["widths"]) == 11
     assert min(seen["widths"]) > 0
     assert seen["styled"] == "rgb(255, 255, 255)"
     assert HOSTILE[0] in seen["text"]
