@@ -9,7 +9,7 @@ import numpy as np
 
 from bmdp_gym.corruption.adversaries import ADVERSARIES
 from bmdp_gym.corruption.adversaries.scene import Scene
-from bmdp_gym.simulation.rollouts import Rollouts, Touched
+from bmdp_gym.simulation import Rollouts, Touched
 from bmdp_gym.support import checks
 from decoders.data import batches
 from decoders.data.batches import Batch

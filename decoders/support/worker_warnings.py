@@ -67,9 +67,17 @@ class _Catcher:
                 if not self.of_thread:
                     self.changes.close()
 
-    def _show(self, message: Any, category: Any, filename: str, lineno: int, *rest: Any) -> None:
+    def _show(
+        self,
+        message: Any,
+        category: Any,
+        filename: str,
+        lineno: int,
+        file: Any = None,
+        line: Any = None,
+    ) -> None:
         if (caught := self.of_thread.get(threading.get_ident())) is None:
-            self.show_here(message, category, filename, lineno, *rest)
+            self.show_here(message, category, filename, lineno, file, line)
             return
         # A category with a constructor of its own could not be made again from the text.
         plain = next(kind for kind in category.__mro__ if _takes_text(kind))

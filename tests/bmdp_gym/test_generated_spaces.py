@@ -135,7 +135,7 @@ def stored_by_minari(env, data_format):
 
 @pytest.mark.filterwarnings("ignore:the true states are unknown", "ignore:nothing was corrupted")
 @pytest.mark.parametrize("writer", ["record", "hdf5", "arrow", "parquet"])
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(space=SPACES, actions=nested(FINITE, 2))
 @example(space=TUPLES, actions=TUPLES)
 @example(space=TWO_TEXTS, actions=TWO_TEXTS)

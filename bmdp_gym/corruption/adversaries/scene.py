@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 import decoders
-from bmdp_gym.simulation.rollouts import Rollouts
+from bmdp_gym.simulation import Rollouts
 from decoders.data import batches
 from decoders.data.vocabulary import Vocabulary
 

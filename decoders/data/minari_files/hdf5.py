@@ -15,8 +15,8 @@ from decoders.data.minari_files.hdf5_header_cache import HeaderCache
 from decoders.data.minari_files.hdf5_heap_check import HeapCheck
 from decoders.data.minari_files.spaces import EpisodeReader, Leaf
 from decoders.support.checks import require_room
+from decoders.support.inputs import MINARI_HDF5
 
-FILE_NAME = "main_data.hdf5"
 BEST_COMPRESSION = 1_100  # gzip cannot do better
 # HDF5 would otherwise keep megabytes of headers that are never read twice, and run slower for it.
 METADATA_CACHE_BYTES = 1 << 18
@@ -30,7 +30,7 @@ def count_episodes(folder: Path) -> int:
 def read_episodes(
     folder: Path, indices: Sequence[int], leaves: Sequence[Leaf]
 ) -> Iterator[EpisodeReader]:
-    with _open(folder) as file, (folder / FILE_NAME).open("rb", buffering=0) as raw:
+    with _open(folder) as file, (folder / MINARI_HDF5).open("rb", buffering=0) as raw:
         readers = {leaf: _ArrayReader(file, raw, leaf) for leaf in leaves}
 
         def read(index: int, leaf: Leaf) -> np.ndarray:
@@ -41,9 +41,9 @@ def read_episodes(
 
 
 def _open(folder: Path) -> h5py.File:
-    if not (folder / FILE_NAME).is_file():
-        raise ValueError(f"its {FILE_NAME} is missing")
-    file = h5py.File(folder / FILE_NAME, "r", rdcc_nbytes=0)
+    if not (folder / MINARI_HDF5).is_file():
+        raise ValueError(f"its {MINARI_HDF5} is missing")
+    file = h5py.File(folder / MINARI_HDF5, "r", rdcc_nbytes=0)
     cache = file.id.get_mdc_config()
     cache.set_initial_size = True
     cache.initial_size = cache.min_size = cache.max_size = METADATA_CACHE_BYTES

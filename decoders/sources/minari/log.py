@@ -12,7 +12,6 @@ from decoders.data.batches import Batch
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.data.minari_files import DAMAGE, MinariFiles, spaces_of
-from decoders.data.minari_files.hdf5 import FILE_NAME
 from decoders.data.minari_files.spaces import (
     REWARDS,
     TERMINATIONS,
@@ -30,17 +29,6 @@ PART_EPISODES = 20_000
 CHUNK_BYTES = 1 << 26
 
 
-def data_folder(path: Path) -> Path | None:
-    """Where a dataset's files are, if the path is a dataset, its data folder or its HDF5 file."""
-    if path.name == FILE_NAME:
-        return path.parent
-    for folder in (path / "data", path):
-        has_episodes = (folder / FILE_NAME).is_file() or (folder / "0").is_dir()
-        if (folder / "metadata.json").is_file() and (has_episodes or folder.name == "data"):
-            return folder
-    return None
-
-
 class MinariLog(Log):
     has_actions = has_rewards = True
 
@@ -52,7 +40,7 @@ class MinariLog(Log):
         indices: Sequence[int] | None = None,
         spaces: dict[str, Any] | None = None,
     ) -> None:
-        self.folder, self.name = folder.absolute(), name
+        self.name = name
         with blaming(name, *DAMAGE):
             self.files = files = MinariFiles(folder, spaces)
             self.observations = parse_space(

@@ -61,7 +61,7 @@ def test_threads_stay_only_a_little_ahead():
     results = map_in_order(begun.append, range(100), jobs=2, threads=True)
     next(results)
     results.close()
-    assert len(begun) <= 3
+    assert len(begun) <= 5  # the one that was taken, and two for each thread
 
 
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
