@@ -5,8 +5,8 @@ byte, that of one HDF5 has already read, apart from the address of its values, h
 shape and layout. Its values are then one plain read. The byte positions are those of the HDF5 File
 Format Specification: object headers, version 3 layout messages and version 1 B-trees.
 
-This stays in place of public calls because the quickest of those, h5py's low-level ones, take about
-2.5 times as long with no checks at all (see `benchmarks/datasets.py`), and 3 to 4 times with the
+This stays in place of public calls because the quickest of those, h5py's low-level ones, take 2 to
+3.5 times as long with no checks at all (see `benchmarks/datasets.py`), and longer still with the
 checks that keep a reader inside the file. It is only a cache: a layout is used once it has given
 the same values as HDF5, and any other array is left to HDF5.
 """
