@@ -32,6 +32,16 @@ def command(
         str, typer.Option(help=f"{', '.join(METHODS)}, or your own as MODULE:FUNCTION.")
     ] = "auto",
     seed: Annotated[int, typer.Option(min=0, help="Fixes the result.")] = 0,
+    history: Annotated[int, typer.Option(help="How many observations a state may depend on.")] = 1,
+    action_bins: Annotated[
+        int | None, typer.Option(help="Cut continuous actions into so many bins.")
+    ] = None,
+    effort: Annotated[
+        float | None, typer.Option(help="Search this many times as long for faint states.")
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(help="Where neural methods train, such as cuda.")
+    ] = None,
     robust: Annotated[
         bool, typer.Option("--robust/--no-robust", help="Whether to guard against corruption.")
     ] = True,
@@ -55,11 +65,21 @@ def command(
     if states is not None:
         check_n_states(states)
     check_outputs([path for path in (out, labels, report) if path is not None], sources)
+    takes_counts = method in METHODS and METHODS[method].takes_counts
     data = read_sources(
-        sources, reading, as_episodes=not (method in METHODS and METHODS[method].takes_counts)
+        sources, reading, as_episodes=not takes_counts or history > 1 or bool(action_bins)
     )
     abstraction = decoders.decode(
-        data, states, method=method, seed=seed, robust=robust, kmedians=kmedians
+        data,
+        states,
+        method=method,
+        seed=seed,
+        history=history,
+        action_bins=action_bins,
+        robust=robust,
+        effort=effort,
+        device=device,
+        kmedians=kmedians,
     )
 
     if out is not None:
@@ -68,7 +88,8 @@ def command(
         if isinstance(data, Counts) or abstraction.has_contexts:
             abstraction.write_labels(labels)
         else:
-            abstraction.write_labels(labels, batches.take(data.observations, ~data.is_unlogged))
+            observations = abstraction.prepare(data).observations
+            abstraction.write_labels(labels, batches.take(observations, ~data.is_unlogged))
     if report is not None:
         from decoders.report import write_report
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from decoders.abstraction.archive import read_tree
 from decoders.abstraction.classifier_kinds import build_classifier, with_code
+from decoders.abstraction.history_tree import HistoryTree
 from decoders.abstraction.result import Abstraction
 from decoders.abstraction.soundness import check_abstraction
 from decoders.abstraction.state_maps import Classifier, StateMap, UserMap
@@ -24,6 +25,9 @@ def load(path: PathLike, *, encoder: Callable[[Any], Any] | None = None) -> Abst
     A file cannot hold the `encoder` that `decode` was given, so give the same one again.
     """
     abstraction = read_tree(path, _build)
+    if isinstance(tree := abstraction.classifier, HistoryTree):
+        base = with_code(tree.base, str(path), encoder)
+        return replace(abstraction, classifier=replace(tree, base=base))
     return replace(abstraction, classifier=with_code(abstraction.classifier, str(path), encoder))
 
 
@@ -43,7 +47,11 @@ def as_state_map(
 
 
 def _build(tree: dict[str, Any]) -> Abstraction:
-    tree["classifier"] = build_classifier(*tree["classifier"])
+    kind, parts = tree["classifier"]
+    if kind == HistoryTree.kind:
+        tree["classifier"] = HistoryTree.from_tree(build_classifier(*parts.pop("base")), **parts)
+    else:
+        tree["classifier"] = build_classifier(kind, parts)
     tree["verdict"] = tree["verdict"] and Verdict.from_tree(tree["verdict"])
     abstraction = Abstraction(**tree)
     check_abstraction(abstraction)

@@ -1,16 +1,22 @@
 """The result of decoding: a map from observations to states, and a model of those states."""
 
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from decoders.abstraction.archive import write_tree
 from decoders.abstraction.context_table import ContextTable
+from decoders.abstraction.history_tree import HistoryTree
 from decoders.abstraction.labels import write_labels
 from decoders.abstraction.state_maps import Classifier
 from decoders.abstraction.verdict import Verdict
+from decoders.data.action_bins import binned, nearest_bin
 from decoders.data.batches import Batch
+from decoders.data.episodes import Episodes
+from decoders.data.vocabulary import Vocabulary
+from decoders.data.windows import windowed
 from decoders.support.files import PathLike
 
 
@@ -36,6 +42,8 @@ class Abstraction:
             one state. The best supported number has the highest.
         episode_reliability: For each episode, the probability that it is not corrupted. None
             where episodes were not judged.
+        action_bins: Into how many bins each coordinate of continuous actions was cut, if it was.
+            `actions` are then the centres of the bins.
     """
 
     classifier: Classifier
@@ -51,6 +59,7 @@ class Abstraction:
     verdict: Verdict | None = None
     state_evidence: dict[int, float] = field(default_factory=dict)
     episode_reliability: np.ndarray | None = None
+    action_bins: int | None = None
 
     @property
     def n_states(self) -> int:
@@ -59,6 +68,28 @@ class Abstraction:
     @property
     def n_actions(self) -> int:
         return self.transition.shape[1]
+
+    @property
+    def history(self) -> int:
+        """How many observations a state depends on. With several, `predict` takes windows."""
+        return self.classifier.length if isinstance(self.classifier, HistoryTree) else 1
+
+    def prepare(self, episodes: Episodes) -> Episodes:
+        """Episodes as the abstraction sees them: actions in its bins, observations in windows."""
+        if self.action_bins is not None:
+            episodes = binned(episodes, self.actions)
+        if self.history == 1:
+            return episodes
+        action = np.zeros(episodes.n_steps, int)
+        if episodes.actions is not None:
+            action = self.action_indices(episodes.actions)
+        return windowed(episodes, action, self.history)
+
+    def action_indices(self, actions: Any) -> np.ndarray:
+        """Where each action of a batch, or its bin, is in `actions`; -1 for an unknown one."""
+        if self.action_bins is not None:
+            return nearest_bin(np.asarray(actions), self.actions)
+        return self._action_numbers.lookup(actions)
 
     def predict(self, observations: Any) -> np.ndarray:
         """The most probable state of each observation in a batch, as (N,)."""
@@ -114,6 +145,10 @@ class Abstraction:
     def write_labels(self, path: PathLike, observations: Any = None) -> None:
         """Write `observation,state,confidence` as CSV, for a batch or else for `contexts`."""
         write_labels(self.classifier, path, self.contexts if observations is None else observations)
+
+    @cached_property
+    def _action_numbers(self) -> Vocabulary:
+        return Vocabulary(self.actions)
 
     @property
     def _table(self) -> ContextTable:

@@ -26,6 +26,7 @@ def check_abstraction(abstraction: Abstraction) -> None:
         "pair_counts": _is_array(abstraction.pair_counts, (states, actions), 0),
         "terminal": _is_array(abstraction.terminal, (states,))
         and abstraction.terminal.dtype == bool,
+        "action_bins": abstraction.action_bins is None or type(abstraction.action_bins) is int,
         "method": isinstance(abstraction.method, str),
         "expected_error": error is None or (_is_number(error) and 0 <= error <= 1),
         "verdict": abstraction.verdict is None or _is_verdict(abstraction.verdict),

@@ -14,6 +14,7 @@ from decoders.abstraction.result import Abstraction
 from decoders.abstraction.scoring import misclassification
 from decoders.abstraction.state_maps import Classifier, UserMap
 from decoders.data import batches
+from decoders.data.batches import Batch
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.data.holding_out import hold_out
@@ -26,13 +27,25 @@ PROBED = 2_000  # observations on which two fits are compared
 class Judge:
     """Models and scores the state maps of one log."""
 
-    def __init__(self, data: Episodes | Counts, name: str, n_states: int | None = None) -> None:
+    def __init__(
+        self,
+        data: Episodes | Counts,
+        name: str,
+        n_states: int | None = None,
+        *,
+        of_windows: bool = False,
+    ) -> None:
         self.data, self.name, self.n_states = data, name, n_states
-        self.counts = counts = counts_if_repeating(data)
+        # Windows overlap, so a table of them would predict the next one for no good reason.
+        self.counts = counts = None if of_windows else counts_if_repeating(data)
         self.contexts = None if counts is None else Contexts(counts.contexts, counts.visits)
 
     def modelled(self, state_map: Any) -> Abstraction:
-        found = abstraction_of_map(self.counts or self.data, self._complete(state_map), self.name)
+        found = abstraction_of_map(
+            self.counts or self.data,
+            classifier_of(state_map, self.counts or self.data, self.n_states),
+            self.name,
+        )
         claim = state_map.expected_error if isinstance(state_map, Abstraction) else None
         return replace(found, expected_error=claim)
 
@@ -44,9 +57,7 @@ class Judge:
     def of_method(self, fit: Callable[[Any], Any], seed: int) -> tuple[Abstraction, float | None]:
         """The fit of all the data, judged by a fit of part of it, and how far the two disagree."""
         training, held_out = hold_out(self.data, np.random.default_rng(seed))
-        observations = (
-            training.contexts.values if isinstance(training, Counts) else training.observations
-        )
+        observations = _observations(training)
         probe = batches.take(
             observations, slice(None, None, -(-batches.length(observations) // PROBED))
         )
@@ -54,7 +65,7 @@ class Judge:
         # This comes first, since a method may refit and return the same object each time. If part
         # of the data is too little for it, or it is at fault, the real fit will tell.
         with suppress(ValueError):
-            trial = self._complete(fit(training))
+            trial = classifier_of(fit(training), self.counts or self.data, self.n_states)
             states = trial.predict(probe)
             parts = [Steps.of(part, trial, self.contexts) for part in (training, held_out)]
         if parts is None or not len(parts[0]):
@@ -63,12 +74,16 @@ class Judge:
         verdict = judge(parts[0], parts[1], self.contexts)
         return replace(found, verdict=verdict), misclassification(states, found.predict(probe))
 
-    def _complete(self, state_map: Any) -> Classifier:
-        if isinstance(state_map, Abstraction):
-            state_map = state_map.classifier
-        if not isinstance(state_map, Classifier):
-            data = self.counts or self.data
-            observations = data.contexts.values if isinstance(data, Counts) else data.observations
-            state_map = UserMap(state_map, None, observations, self.n_states or 1)
-        check_n_states(state_map.n_states)
-        return state_map
+
+def classifier_of(state_map: Any, data: Episodes | Counts, n_states: int | None) -> Classifier:
+    """Whatever a method returned for that many states, as a classifier."""
+    if isinstance(state_map, Abstraction):
+        state_map = state_map.classifier
+    if not isinstance(state_map, Classifier):
+        state_map = UserMap(state_map, None, _observations(data), n_states or 1)
+    check_n_states(state_map.n_states)
+    return state_map
+
+
+def _observations(data: Episodes | Counts) -> Batch:
+    return data.contexts.values if isinstance(data, Counts) else data.observations

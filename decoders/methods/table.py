@@ -2,9 +2,12 @@
 
 import inspect
 import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from decoders.abstraction.state_maps import StateMap
+from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.support.importing import import_named
 
@@ -16,10 +19,13 @@ class Method(Protocol):
 
 
 class BuiltIn(NamedTuple):
-    """Where a method is, as `module:function`, so that it is imported only when it is used."""
+    """Where a method is, as `module:function`, so that it is imported only when it is used.
+
+    One that `is_complete` can choose the number of states, and returns a judged `Abstraction`.
+    """
 
     function: str
-    chooses_n_states: bool = False
+    is_complete: bool = False
     takes_counts: bool = False
 
 
@@ -38,7 +44,55 @@ METHODS = {
 }
 
 
-def find_method(method: str | Method) -> Method:
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A method with all its arguments but the data."""
+
+    name: str
+    function: Callable[..., Any]
+    n_states: int | None
+    seed: int
+    settings: dict[str, Any]
+    takes_counts: bool = False
+    judges_itself: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        method: str | Method,
+        n_states: int | None,
+        seed: int,
+        requested: dict[str, Any],
+        offered: dict[str, Any],
+    ) -> "Call":
+        """The method must take each `requested` setting that is not None, and may the `offered`."""
+        function = _find(method)
+        name = (
+            method
+            if isinstance(method, str)
+            else getattr(method, "__name__", type(method).__name__)
+        )
+        built_in = METHODS.get(name) if isinstance(method, str) else None
+        if built_in and n_states is None and not built_in.is_complete:
+            raise ValueError(f"the {name} method needs the number of states; auto chooses it")
+        taken = inspect.signature(function).parameters if built_in else ()
+        settings = {key: value for key, value in requested.items() if value is not None}
+        for key in settings:
+            if key not in taken:
+                raise ValueError(f"the {name} method takes no {key}")
+        if "encoder" in settings and not callable(settings["encoder"]):
+            raise ValueError("the encoder must be a function")
+        settings |= {key: value for key, value in offered.items() if key in taken}
+        if built_in is None:
+            return cls(name, function, n_states, seed, settings)
+        takes_counts = built_in.takes_counts and "encoder" not in settings
+        return cls(name, function, n_states, seed, settings, takes_counts, built_in.is_complete)
+
+    def __call__(self, data: Episodes | Counts) -> Any:
+        return self.function(data, self.n_states, self.seed, **self.settings)
+
+
+def _find(method: str | Method) -> Method:
     """The function behind a built-in name or `module:function`. A function passes through."""
     if not isinstance(method, str):
         found: Any = method
@@ -58,9 +112,3 @@ def find_method(method: str | Method) -> Method:
             "neither; for a map that is already fitted, use decoders.assess"
         ) from None
     return found
-
-
-def settings_of(function: Method) -> set[str]:
-    """The keywords of `decode` that a built-in method takes."""
-    parameters = inspect.signature(function).parameters.values()
-    return {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}

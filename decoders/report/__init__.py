@@ -7,6 +7,7 @@ from typing import Any
 from decoders.abstraction.loading import load
 from decoders.abstraction.result import Abstraction
 from decoders.abstraction.state_maps import StateMap
+from decoders.data.episodes import Episodes
 from decoders.decoding import assess
 from decoders.report import checks, control, dynamics, findings, graph, partition, states
 from decoders.report.markup import Markup, tag
@@ -39,6 +40,8 @@ def write_report(
             abstraction = load(abstraction)
         if not isinstance(abstraction, Abstraction):
             abstraction = assess(data, abstraction)
+        if isinstance(data, Episodes):
+            data = abstraction.prepare(data)
         survey, drawing = Survey.of(abstraction, data), graph.Graph.of(abstraction)
         title = title or "Decoded states"
         head = tag(

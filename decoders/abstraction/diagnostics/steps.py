@@ -103,15 +103,17 @@ class Steps:
 
     @cached_property
     def outcome(self) -> np.ndarray:
-        """The level of the reward, and whether the episode ended, as one number."""
-        borders = np.unique(self.reward)
-        if len(borders) > REWARD_LEVELS:
-            borders = np.quantile(self.reward, [0.25, 0.5, 0.75], method="lower")
-        # A value on a border has a level of its own, so that a sparse reward stays apart from 0.
-        level = np.searchsorted(borders, self.reward) + np.searchsorted(
-            borders, self.reward, "right"
-        )
-        return 2 * level + self.ended
+        return outcome_levels(self.reward, self.ended)
+
+
+def outcome_levels(reward: np.ndarray, ended: np.ndarray) -> np.ndarray:
+    """The level of the reward, and whether the episode ended, as one number."""
+    borders = np.unique(reward)
+    if len(borders) > REWARD_LEVELS:
+        borders = np.quantile(reward, [0.25, 0.5, 0.75], method="lower")
+    # A value on a border has a level of its own, so that a sparse reward stays apart from 0.
+    level = np.searchsorted(borders, reward) + np.searchsorted(borders, reward, "right")
+    return 2 * level + ended
 
 
 def _of_episodes(

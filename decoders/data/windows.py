@@ -1,0 +1,55 @@
+"""Windows: the last few observations and the actions between them, as one observation.
+
+A window is a dict of "observations" and "actions", two tuples that run from the latest back.
+Actions are indices. Before an episode's start, its first observation repeats with `NO_ACTION`.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from decoders.data import batches
+from decoders.data.batches import Batch
+from decoders.data.episodes import Episodes
+
+NO_ACTION = -1
+
+
+def windowed(episodes: Episodes, action: np.ndarray, length: int) -> Episodes:
+    """Each observation replaced by its window. `action` is the index of each step's action."""
+    rows = np.arange(episodes.n_steps + episodes.n_episodes)
+    first = np.repeat(episodes.first_rows, episodes.lengths + 1)
+    leaving = np.full(len(rows), NO_ACTION)
+    leaving[np.delete(rows, episodes.last_rows)] = action
+    earlier = [np.maximum(rows - lag, first) for lag in range(1, length)]
+    seen = (episodes.observations, *(batches.take(episodes.observations, at) for at in earlier))
+    taken = tuple(
+        np.where(at == rows - lag, leaving[at], NO_ACTION) for lag, at in enumerate(earlier, 1)
+    )
+    return replace(episodes, observations={"observations": seen, "actions": taken})
+
+
+def latest(windows: Batch) -> Batch:
+    return windows["observations"][0]
+
+
+def first_windows(observations: Any, length: int) -> Batch:
+    """The windows of a batch of episodes that begin with these observations."""
+    batch = batches.apply(np.copy, batches.as_batch(observations))
+    nothing = np.full(batches.length(batch), NO_ACTION)
+    return {"observations": (batch,) * length, "actions": (nothing,) * (length - 1)}
+
+
+def next_windows(windows: Batch, action: Any, observations: Any, begins: Any = False) -> Batch:
+    """The windows after one more step, or new ones where an episode `begins`."""
+    new = first_windows(observations, len(windows["observations"]))
+    moved = {
+        "observations": (latest(new), *windows["observations"][:-1]),
+        "actions": (np.asarray(action), *windows["actions"][:-1]),
+    }
+
+    def chosen(fresh: np.ndarray, old: np.ndarray) -> np.ndarray:
+        return np.where(np.reshape(begins, (-1, *[1] * (old.ndim - 1))), fresh, old)
+
+    return batches.apply(chosen, new, moved) if np.any(begins) else moved
