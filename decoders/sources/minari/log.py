@@ -47,8 +47,6 @@ class MinariLog(Log):
                 files.observation_space, "observations", options.choose_keys
             )
             self.actions = parse_space(files.action_space, "actions")
-            if any(leaf.dtype.kind == "f" for leaf in leaves(self.actions)):
-                raise ValueError("its actions are continuous (a Box space); they must be discrete")
         n_episodes = files.total_episodes
         self.indices = range(n_episodes) if indices is None else indices
         if not len(self.indices):

@@ -74,6 +74,11 @@ def test_other_discrete_actions(create, actions, data_format):
     assert decoders.count(dataset).n_transitions == 10
 
 
+def test_continuous_actions_are_not_counted_as_they_are(create):
+    with pytest.raises(ValueError, match="continuous"):
+        decoders.count(create(action_space=spaces.Box(0, 1, (2,))))
+
+
 def test_by_id_and_by_any_path(create):
     dataset = create()
     folder = dataset.storage.data_path
@@ -178,7 +183,6 @@ def test_reading_runs_no_code_that_a_dataset_names(create, tmp_path, monkeypatch
         ({"observation_space": '{"type": "Discrete"}'}, "space of its observations is damaged"),
         ({"observation_space": '{"type": "Discrete", "n": 1}'}, "outside its space"),
         ({"observation_space": '{"type": "MultiBinary", "n": 1000000000000}'}, "has the shape"),
-        ({"action_space": '{"type": "Box", "dtype": "float32", "shape": [1]}'}, "continuous"),
         ({"action_space": "[" * 100_000}, "space of its actions is damaged"),
     ],
 )
