@@ -79,7 +79,7 @@ def reading_options(
         "scheduler": scheduler,
         "observation": _columns(observation),
         "next_observation": _columns(next_observation),
-        "action": _name(action),
+        "action": _columns(action),
         "reward": _name(reward),
         "episode": _name(episode),
         "time": _name(time),

@@ -24,7 +24,8 @@ class Episodes:
     Attributes:
         observations: A batch with `length + 1` rows for each episode.
         lengths: The number of steps of each episode.
-        actions: A batch with one row a step, or None for a Markov chain.
+        actions: A batch with one row a step, or None for a Markov chain. Continuous ones must
+            be cut into bins before they are counted.
         rewards: One number a step, or None.
         terminated: For each episode, whether it ended by itself rather than being cut off.
         action_values: Every possible action, if the source says so.
@@ -51,8 +52,8 @@ class Episodes:
         if self.actions is not None:
             _expect(batches.length(self.actions), self.n_steps, "actions")
             for part in batches.leaves(self.actions):
-                if part.dtype.kind == "f" and not np.all(part == np.round(part)):
-                    raise ValueError("the actions are continuous or missing; they must be discrete")
+                if part.dtype.kind == "f" and not np.isfinite(part).all():
+                    raise ValueError("the actions hold NaN or infinite values")
         if self.rewards is not None:
             if self.rewards.ndim != 1 or self.rewards.dtype.kind not in "biuf":
                 raise ValueError("each reward must be one number")
@@ -216,6 +217,8 @@ class Episodes:
 
 def encode_actions(actions: Batch, possible: Batch | None = None) -> tuple[Vocabulary, np.ndarray]:
     """Number actions among the `possible` ones, or else among those that occur."""
+    if possible is None:
+        require_discrete(actions)
     seen, codes = Vocabulary.encode(actions)
     values = seen.values
     is_integer = isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind == "i"
@@ -228,6 +231,20 @@ def encode_actions(actions: Batch, possible: Batch | None = None) -> tuple[Vocab
         stray = batches.rows(batches.take(values, index == UNSEEN))[0]
         raise ValueError(f"the action {stray!r} is outside the action space")
     return vocabulary, renumbered(codes, index, np.int16)
+
+
+def fractions_in(actions: Batch) -> np.ndarray:
+    """Some of the numbers in the actions that are not whole, if there are any."""
+    floats = (part for part in batches.leaves(actions) if part.dtype.kind == "f")
+    return next(filter(len, (part[part != np.round(part)] for part in floats)), np.empty(0))
+
+
+def require_discrete(actions: Batch) -> None:
+    for fraction in fractions_in(actions)[:1]:
+        raise ValueError(
+            f"the actions are continuous, such as {fraction:g}: "
+            "give action_bins= (--action-bins) to cut them into bins"
+        )
 
 
 def _expect(found: int, expected: int, what: str) -> None:

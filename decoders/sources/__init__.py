@@ -23,7 +23,7 @@ def read(source: Any, **options: Any) -> Episodes:
         observation, next_observation, action, reward, episode, time, terminated, truncated,
         propensity: The name or position of a table's column for each, or False to ignore the
             one that has the usual name.
-            A list of columns or a pattern such as "x*" makes the observation a vector.
+            A list of columns or a pattern such as "x*" makes an observation or an action a vector.
         keys: The keys of dict observations that count; by default all.
         joined: Whether episodes continue from one table file into the next. By default they do
             only within a folder whose tables have a time column.

@@ -165,7 +165,7 @@ def merge_counts(parts: Iterable[Counts]) -> Counts:
 def fold(
     parts: Iterable[Part], merge: Callable[[list[Part]], Part], size: Callable[[Part], int]
 ) -> Part:
-    """Merge a stream of parts whenever the new ones outweigh the total so far.
+    """Merge a stream of parts whenever the new ones outweigh the total so far twice over.
 
     Memory then stays within a few totals, and time is linear in the sizes of the parts.
     """
@@ -174,7 +174,7 @@ def fold(
     for part in parts:
         waiting += size(part) if held else 0
         held.append(part)
-        if len(held) > 1 and waiting >= size(held[0]):
+        if len(held) > 1 and waiting >= 2 * size(held[0]):
             held, waiting = [merge(held)], 0
     return held[0] if len(held) == 1 else merge(held)
 

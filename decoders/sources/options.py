@@ -34,7 +34,7 @@ class Options:
 
     observation: Column | Sequence[str] = None
     next_observation: Column | Sequence[str] = None
-    action: Column = None
+    action: Column | Sequence[str] = None
     reward: Column = None
     episode: Column = None
     time: Column = None

@@ -14,6 +14,9 @@ import pyarrow as pa
 from decoders.data.edges import MANY
 from decoders.sources.tables import cells, times
 from decoders.sources.tables.remarks import Remark, Remarks
+from decoders.sources.tables.succession import Succession
+
+Arranged = tuple[pa.Table, Succession, Remarks]
 
 
 class BadRow(Exception):
@@ -54,26 +57,37 @@ def group_by_episode(table: pa.Table) -> tuple[np.ndarray | None, np.ndarray]:
 
     The order is None if they are together already. Episodes stay in order of first appearance.
     """
-    opens = np.zeros(len(table), bool)
-    opens[:1] = True
+    return _group(_episode_keys(table))
+
+
+def _episode_keys(table: pa.Table) -> np.ndarray:
     if "episode" not in table.column_names:
-        return None, opens
-    column, order = column_of(table, "episode"), None
+        return np.zeros(len(table), np.int8)
+    column = column_of(table, "episode")
     if pa.types.is_nested(column.type):
         raise ValueError(f"the episode column holds {column.type}, not ids")
     if pa.types.is_integer(column.type):
-        keys = column.to_numpy()
-    elif pa.types.is_floating(column.type):
-        keys = cells.ids(column, "episode").values
-    else:
-        keys = cells.distinct_text(column, trim=True)[1]
-    if np.any(keys[1:] < keys[:-1]):
-        keys = pa.array(keys).dictionary_encode().indices.to_numpy()
-    if np.any(keys[1:] < keys[:-1]):
-        order = _stable_order(keys)
-        keys = keys[order]
+        return column.to_numpy()
+    if pa.types.is_floating(column.type):
+        with naming_rows(table["row"]):
+            return cells.ids(column, "episode").values
+    return cells.distinct_text(column, trim=True)[1]
+
+
+def _group(keys: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+    opens, order = np.ones(len(keys), bool), None
     np.not_equal(keys[1:], keys[:-1], out=opens[1:])
+    if not _ascend(keys[opens]):
+        keys = pa.array(keys).dictionary_encode().indices.to_numpy()
+        if not _ascend(keys):
+            order = _stable_order(keys)
+            keys = keys[order]
+            np.not_equal(keys[1:], keys[:-1], out=opens[1:])
     return order, opens
+
+
+def _ascend(keys: np.ndarray) -> bool:
+    return not np.any(keys[1:] < keys[:-1])
 
 
 def _stable_order(keys: np.ndarray) -> np.ndarray:
@@ -84,25 +98,50 @@ def _stable_order(keys: np.ndarray) -> np.ndarray:
     return stable_order(keys)
 
 
-def arrange(table: pa.Table) -> tuple[pa.Table, np.ndarray, Remarks]:
-    """The rows by episode and time, less the empty ones, and which of them open an episode.
+def arrange(table: pa.Table) -> Arranged:
+    """The rows by episode and time, less the empty ones. Rows with equal times keep their order."""
+    table = without_empty_rows(table)
+    return _moved(table, _episode_keys(table))
 
-    Rows with equal times keep their order.
+
+def link(table: pa.Table) -> Arranged:
+    """As `arrange`, but interleaved rows stay where they are if they are in order of time.
+
+    That is enough for counting, and several times quicker than moving them.
     """
     table = without_empty_rows(table)
-    with naming_rows(table["row"]):
-        order, opens = group_by_episode(table)
-    table = table if order is None else table.take(order)
+    keys = _episode_keys(table)
+    if len(keys) < MANY or _ascend(keys[:MANY]):
+        return _moved(table, keys)
+    from decoders.sources.tables.linking_kernel import link_rows
+
+    following, firsts, lasts = link_rows(keys)
+    succession = Succession(len(keys), firsts, lasts, following)
+    if "time" in table.column_names and _goes_back(_times(table), succession).any():
+        return _moved(table, keys)
+    return table, succession, Remarks()
+
+
+def _moved(table: pa.Table, keys: np.ndarray) -> Arranged:
+    order, opens = _group(keys)
+    table, succession = table if order is None else table.take(order), Succession.end_to_end(opens)
     if "time" not in table.column_names:
-        return table, opens, Remarks()
-    with naming_rows(table["row"]):
-        time = times.sortable(column_of(table, "time"))
-    goes_back = (time[1:] < time[:-1]) & ~opens[1:]
-    if not goes_back.any():
-        return table, opens, Remarks()
+        return table, succession, Remarks()
+    time = _times(table)
+    if not (goes_back := _goes_back(time, succession)).any():
+        return table, succession, Remarks()
     remark = Remark.DURATIONS if times.may_be_durations(table["time"]) else Remark.UNSORTED
-    remarks = Remarks.of(remark, table["row"][1:], goes_back)
-    return table.take(np.lexsort((time, np.cumsum(opens)))), opens, remarks
+    remarks = Remarks.of(remark, table["row"], goes_back)
+    return table.take(np.lexsort((time, np.cumsum(opens)))), succession, remarks
+
+
+def _times(table: pa.Table) -> np.ndarray:
+    with naming_rows(table["row"]):
+        return times.sortable(column_of(table, "time"))
+
+
+def _goes_back(time: np.ndarray, succession: Succession) -> np.ndarray:
+    return (time < succession.before(time)) & ~succession.opens
 
 
 def without_empty_rows(table: pa.Table) -> pa.Table:

@@ -15,7 +15,7 @@ from decoders.sources.options import Options, spelled
 from decoders.sources.tables import cells
 from decoders.sources.tables.csv_header import find_header, is_numbering
 from decoders.sources.tables.files import Columns, TableFile, Warn, open_bytes, wrong_encoding
-from decoders.sources.tables.roles import OBSERVATIONS, positions
+from decoders.sources.tables.roles import VECTORS, positions
 from decoders.support.inputs import suffixes
 
 SEPARATORS = ",\t;|"
@@ -75,7 +75,7 @@ class CsvTable(TableFile):
         for role, chosen in self.layout.items() if self.options.sequences is None else ():
             is_number = isinstance(chosen, list) or role in ("reward", "time", "propensity")
             for at in columns.keys() & positions({role: chosen}):
-                if decimal and (is_number or role in OBSERVATIONS):
+                if decimal and (is_number or role in VECTORS):
                     columns[at] = cells.with_decimal_point(columns[at], decimal)
                 elif is_number and self.separator == ";" and cells.may_be_thousands(columns[at]):
                     warn(

@@ -1,6 +1,5 @@
 """A log in one table, or in several files that its episodes run through."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -15,12 +14,13 @@ import pyarrow as pa
 
 from decoders.data.batches import Batch
 from decoders.data.counts import Counts
-from decoders.data.episodes import SMALL_ACTION, Episodes, encode_actions
+from decoders.data.episodes import Episodes, encode_actions, require_discrete
 from decoders.data.vocabulary import Vocabulary
 from decoders.sources.logs import Log, Mapper, TooLong, blaming, merge_counts
 from decoders.sources.options import Options
 from decoders.sources.tables import autoresets, cells
-from decoders.sources.tables.arranging import BadRow, arrange, stack
+from decoders.sources.tables.actions import are_continuous, as_quantities
+from decoders.sources.tables.arranging import BadRow, arrange, column_of, naming_rows, stack
 from decoders.sources.tables.files import TableFile
 from decoders.sources.tables.parts import Hear, Part
 from decoders.sources.tables.pasting import Landmark
@@ -31,6 +31,7 @@ from decoders.sources.tables.stitching import (
     Interleaved,
     Piece,
     Shuffled,
+    ids_ascend,
     stitch,
     whole_episodes,
 )
@@ -52,10 +53,11 @@ class TableLog(Log):
             for role in file.layout.keys() ^ files[0].layout.keys():
                 raise ValueError(f"only one of {names[0]} and {file.name} has a {role} column")
         self.landmark: Landmark | None = None
+        self.ids_ascend = True
         self.reset_stride: int | None = None
         with self._naming_errors():
             self._inspect()
-            self._look_for_faults()
+            self._study_opening()
         layout = self.files[0].layout
         self.has_actions, self.has_rewards = "action" in layout, "reward" in layout
         self.known_rows = sum(file.known_rows for file in files)
@@ -74,15 +76,34 @@ class TableLog(Log):
         for file in self.files if n_rows > 1 else ():  # an empty shard says nothing
             file.layout = {role: at for role, at in file.layout.items() if role not in empty}
 
-    def _look_for_faults(self) -> None:
-        """Learn from the first rows how to know a second copy of the log, and autoresets."""
+    def _study_opening(self) -> None:
+        """Learn from the first rows how episodes lie, and how to know copies and autoresets."""
         roles = self.files[0].layout.keys()
-        if "episode" in roles and "time" not in roles:
-            self.landmark = Landmark.of(next(self._samples(SAMPLE_ROWS)))
+        if "episode" in roles:
+            sample = next(self._samples(SAMPLE_ROWS))
+            self.ids_ascend = ids_ascend(sample)
+            self.landmark = None if "time" in roles else Landmark.of(sample)
         has_ends = roles & {"terminated", "truncated"}
         if self.options.autoreset and "next_observation" in roles and has_ends:
             opening = islice(self._samples(2 * autoresets.MOST_COPIES), MOST_SAMPLES)
             self.reset_stride = autoresets.find_stride(opening)
+
+    def needs_episodes(self, most_rows: int) -> bool:
+        with self._naming_errors():
+            is_continuous = self._continuous_actions() is not None
+        return is_continuous or super().needs_episodes(most_rows)
+
+    def _continuous_actions(self) -> Batch | None:
+        """Some of the actions, if the first rows already show that they cannot be counted."""
+        if not self.has_actions:
+            return None
+        sample = next(self._samples(SAMPLE_ROWS))
+        with naming_rows(sample["row"]):
+            ids = cells.ids(column_of(sample, "action"), "action")
+        if not ids.present.any():
+            return None
+        distinct = ids.encode(ids.present)[0].values
+        return as_quantities(distinct) if are_continuous(distinct, np.inf) else None
 
     def first_observations(self) -> Batch:
         with self._naming_errors():
@@ -102,7 +123,8 @@ class TableLog(Log):
             held.clear()
             episodes = rows.episodes()
             actions = None if rows.actions is None else rows.actions.used_names(rows.steps)
-            _check_discrete(actions, episodes.n_steps)
+            if actions is not None and are_continuous(actions, episodes.n_steps):
+                episodes, actions = replace(episodes, actions=as_quantities(episodes.actions)), None
         observations = rows.observations.used_names(rows.shown)
         for warning in self._warnings(sum(heard, rows.remarks), observations, actions):
             warn(warning, stacklevel=2)
@@ -110,15 +132,18 @@ class TableLog(Log):
 
     def count(self, mapper: Mapper) -> tuple[Counts, list[str]]:
         with self._naming_errors():
+            if (sample := self._continuous_actions()) is not None:
+                require_discrete(sample)
             counts, remarks = self._count_as_written(mapper)
-            _check_discrete(counts.actions.values, counts.n_transitions)
+            if are_continuous(counts.actions.values, counts.n_transitions):
+                require_discrete(as_quantities(counts.actions.values))
             warnings = self._warnings(remarks, counts.contexts.values, counts.actions.values)
             return _with_integers(counts), warnings
 
     def _count_as_written(self, mapper: Mapper) -> tuple[Counts, Remarks]:
         """Try the cheapest way first. A wrong guess usually shows by the second chunk."""
         parts = self._parts(self._chunk_rows)
-        for ascending in (True, False):
+        for ascending in (True, False) if self.ids_ascend else (False,):
             try:
                 if self.reset_stride:  # a row then depends on those before it
                     return _count_chunks(self._chunks, ascending).finished()
@@ -218,17 +243,6 @@ def _is_measurement(column: pa.ChunkedArray) -> bool:
     if pa.types.is_floating(column.type):
         return bool(np.any(column.to_numpy() % 1 > 0))
     return pa.types.is_nested(column.type)
-
-
-def _check_discrete(actions: Any, n_steps: int) -> None:
-    """A few fractions that recur, such as doses, are names. Many are a continuous quantity."""
-    if not isinstance(actions, np.ndarray) or actions.dtype != object:
-        return
-    fractions = [name for name in actions if re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*(e.\d+)?", name)]
-    if 2 * len(fractions) > len(actions) and len(actions) > min(SMALL_ACTION, n_steps / 4):
-        raise ValueError(
-            f"the actions are continuous, such as {fractions[0]}; they must be discrete"
-        )
 
 
 def _with_integers(counts: Counts) -> Counts:

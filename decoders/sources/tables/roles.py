@@ -33,6 +33,7 @@ LOOK_ALIKES = {
     "truncated": r"\b(trunc|truncate|truncated|truncation|timeout)\b",
 }
 OBSERVATIONS = ("observation", "next_observation")
+VECTORS = (*OBSERVATIONS, "action")  # the roles that may take several columns
 IN_SEQUENCES = ("observation", "action", "reward", "propensity")
 
 # For each role, the position of its column, or a list of positions that form a vector.
@@ -64,14 +65,14 @@ def layout_of(names: Sequence[str], options: Options) -> Layout:
         chosen = [names[position] for position in found]
         is_list = isinstance(wanted, list | tuple)
         alike = len(found) > len({plain_name(name) for name in chosen})
-        if len(found) > 1 and (role not in OBSERVATIONS or alike):
+        if len(found) > 1 and (role not in VECTORS or alike):
             raise ValueError(f"several columns could be the {role}: {listed(chosen)}")
-        layout[role] = found if len(found) > 1 or (is_list and role in OBSERVATIONS) else found[0]
+        layout[role] = found if len(found) > 1 or (is_list and role in VECTORS) else found[0]
     layout = _without_taken(layout, names, options)
     if options.sequences is not None:
         for role in layout.keys() - {*IN_SEQUENCES, "episode"}:
             raise ValueError(f"sequences are in order and whole, so they take no {role} column")
-        if isinstance(layout["observation"], list):
+        if any(isinstance(columns, list) for columns in layout.values()):
             raise ValueError("sequences are read from one column, not from several")
     if (options.gap or options.time_format) and "time" not in layout:
         raise ValueError(

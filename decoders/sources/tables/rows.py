@@ -13,6 +13,7 @@ from decoders.data.vocabulary import Vocabulary
 from decoders.sources.tables import cells, times
 from decoders.sources.tables.arranging import column_of, naming_rows, stack
 from decoders.sources.tables.remarks import Remark, Remarks
+from decoders.sources.tables.succession import Succession
 
 
 class Rows:
@@ -30,12 +31,13 @@ class Rows:
     def __init__(
         self,
         table: pa.Table,
-        opens: np.ndarray,
+        succession: Succession,
         remarks: Remarks | None = None,
         pending: np.ndarray | None = None,
     ) -> None:
         """`pending` lists the rows whose next row, if there is one, is not in this table."""
-        self.table, self.opens, self.remarks = table, opens, remarks or Remarks()
+        self.table, self.succession, self.remarks = table, succession, remarks or Remarks()
+        self.opens = succession.opens
         self.are_transitions = are_transitions(table)
         self.settled = np.ones(len(table), bool)
         if pending is not None:
@@ -50,7 +52,6 @@ class Rows:
             stops = terminated | read_flags(table, "truncated")
             if "time" in table.column_names and len(table):
                 self._compare_times()
-            self.follows = np.zeros(len(table), bool)
             if self.are_transitions:
                 self._link_transitions(terminated, stops)
             else:
@@ -62,18 +63,20 @@ class Rows:
 
     def _compare_times(self) -> None:
         """Open an episode after each pause, and remark on rows that have the same time."""
-        time = times.sortable(column_of(self.table, "time"))
+        time, before = times.sortable(column_of(self.table, "time")), self.succession.before
         if "expiry" in self.table.column_names:
-            self.opens = self.opens.copy()
-            self.opens[1:] |= time[1:] > times.sortable(column_of(self.table, "expiry"))[:-1]
-        is_tied = np.append(False, time[1:] == time[:-1]) & ~self.opens
-        self._remark(Remark.TIE, is_tied)
-        tied = np.flatnonzero(is_tied)
+            self.opens |= time > before(times.sortable(column_of(self.table, "expiry")))
+        is_same = (time == before(time)) & ~self.opens
+        if not is_same.any():
+            return
+        self._remark(Remark.TIE, is_same)
+        previous = before(np.arange(len(time)))
         for ids in filter(None, [self.observations, self.actions]):
-            tied = tied[ids.present[tied] & ids.present[tied - 1]]
-            for part in batches.leaves(ids.values) if len(tied) else ():
-                tied = tied[np.all(part[tied] == part[tied - 1], tuple(range(1, part.ndim)))]
-        self._remark(Remark.DUPLICATE, np.bincount(tied, minlength=len(time)) > 0)
+            is_same &= ids.present[: len(time)] & ids.present[previous]
+            rows = np.flatnonzero(is_same)
+            for part in batches.leaves(ids.values) if len(rows) else ():
+                is_same[rows] &= _same_rows(part[rows], part[previous[rows]])
+        self._remark(Remark.DUPLICATE, is_same)
 
     def _read_numbers(self, role: str) -> np.ndarray | None:
         if role not in self.table.column_names:
@@ -93,12 +96,13 @@ class Rows:
         acts = self.usable if self.actions is None else self.usable & self.actions.present
         # A row without an action can only be an episode's final observation. After a flag,
         # any other row begins a new episode.
-        carries_on = ~self.opens[1:] & self.usable[1:]
-        self.follows[1:] = carries_on & acts[:-1] & ~(stops[:-1] & acts[1:])
-        leads_on = np.append(self.follows[1:], False)[: len(acts)]
+        before, after = self.succession.before, self.succession.after
+        carries_on = ~self.opens & self.usable
+        self.follows = carries_on & before(acts) & ~(before(stops) & acts)
+        leads_on = after(self.follows)
 
         # A flag belongs to the row's step if it records one, and otherwise to its observation.
-        has_step = acts & (self.actions is not None)
+        has_step = np.zeros_like(acts) if self.actions is None else acts
         if rewards is not None:
             is_paid = ~np.isnan(rewards)
             unread = np.flatnonzero(~is_paid & ~leads_on)
@@ -106,14 +110,13 @@ class Rows:
             has_step = acts & is_paid
         self.closes = terminated & has_step & ~leads_on & self.settled
         self.steps = leads_on | self.closes
-        ended = terminated.copy()
-        ended[:-1] |= (terminated & ~has_step)[1:] & leads_on[:-1]
-        self.ended = ended[self.steps]
+        ended = terminated | (leads_on & after(terminated & ~has_step))
+        self.ended = ended[self.steps] if ended.any() else ended[: np.count_nonzero(self.steps)]
 
-        is_cut = carries_on & ~self.follows[1:]
+        is_cut = carries_on & ~self.follows
         if "episode" not in self.table.column_names:  # then flags and empty actions end episodes
-            is_cut &= ~self.usable[:-1]
-        self._remark(Remark.CUT, is_cut)
+            is_cut &= ~before(self.usable)
+        self._remark(Remark.CUT, after(is_cut))
         if rewards is not None:
             is_last = self.usable & ~self.steps & self.settled
             self._remark(Remark.UNUSED_REWARD, is_last & is_paid & (rewards != 0))
@@ -123,10 +126,10 @@ class Rows:
         self.usable = present[:n_rows] & (present[n_rows:] | terminated)
         if self.actions is not None:
             self.usable &= self.actions.present
-        follows = ~self.opens[1:] & self.usable[1:] & self.usable[:-1] & ~stops[:-1]
-        for part in batches.leaves(self.observations.values) if follows.any() else ():
-            follows &= (part[1:n_rows] == part[n_rows:-1]).reshape(n_rows - 1, -1).all(axis=1)
-        self.follows[1:] = follows
+        before = self.succession.before
+        self.follows = ~self.opens & self.usable & before(self.usable & ~stops)
+        for part in batches.leaves(self.observations.values) if self.follows.any() else ():
+            self.follows &= _same_rows(part[:n_rows], before(part[n_rows:]))
         self.steps, self.ended = self.usable, terminated[self.usable]
         self.closes = self.usable & ~present[n_rows:]
         self._remark(Remark.CUT, ~self.usable & self.settled)
@@ -142,7 +145,7 @@ class Rows:
         return shown
 
     def episodes(self) -> Episodes:
-        """One episode for each unbroken run of rows."""
+        """One episode for each unbroken run of rows, which must lie end to end."""
         used = np.flatnonzero(self.usable)
         firsts = np.flatnonzero(~self.follows[used])
         sizes = np.diff(firsts, append=len(used))
@@ -193,8 +196,11 @@ class Rows:
             source, target = np.split(codes, [np.count_nonzero(self.usable)])
             first = source[starts[self.usable]]
         else:
-            source, target = codes[self.steps[rows]], codes[self.follows[rows]]
-            first = codes[starts[rows]]
+            if len(codes) < len(self.table):
+                codes, of_shown = np.zeros(len(self.table), codes.dtype), codes
+                codes[rows] = of_shown
+            source, first = codes[self.steps], codes[starts]
+            target = self.succession.after(codes)[self.steps & ~self.closes]
         if "terminated" in self.table.column_names:
             END.require_absent(contexts.values)
         if with_steps and self.closes.any():
@@ -211,6 +217,10 @@ class Rows:
             return Counts.from_steps(contexts, actions, source[:0], action[:0], target[:0], first)
         steps = source, action, target
         return Counts.from_steps(contexts, actions, *steps, first, self.rewards, self.ended)
+
+
+def _same_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first == second).reshape(len(first), -1).all(axis=1)
 
 
 def are_transitions(table: pa.Table) -> bool:

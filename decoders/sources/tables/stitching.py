@@ -13,15 +13,16 @@ from decoders.data.counts import Counts
 from decoders.sources.logs import fold
 from decoders.sources.tables import cells, times
 from decoders.sources.tables.arranging import (
-    arrange,
     column_of,
     group_by_episode,
+    link,
     naming_rows,
     stack,
     without_empty_rows,
 )
 from decoders.sources.tables.remarks import Remarks
 from decoders.sources.tables.rows import Rows, are_transitions
+from decoders.sources.tables.succession import Succession
 
 BUCKETS = 128
 
@@ -51,9 +52,8 @@ class Piece:
 
     @classmethod
     def of(cls, chunk: pa.Table, *, ascending: bool) -> "Piece":
-        table, opens, remarks = arrange(chunk)
-        firsts = np.flatnonzero(opens)
-        lasts = np.append(firsts[1:], len(opens))[: len(firsts)] - 1
+        table, succession, remarks = link(chunk)
+        firsts, lasts = succession.firsts, succession.lasts
         span = None
         if ascending and "episode" in chunk.column_names and len(firsts):
             names = table["episode"].take(firsts).combine_chunks()
@@ -61,18 +61,24 @@ class Piece:
                 span = int(ids.min()), int(ids.max())
                 is_outer = np.isin(ids, span)
                 firsts, lasts = firsts[is_outer], lasts[is_outer]
-        rows = Rows(table, opens, remarks, None if are_transitions(table) else lasts)
+        rows = Rows(table, succession, remarks, None if are_transitions(table) else lasts)
         return cls(rows.counts(), table.take(firsts), table.take(lasts), rows.remarks, span)
 
     def finished(self) -> tuple[Counts, Remarks]:
         """The counts of a whole log, whose tails are now known to be last."""
         if are_transitions(self.tails):
             return self.counts, self.remarks
-        last = Rows(self.tails, np.ones(len(self.tails), bool))
+        last = Rows(self.tails, Succession.end_to_end(np.ones(len(self.tails), bool)))
         counts = (
             Counts.merge([self.counts, last.corrections()]) if last.steps.any() else self.counts
         )
         return counts, self.remarks + last.remarks
+
+
+def ids_ascend(chunk: pa.Table) -> bool:
+    """Whether `Piece.of(..., ascending=True)` is worth trying on a log that begins like this."""
+    ids = _integers(column_of(chunk, "episode").drop_null())
+    return ids is not None and not np.any(ids[1:] < ids[:-1])
 
 
 def _integers(names: pa.Array) -> np.ndarray | None:
@@ -108,7 +114,11 @@ def _join(pieces: list[Piece]) -> Piece:
         if np.any(time[1::2] < time[::2]):
             raise Shuffled
     is_tail = np.arange(len(pairs)) % 2 == 0
-    meetings = Rows(pairs, is_tail, pending=np.flatnonzero(~is_tail | are_transitions(pairs)))
+    meetings = Rows(
+        pairs,
+        Succession.end_to_end(is_tail),
+        pending=np.flatnonzero(~is_tail | are_transitions(pairs)),
+    )
 
     counts = Counts.merge([*(piece.counts for piece in pieces), meetings.corrections()])
     remarks = sum((piece.remarks for piece in pieces), meetings.remarks)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -52,7 +54,7 @@ def test_small_actions_are_their_own_index(actions, expected):
     ("arguments", "cause"),
     [
         (([[0, 1]], [[0, 1]]), "2 observations and 2 actions"),
-        (([[0, 1]], [[0.5]]), "continuous"),
+        (([[0, 1]], [[np.nan]]), "actions hold NaN"),
         (([[0, 1]], [[0]], [[np.nan]]), "NaN"),
         (([[0, 1]], [[0], [0]]), "episodes of actions"),
         (([[0, 1]], None, None, [True, False]), "one flag"),
@@ -66,3 +68,11 @@ def test_small_actions_are_their_own_index(actions, expected):
 def test_bad_arrays_are_refused_by_cause(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         Episodes.from_arrays(*arguments)
+
+
+def test_continuous_actions_are_numbered_only_among_listed_ones():
+    episodes = Episodes.from_arrays([[0, 1, 0]], [[0.5, -0.25]])
+    with pytest.raises(ValueError, match=r"continuous, such as 0\.5"):
+        episodes.encode_actions()
+    listed, codes = replace(episodes, action_values=np.array([-0.25, 0.5, 2.5])).encode_actions()
+    assert listed.values[codes].tolist() == [0.5, -0.25]

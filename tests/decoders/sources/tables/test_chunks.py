@@ -12,16 +12,18 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import decoders
+from decoders.sources.tables import arranging, linking_kernel, stitching
 from decoders.sources.tables import log as table_log
-from decoders.sources.tables import stitching
 from tests.decoders.plain import edges, everything
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.fixture(autouse=True)
-def few_buckets(monkeypatch):
+def small_scale(monkeypatch):
     monkeypatch.setattr(stitching, "BUCKETS", 3)
+    monkeypatch.setattr(arranging, "MANY", 5)  # so that interleaved rows are linked, not moved
+    monkeypatch.setattr(linking_kernel, "FEWEST_BITS", 2)
 
 
 @st.composite

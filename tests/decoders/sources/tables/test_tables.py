@@ -204,7 +204,6 @@ def test_frames_as_pandas_users_build_them():
         ("observation,reward a,1 b, c,1", {}, "row 3: the reward '' is not a finite number"),
         ("observation,reward a,inf b,", {}, "row 2: the reward 'inf'"),
         ("observation,done a,no b,maybe", {}, "row 3: terminated is 'maybe'"),
-        ("observation,action a,0.13 b,0.72 c,", {}, "actions are continuous"),
         ("obs_0,obs_1 1,2 3,nan", {}, "row 3: obs_1 is 'nan'"),
         ("obs_0,obs_1 1,2 ,4", {}, "row 3: obs_0 is ''"),
         ("observation a b", {"keys": ["x"]}, "not dicts"),
@@ -230,3 +229,26 @@ def test_faults_are_named_with_their_row(tmp_path, function, text, options, mess
 def test_faults_in_typed_columns(observations, message):
     with pytest.raises(ValueError, match=message):
         decoders.read(pa.table({"observation": observations}))
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "expected"),
+    [
+        ({"action": [0.13, 0.72, None]}, {}, [0.13, 0.72]),
+        ({"action": ["0,13", "1e-05", ""]}, {}, [0.13, 1e-5]),
+        ({"action": [[0.5, 1], [2, 3], None]}, {}, [[0.5, 1], [2, 3]]),
+        ({"u1": [0.5, 2, None], "u2": [1, 3, None]}, {"action": "u*"}, [[0.5, 1], [2, 3]]),
+    ],
+)
+def test_continuous_actions_are_read_but_not_counted(columns, options, expected):
+    table = pa.table({"observation": list("abc")} | columns)
+    assert decoders.read(table, **options).actions.tolist() == expected
+    with pytest.raises(ValueError, match=r"actions are continuous, such as 0.*--action-bins"):
+        decoders.count(table, **options)
+
+
+def test_continuous_actions_keep_a_long_log_from_being_counted(monkeypatch):
+    monkeypatch.setattr("decoders.sources.MODEST_ROWS", 4)
+    log = {"observation": np.arange(99) % 2, "action": np.linspace(0, 1, 99)}
+    assert decoders.gather(log).actions.tolist() == log["action"][:-1].tolist()
+    assert decoders.gather(log | {"action": log["observation"] / 2}).n_actions == 2  # doses
