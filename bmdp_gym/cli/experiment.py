@@ -27,6 +27,7 @@ def command(
     After an interruption, the same command resumes it. So does one with more repeats.
     """
     from bmdp_gym import experiments
+    from bmdp_gym.experiments.typesetting import Cell, as_text
 
     known = experiments.available()
     if name is None:
@@ -55,13 +56,6 @@ def command(
             parts = (results.where(sweep=sweep_name, method=one) for one in methods)
             means = (f"{part.column(measure).mean():.3f}" if part else "" for part in parts)
             table.append([sweep_name, *means])
-        _print_table(table)
+        print(as_text([[Cell(text) for text in row] for row in table], 1, ""), end="\n\n")
     plot = " and plot.png" if experiment.plot else ""
     print(f"Wrote results.csv, summary.csv{plot} in {folder}")
-
-
-def _print_table(table: list[list[str]]) -> None:
-    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    for name, *cells in table:
-        print(name.ljust(first), *map(str.rjust, cells, widths), sep="  ")
-    print()

@@ -8,11 +8,26 @@ import pkgutil
 
 from bmdp_gym.experiments.comparison.catalogue import PROBLEMS
 from bmdp_gym.experiments.comparison.problem import Problem
+from bmdp_gym.experiments.comparison.running import compare
+from bmdp_gym.experiments.comparison.scores import is_truthful, planning_success
+from bmdp_gym.experiments.comparison.summary import Comparison
 from bmdp_gym.experiments.definition import Experiment, Sweep
 from bmdp_gym.experiments.results import Results
 from bmdp_gym.experiments.runner import run
 
-__all__ = ["PROBLEMS", "Experiment", "Problem", "Results", "Sweep", "available", "run"]
+__all__ = [
+    "PROBLEMS",
+    "Comparison",
+    "Experiment",
+    "Problem",
+    "Results",
+    "Sweep",
+    "available",
+    "compare",
+    "is_truthful",
+    "planning_success",
+    "run",
+]
 
 
 def available() -> dict[str, Experiment]:

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from bmdp_gym.experiments.results import Results
-
 Row = dict[str, Any]
 
 
@@ -39,7 +37,7 @@ class Experiment:
         measures: The names of the numbers that a trial measures.
         if_failed: `if_failed(**setting)` gives what a trial that raised counts as, in the same
             form: the worst that it could have measured.
-        plot: Draws the results, which may lack some sweeps and methods.
+        plot: Draws the `Results`, which may lack some sweeps and methods.
         revision: Raise it when the trial changes, so that old and new runs are not mixed.
     """
 
@@ -50,7 +48,7 @@ class Experiment:
     trial: Callable[..., Row | list[Row]]
     measures: Sequence[str]
     if_failed: Callable[..., Row | list[Row]]
-    plot: "Callable[[Results], Figure] | None" = None
+    plot: "Callable[[Any], Figure] | None" = None
     repeats: int = 10
     revision: int = 1
 

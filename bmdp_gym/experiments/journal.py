@@ -5,6 +5,7 @@ Runs are appended as they finish, so a kill costs at most a torn last line, whic
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -27,17 +28,26 @@ HEADER_TYPES = {
 ADVICE = "choose another folder, or delete this one"
 
 
-def header_of(experiment: Experiment, seed: int) -> Row:
-    header = {
+def new_header(name: str, revision: int, measures: Sequence[str]) -> Row:
+    """The header of a journal that takes any runs, since it lists no sweeps and no methods."""
+    return {
         "format": FORMAT,
         "version": VERSION,
-        "experiment": experiment.name,
-        "revision": experiment.revision,
+        "experiment": name,
+        "revision": revision,
+        "seed": 0,
+        "sweeps": {},
+        "methods": [],
+        "measures": list(measures),
+        "release": version("bmdp-gym"),
+    }
+
+
+def header_of(experiment: Experiment, seed: int) -> Row:
+    header = new_header(experiment.name, experiment.revision, experiment.measures) | {
         "seed": seed,
         "sweeps": {sweep.name: list(sweep.settings) for sweep in experiment.sweeps},
         "methods": list(experiment.methods),
-        "measures": list(experiment.measures),
-        "release": version("bmdp-gym"),
     }
     return json.loads(as_json(header))
 
@@ -113,6 +123,7 @@ def _check_header(header: Any) -> None:
 
 def _parse_run(entry: Any, measures: list[str]) -> tuple[Run, Outcome]:
     run = Run.of(entry["setting"], str(entry["method"]), int(entry["repeat"]))
-    if not all(isinstance(row[name], int | float) for row in entry["rows"] for name in measures):
+    values = [row[name] for row in entry["rows"] for name in measures]
+    if not all(isinstance(value, int | float | None) for value in values):
         raise ValueError
     return run, Outcome(entry["rows"], str(entry["failure"]))

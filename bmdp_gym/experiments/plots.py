@@ -32,12 +32,13 @@ def panels(count: int, columns: int = 3) -> "tuple[Figure, list[Axes]]":
     return figure, grid
 
 
-def shared_legend(figure: "Figure") -> None:
-    """One legend under the panels, with each label once."""
+def shared_legend(figure: "Figure", order: Sequence[str] = ()) -> None:
+    """One legend under the panels, with each label once. Those in `order` come first."""
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
+    entries = {label: entries[label] for label in order if label in entries} | entries
     columns = min(len(entries), int(figure.get_figwidth() / 2))
     place = {"loc": "outside lower center", "ncols": columns, "frameon": False}
     figure.legend(entries.values(), entries, **place)  # type: ignore[call-overload]

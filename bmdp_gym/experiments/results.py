@@ -68,9 +68,8 @@ class Results:
             line = {key: value for key, value in rows[0].items() if key not in varying}
             line |= {"runs": len(rows), "failed": sum(bool(row["failure"]) for row in rows)}
             for name in self.measures:
-                values = [row[name] for row in rows]
-                spread = statistics.stdev(values) / math.sqrt(len(rows)) if rows[1:] else None
-                line |= {name: statistics.fmean(values), f"{name}_standard_error": spread}
+                mean, spread = mean_and_error([row[name] for row in rows])
+                line |= {name: mean, f"{name}_standard_error": spread}
             summary.append(line)
         return summary
 
@@ -79,6 +78,12 @@ class Results:
 
     def __repr__(self) -> str:
         return f"Results({len(self):,} rows of {', '.join(self.measures)})"
+
+
+def mean_and_error(values: list[float]) -> tuple[float, float | None]:
+    """The mean and its standard error, which one value cannot give."""
+    spread = statistics.stdev(values) / math.sqrt(len(values)) if values[1:] else None
+    return statistics.fmean(values), spread
 
 
 def write_csv(rows: list[Row], path: Path) -> None:

@@ -71,3 +71,8 @@ VARIANTS = [
     ),
 ]
 PROBLEMS = {problem.name: problem for problem in STANDARD + VARIANTS}
+PROBLEM_GROUPS = {
+    "standard": [problem.name for problem in STANDARD],
+    "quick": QUICK,
+    "all": list(PROBLEMS),
+}
