@@ -6,7 +6,7 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym.envs.minigrid_tasks import checked_tile_size, full_frame
+from bmdp_gym.envs.minigrid_tasks import checked_tile_size
 from bmdp_gym.model.emissions.frames import Overlay
 from bmdp_gym.support import checks
 
@@ -68,6 +68,6 @@ class MiniGridPixels(gym.Wrapper, gym.utils.RecordConstructorArgs):
             [world.grid.encode().ravel(), [*world.agent_pos, world.agent_dir, *carried]]
         )
         digest = hashlib.blake2b(facts.astype("<i8").tobytes(), digest_size=8).digest()
-        frames = full_frame(world, self._tile_size)[None]
+        frames = world.grid.render(self._tile_size, tuple(world.agent_pos), world.agent_dir)[None]
         frame = self._overlay.apply(frames, self._rng, self._memory)[0]
         return frame, info | {"latent_state": int.from_bytes(digest, "big") >> 1}

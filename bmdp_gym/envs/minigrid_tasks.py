@@ -119,10 +119,8 @@ def tabulate(task: str, tile_size: int, seed: int) -> tuple[BlockMDP, np.ndarray
                 f"{task} moves at random, so it has no exact model here: "
                 "wrap it in bmdp_gym.envs.MiniGridPixels instead"
             )
-    frames = []
-    for situation in situations:
-        situation.restore(world, doors)
-        frames.append(full_frame(world, tile_size))
+    scenes: dict[Any, np.ndarray] = {}
+    frames = [_frame(world, doors, one, tile_size, scenes) for one in situations]
     states = np.arange(len(situations))
     model = BlockMDP(
         np.reshape(following, (-1, n_actions, 1)) == states,
@@ -133,5 +131,14 @@ def tabulate(task: str, tile_size: int, seed: int) -> tuple[BlockMDP, np.ndarray
     return model, checks.read_only(np.stack(frames))
 
 
-def full_frame(world: Any, tile_size: int) -> np.ndarray:
-    return world.grid.render(tile_size, tuple(world.agent_pos), world.agent_dir)
+def _frame(
+    world: Any, doors: list[Any], situation: Situation, tile: int, scenes: dict[Any, np.ndarray]
+) -> np.ndarray:
+    """Drawing is slow, so each scene is drawn once, and then only the agent's tile."""
+    situation.restore(world, doors)
+    if (scene := (situation.cells, situation.doors)) not in scenes:
+        scenes[scene] = world.grid.render(tile, (-1, -1))
+    frame, (x, y) = scenes[scene].copy(), situation.place
+    agent = world.grid.render_tile(world.grid.get(x, y), situation.direction, tile_size=tile)
+    frame[y * tile : (y + 1) * tile, x * tile : (x + 1) * tile] = agent
+    return frame

@@ -16,7 +16,6 @@ from bmdp_gym.agents import plan
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.recording.datasets import record
 from bmdp_gym.theory.contexts import decoding_error
-from decoders.abstraction.estimation import abstraction_of_counts
 from decoders.report.pictures import STATE_COLOURS
 from decoders.support.files import PathLike, replacing
 
@@ -48,7 +47,7 @@ def run(seed: int = 0) -> Demo:
     abstraction = decoders.decode(episodes, seed=seed)
     policies = {
         "Random actions": None,
-        "Planned on observations": plan(episodes, _raw_table(episodes), horizon=HORIZON),
+        "Planned on observations": plan(episodes, RawObservations(), horizon=HORIZON),
         DECODED: plan(episodes, abstraction, horizon=HORIZON),
     }
 
@@ -59,10 +58,13 @@ def run(seed: int = 0) -> Demo:
     return Demo(model, episodes, abstraction, n_right, values)
 
 
-def _raw_table(episodes: decoders.Episodes) -> decoders.Abstraction:
+class RawObservations:
     """No abstraction at all: every observation is a state of its own."""
-    counts = decoders.Counts.from_episodes(episodes)
-    return abstraction_of_counts(counts, np.eye(counts.n_contexts, dtype=np.float32), method="none")
+
+    n_states = PROBLEM["n_contexts"]
+
+    def predict(self, observations: Any) -> np.ndarray:
+        return np.asarray(observations)
 
 
 def draw(demo: Demo, path: PathLike) -> None:

@@ -1,6 +1,7 @@
 """The exact model of a block MDP."""
 
 import copy
+from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Self
@@ -10,6 +11,7 @@ import numpy as np
 from bmdp_gym.model.emissions import Contexts, Emission, true_states
 from bmdp_gym.model.latent_policies import latent_choices, latent_table
 from bmdp_gym.support import checks
+from bmdp_gym.support.dynamic_programming import backward_induction, sweeps
 from bmdp_gym.support.pictures import square_layout
 from bmdp_gym.support.policies import with_step
 from bmdp_gym.support.sampling import Sampler
@@ -35,7 +37,7 @@ class BlockMDP:
     start: `(S,)`, by default even over the states that are not terminal.
     terminal: `(S,)` flags. Entering such a state ends the episode.
     reward_chance: a number or `(S, A)`. A step pays reward / chance with this chance, or nothing.
-    layout: where pictures put each state; see `bmdp_gym.pictures`.
+    layout: where pictures put each state; see `bmdp_gym.support.pictures`.
 
     A new model shows its states as they are. `observed_through` gives it another emission.
     """
@@ -107,13 +109,13 @@ class BlockMDP:
 
     @property
     def has_contexts(self) -> bool:
-        """Whether observations are ids, rather than vectors or images."""
+        """Whether observations are ids that each belong to one state."""
         return isinstance(self.emission, Contexts)
 
     @property
     def _contexts(self) -> Contexts:
         if not isinstance(self.emission, Contexts):
-            raise AttributeError("this model emits vectors or images, so it has no contexts")
+            raise AttributeError("this model has no contexts, which are ids of one state each")
         return self.emission
 
     @property
@@ -134,21 +136,19 @@ class BlockMDP:
 
     def optimal_q(self, horizon: int) -> np.ndarray:
         """Q*, `(horizon, S, A)`, with steps counted from 0."""
-        return np.stack(list(self._backups(horizon))[::-1])
+        horizon = checks.whole_number("horizon", horizon)
+        return np.stack(backward_induction(self._backup, horizon, np.zeros(self.n_states)).q)
 
     def optimal_value(self, horizon: int) -> float:
         """The highest expected return of an episode of `horizon` steps."""
-        for q in self._backups(horizon):
-            value = q.max(axis=1)
+        horizon = checks.whole_number("horizon", horizon)
+        [(_, value)] = deque(sweeps(self._backup, horizon, np.zeros(self.n_states)), maxlen=1)
         return float(self.start @ value)
 
-    def _backups(self, horizon: int) -> Iterator[np.ndarray]:
-        value = np.zeros(self.n_states)
-        for _ in range(checks.whole_number("horizon", horizon)):
-            q = self.reward + (self._pair_transition @ value).reshape(self.reward.shape)
-            q[self.terminal] = 0
-            value = q.max(axis=1)
-            yield q
+    def _backup(self, _step: int, value: np.ndarray) -> np.ndarray:
+        q = self.reward + (self._pair_transition @ value).reshape(self.reward.shape)
+        q[self.terminal] = 0
+        return q
 
     def policy_value(self, policy: Any, horizon: int, *, over: str | None = None) -> float:
         """The expected return of a policy, which is one of:
@@ -173,8 +173,8 @@ class BlockMDP:
         if callable(policy):
             if not self.has_contexts:
                 raise ValueError(
-                    "a function of vectors or images has no exact value: give a table over "
-                    "states, or average the returns of bmdp_gym.simulate"
+                    "a function of vectors or images, or of ids that states share, has no exact "
+                    "value: give a table over states, or average the returns of bmdp_gym.simulate"
                 )
             policy = with_step(policy)
         else:

@@ -1,17 +1,29 @@
 """Any form of policy as the chance of each action in each latent state."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from bmdp_gym.support import checks
 from bmdp_gym.support.policies import checked_actions
 
-if TYPE_CHECKING:
-    from bmdp_gym.model import BlockMDP
+
+class Model(Protocol):
+    """What these functions need of a `BlockMDP`."""
+
+    n_states: int
+    n_actions: int
+    reward: np.ndarray
+
+    @property
+    def has_contexts(self) -> bool: ...
+    @property
+    def decoding(self) -> np.ndarray: ...
+    @property
+    def emission_probability(self) -> np.ndarray: ...
 
 
-def latent_choices(model: "BlockMDP", policy: Any, step: int, reachable: np.ndarray) -> np.ndarray:
+def latent_choices(model: Model, policy: Any, step: int, reachable: np.ndarray) -> np.ndarray:
     """The chance of each action in each state, from the contexts that can occur."""
     contexts = np.flatnonzero(reachable[model.decoding] & (model.emission_probability > 0))
     if not len(contexts):
@@ -20,7 +32,7 @@ def latent_choices(model: "BlockMDP", policy: Any, step: int, reachable: np.ndar
     return _pool(model, checked_actions(actions, model.n_actions, len(contexts)), contexts)
 
 
-def _pool(model: "BlockMDP", choices: np.ndarray, contexts: Any = slice(None)) -> np.ndarray:
+def _pool(model: Model, choices: np.ndarray, contexts: Any = slice(None)) -> np.ndarray:
     """Average the actions, or action probabilities, of contexts within each state."""
     rows, weights = (
         model.decoding[contexts] * model.n_actions,
@@ -33,7 +45,7 @@ def _pool(model: "BlockMDP", choices: np.ndarray, contexts: Any = slice(None)) -
     return pooled.reshape(model.reward.shape)
 
 
-def latent_table(model: "BlockMDP", policy: Any, horizon: int, over: str | None) -> np.ndarray:
+def latent_table(model: Model, policy: Any, horizon: int, over: str | None) -> np.ndarray:
     """Any table as probabilities over latent states, `(horizon, S, A)`."""
     shape = (horizon, model.n_states, model.n_actions)
     if policy is None:
@@ -60,9 +72,9 @@ def latent_table(model: "BlockMDP", policy: Any, horizon: int, over: str | None)
     return np.broadcast_to(steps, shape)
 
 
-def _is_over_contexts(model: "BlockMDP", rows: int, over: str | None) -> bool:
+def _is_over_contexts(model: Model, rows: int, over: str | None) -> bool:
     sizes = {"states": model.n_states} | (
-        {"contexts": model.n_contexts} if model.has_contexts else {}
+        {"contexts": len(model.decoding)} if model.has_contexts else {}
     )
     if over is not None:
         sizes = {checks.one_of("over", over, sizes): sizes[over]}

@@ -14,7 +14,7 @@ PERSISTENT = CONTROL | {"policy": "persistent", "epsilon": 0.1}
 
 STANDARD = [
     # Its reward would give the state away.
-    Problem("two-state", "TwoState", {"epsilon": 0.3}, steps=1_000, shows_rewards=False),
+    Problem("two-state", "TwoState", steps=600, horizon=30, shows_rewards=False),
     Problem("zipf", "Random", {"n_contexts": 2_000, "sizes": "uneven", "zipf": 1.0}, steps=40_000),
     Problem("sticky", "Random", {"n_states": 20, "n_contexts": 1_000, "stay": 0.8}),
     Problem(

@@ -96,7 +96,8 @@ class Instance:
         seed, horizon = noise_seed(self.seed, CONTROL), self.problem.horizon
         if not self.has_rewards:
             return row | {"planning_success": planning_success(found, self.env, seed=seed)}
-        policy = plan(self.log.episodes, found, horizon=horizon)
+        # A plan on the observations themselves would hide the faults of the states.
+        policy = plan(self.log.episodes, found, horizon=horizon, by_observation=False)
         count = max(FRESH_STEPS // horizon, FEWEST_EPISODES)
         envs = self.problem.copies(count, self.seed, fresh=True)
         return row | {"return": returns_of(envs, policy.act, horizon, seed).mean()}
