@@ -13,7 +13,9 @@ def test_each_standard_recipe_runs_and_has_a_card(path):
     recipe = read_recipe(path)
     if recipe["env"] == "MiniGrid":
         pytest.importorskip("minigrid")
-    dataset = record_recipe(recipe | {"episodes": 5, "horizon": min(recipe.get("horizon", 100), 100)})
+    dataset = record_recipe(
+        recipe | {"episodes": 5, "horizon": min(recipe.get("horizon", 100), 100)}
+    )
     cards = (ROOT / "datasets" / "README.md").read_text(encoding="utf-8")
     assert len(dataset) == 5 and path.name in cards and dataset.id in cards
 
