@@ -36,7 +36,8 @@ def run():
 def shown(line):
     score = line["score"]
     digits = 2 if score == "accuracy" else 0
-    text = f"`{line['method']}` {line[score]:.{digits}f} ± {line[f'{score}_standard_error']:.{digits}f}"
+    mean, spread = line[score], line[f"{score}_standard_error"]
+    text = f"`{line['method']}` {mean:.{digits}f} ± {spread:.{digits}f}"
     faults = SEEDS - answered(line)
     return text + f" ({faults} gave no answer)" * bool(faults)
 

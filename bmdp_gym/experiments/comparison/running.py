@@ -158,7 +158,14 @@ def _entrants(wanted: Any, hide_states: bool) -> dict[str, Entrant]:
 def _entrant(method: Any, hide_states: bool) -> Entrant:
     if isinstance(method, str) and method in decoders.METHODS:
         return Entrant(method, not decoders.METHODS[method].chooses_n_states, method)
-    function = decoders.find_method(method)
+    if isinstance(method, str) and ":" not in method:
+        names = ", ".join([*decoders.METHODS, *METHOD_GROUPS])
+        raise ValueError(f"unknown method {method!r}; choose from {names}, or give module:function")
+    function = trial.function_of(method)
+    try:
+        inspect.signature(function).bind("episodes", "n_states", "seed")
+    except (TypeError, ValueError):
+        raise ValueError(f"the method {method!r} is no f(episodes, n_states, seed)") from None
     try:
         digest = hashlib.sha256(cloudpickle.dumps(function))
     except Exception as error:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import pkgutil
 import sys
 import time
 from collections.abc import Mapping
@@ -22,6 +23,7 @@ from bmdp_gym.experiments.isolation import TimeLimit
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.simulation.rollouts import Rollouts
 from decoders.support.checks import Unsuitable
+from decoders.support.importing import import_named
 
 REVISION = 1
 MEASURES = [
@@ -116,7 +118,7 @@ def attempt(methods: Mapping[str, Any], run: Run, time_limit: TimeLimit) -> Outc
     try:
         with redirect_stdout(sys.stderr):
             method = methods[run.method]
-            decoders.find_method(method)  # so that importing it is not timed
+            function_of(method)  # so that importing it is not timed
             start = time.perf_counter()
             with time_limit(setting["time_limit"]):
                 told = n_states if setting["told"] else None
@@ -139,6 +141,13 @@ def stopped(run: Run, reason: str, *, timed_out: bool) -> Outcome:
     if timed_out:
         return Outcome([worst | {"seconds": setting["time_limit"], "status": TIMED_OUT}], reason)
     return Outcome([worst | {"status": FAILED}], reason)
+
+
+def function_of(method: Any) -> Any:
+    if not isinstance(method, str):
+        return method
+    built_in = decoders.METHODS.get(method)
+    return pkgutil.resolve_name(built_in.function) if built_in else import_named(method, "method")
 
 
 def _described(error: BaseException) -> str:

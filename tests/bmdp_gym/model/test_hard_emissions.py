@@ -63,7 +63,7 @@ def test_a_registered_emission_serves_environments_and_the_wrapper(monkeypatch):
 def test_bad_emissions_are_refused():
     with pytest.raises(ValueError, match="built in"):
         register_emission("gaussian", Ramp)
-    with pytest.raises(ValueError, match="one of n_states.*'size'"):
+    with pytest.raises(ValueError, match=r"one of n_states.*'size'"):
         register_emission("ramp", lambda size: None)
     with pytest.raises(ValueError, match="needs an exact model"):
         bmdp_gym.BlockObservation(gym.make("FrozenLake-v1"), emission="copies")

@@ -45,7 +45,19 @@ def mine(tmp_path, monkeypatch):
 
 def test_the_command_scores_a_users_methods_and_resumes(mine, capfd):
     methods = ["mine:parity", "mine:raises", "mine:declines", "svd-kmeans"]
-    command = "compare --problem two-state --steps 3000 --seeds 1 --jobs 1 --out here".split()
+    command = [
+        "compare",
+        "--problem",
+        "two-state",
+        "--steps",
+        "3000",
+        "--seeds",
+        "1",
+        "--jobs",
+        "1",
+        "--out",
+        "here",
+    ]
     command += [f"--method={name}" for name in methods]
     assert cli.main(command) == 0
     output, errors = capfd.readouterr()
@@ -58,7 +70,7 @@ def test_the_command_scores_a_users_methods_and_resumes(mine, capfd):
     assert (svd["states"], svd["true_states"], svd["truthful"]) == ("2", "2", "1")
     assert (raises["accuracy"], raises["return"], raises["failed"]) == ("0", "0", "1")
     assert (declines["accuracy"], declines["not_run"]) == ("", "1")
-    assert {"figure.png", "table.md", "table.tex"} < set(os.listdir("here"))
+    assert all(Path("here", name).exists() for name in ("figure.png", "table.md", "table.tex"))
 
     journal = Path("here/runs.jsonl").read_bytes()
     again = compare("two-state", "svd-kmeans", seeds=1, steps=3_000, out="here")

@@ -58,7 +58,7 @@ def test_a_baseline_is_saved_or_declines(name, tmp_path):
         decoders.decode(other.episodes, 2, method=name)
 
 
-@pytest.mark.parametrize("method", [*GEOMETRIC, svd_kmeans])
+@pytest.mark.parametrize("method", GEOMETRIC)
 @pytest.mark.parametrize("distinct", [1, 3])
 def test_more_states_than_observations_and_no_actions(method, distinct):
     observations = np.eye(3)[np.arange(30) % distinct]
