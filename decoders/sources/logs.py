@@ -37,12 +37,6 @@ class TooLong(ValueError):
     """A log has more rows than the caller is willing to hold."""
 
 
-class NamedEpisodes:
-    @staticmethod
-    def of(episodes: Episodes, names: np.ndarray) -> Episodes:
-        return replace(episodes, names=names)
-
-
 class Log(ABC):
     """One dataset or table. No episode continues from one log into another."""
 
@@ -117,10 +111,6 @@ def read_all(logs: Sequence[Log], most_rows: int = sys.maxsize) -> Episodes:
     ]
     parts = [part for part in parts if part.n_episodes]  # an empty shard's columns have no type
     return replace(Episodes.concatenate(parts), names=np.array(names, dtype=object))
-
-
-def episode_names(episodes: Episodes) -> np.ndarray:
-    return episodes.episode_names
 
 
 def count_all(logs: Sequence[Log], scheduler: str | None) -> Counts:
