@@ -157,7 +157,7 @@ def _entrants(wanted: Any, hide_states: bool) -> dict[str, Entrant]:
 
 def _entrant(method: Any, hide_states: bool) -> Entrant:
     if isinstance(method, str) and method in decoders.METHODS:
-        return Entrant(method, not decoders.METHODS[method].chooses_n_states, method)
+        return Entrant(method, not decoders.METHODS[method].is_complete, method)
     if isinstance(method, str) and ":" not in method:
         names = ", ".join([*decoders.METHODS, *METHOD_GROUPS])
         raise ValueError(f"unknown method {method!r}; choose from {names}, or give module:function")
