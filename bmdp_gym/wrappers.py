@@ -1,24 +1,22 @@
 """Wrappers that hide a state behind rich observations, and that find it again."""
 
-import warnings
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-import decoders
 from bmdp_gym.model.emissions import Emission, make_emission
 from bmdp_gym.model.emissions.contexts import MAX_CONTEXTS
 from bmdp_gym.support import checks
 from bmdp_gym.support.pictures import square_layout
-from bmdp_gym.support.spaces import every_value, from_vector_env
+from bmdp_gym.support.spaces import from_vector_env
 from bmdp_gym.support.specs import plain
-from decoders import CompleteMap, StateMap
+from bmdp_gym.support.state_tracking import Tracker, map_of_space, real_actions
+from decoders import StateMap
 from decoders.data.batches import Batch
 from decoders.support.files import PathLike
-
-WATCHED = 100  # the first observations, which show whether an abstraction suits an environment
 
 
 def wrapper_emission(n_states: int, emission: str, instance_seed: int, **options: Any) -> Emission:
@@ -102,6 +100,9 @@ class DecodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs)
     `abstraction` is any state map, or the path of a saved `Abstraction`. Only a path survives in a
     spec. A map that does not say how many states it has needs `n_states`, unless the observations
     are few enough to try them all. A vector environment gets a vector wrapper.
+
+    With `action_bins`, or an abstraction that was decoded with them, the agent chooses a bin and
+    the environment gets its centre. An abstraction with a `history` is given that memory.
     """
 
     def __new__(cls, env: Any = None, *arguments: Any, **keywords: Any) -> Any:
@@ -116,31 +117,46 @@ class DecodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs)
         *,
         one_hot: bool = False,
         n_states: int | None = None,
+        action_bins: int | None = None,
     ) -> None:
         self.abstraction = map_of_space(abstraction, n_states, env.observation_space)
         keywords = {"abstraction": plain(abstraction), "one_hot": bool(one_hot)}
-        if n_states is not None:
-            keywords["n_states"] = int(n_states)
+        self.actions = real_actions(self.abstraction, action_bins, env.action_space)
+        for name, value in ("n_states", n_states), ("action_bins", action_bins):
+            if value is not None:
+                keywords[name] = int(value)
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **keywords)
         gym.ObservationWrapper.__init__(self, env)
         self.one_hot = one_hot
         self.observation_space = state_space(self.abstraction.n_states, one_hot)
+        if self.actions is not None:
+            self.action_space = gym.spaces.Discrete(len(self.actions))
+        self._tracker = Tracker(self.abstraction)
         # Ids repeat, and remembering their states spares a call to `predict` at nearly every step.
-        self._has_ids = isinstance(env.observation_space, gym.spaces.Discrete)
+        self._has_ids = (
+            isinstance(env.observation_space, gym.spaces.Discrete) and self._tracker.history == 1
+        )
         self._state_of_id: dict[int, int] = {}
-        self._watch = UnseenWatch(self.abstraction)
+        self._last_actions: list[Any] | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        self._last_actions = None
+        return super().reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        self._last_actions = [action if self.actions is None else _of_bins(self.actions, action)]
+        return super().step(self._last_actions[0])
 
     def observation(self, observation: Any) -> Any:
-        if self._watch.is_on:
-            self._watch.see([observation])
         if not self._has_ids:
-            state = self._predict(observation)
-        elif (state := self._state_of_id.get(int(observation), -1)) < 0:
-            state = self._state_of_id[int(observation)] = self._predict(int(observation))
+            state = int(self._tracker.states([observation], self._last_actions)[0])
+        elif (
+            state := self._state_of_id.get(key := int(observation), -1)
+        ) < 0 or self._tracker.watch.is_on:
+            state = self._state_of_id[key] = int(self._tracker.states([key])[0])
         return as_one_hot(state, self.abstraction.n_states) if self.one_hot else state
-
-    def _predict(self, observation: Any) -> int:
-        return int(self.abstraction.predict([observation])[0])
 
 
 class DecodeVectorObservation(gym.vector.VectorWrapper):
@@ -153,82 +169,61 @@ class DecodeVectorObservation(gym.vector.VectorWrapper):
         *,
         one_hot: bool = False,
         n_states: int | None = None,
+        action_bins: int | None = None,
     ) -> None:
         super().__init__(env)
         self.abstraction = map_of_space(abstraction, n_states, env.single_observation_space)
         self.one_hot = one_hot
         self.single_observation_space = state_space(self.abstraction.n_states, one_hot)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
-        self._watch = UnseenWatch(self.abstraction)
+        self.actions = real_actions(self.abstraction, action_bins, env.single_action_space)
+        if self.actions is not None:
+            self.single_action_space = gym.spaces.Discrete(len(self.actions))
+            self.action_space = batch_space(self.single_action_space, env.num_envs)
+        self._tracker = Tracker(self.abstraction)
+        self._ended = np.zeros(env.num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        begins = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
         observations, info = self.env.reset(seed=seed, options=options)
-        return self._decode_copies(observations), info
+        self._ended &= ~begins
+        return self._shown(self._tracker.restart(self._batch(observations), begins)), info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Any]:
+        actions = actions if self.actions is None else _of_bins(self.actions, actions)
         observations, rewards, terminated, truncated, info = self.env.step(actions)
+        batch, ended = self._batch(observations), terminated | truncated
+        actions = from_vector_env(actions, self.env.single_action_space)
+        begins, self._ended = self._ended, ended
+        if self.metadata.get("autoreset_mode") == AutoresetMode.SAME_STEP:
+            begins = ended
         if "final_obs" in info:  # where same-step autoreset puts an episode's last observation
             final = info["final_obs"].copy()
             for index in np.flatnonzero(info["_final_obs"]):
-                final[index] = self._decode([final[index]])[0]
+                final[index] = self._shown(self._tracker.final_state(index, final[index], actions))
             info = info | {"final_obs": final}
-        return self._decode_copies(observations), rewards, terminated, truncated, info
+        return (
+            self._shown(self._tracker.states(batch, actions, begins)),
+            rewards,
+            terminated,
+            truncated,
+            info,
+        )
 
-    def _decode_copies(self, observations: Any) -> np.ndarray:
-        return self._decode(from_vector_env(observations, self.env.single_observation_space))
+    def _batch(self, observations: Any) -> Batch:
+        return from_vector_env(observations, self.env.single_observation_space)
 
-    def _decode(self, observations: Any) -> np.ndarray:
-        if self._watch.is_on:
-            self._watch.see(observations)
-        states = np.asarray(self.abstraction.predict(observations), dtype=np.int64)
+    def _shown(self, states: Any) -> Any:
         return as_one_hot(states, self.abstraction.n_states) if self.one_hot else states
 
 
-def complete_map(
-    state_map: StateMap | PathLike, n_states: int | None, observations: Batch | None = None
-) -> CompleteMap:
-    """`decoders.as_state_map`, which here must agree with the `n_states` that a user gave."""
-    n_states = None if n_states is None else checks.whole_number("n_states", n_states)
-    complete = decoders.as_state_map(state_map, n_states, observations)
-    if n_states not in (None, complete.n_states):
-        raise ValueError(f"n_states is {n_states}, but the abstraction has {complete.n_states}")
-    return complete
-
-
-def map_of_space(
-    state_map: StateMap | PathLike, n_states: int | None, space: gym.Space
-) -> CompleteMap:
-    """A map that does not say how many states it has is asked about every value of the space."""
-    try:
-        return complete_map(state_map, n_states)
-    except ValueError:
-        if n_states is not None or not isinstance(state_map, StateMap):
-            raise
-    if (observations := every_value(space)) is None:
+def _of_bins(actions: np.ndarray, index: Any) -> np.ndarray:
+    index = np.asarray(index)
+    if index.dtype.kind not in "iu" or index.min() < 0 or index.max() >= len(actions):
         raise ValueError(
-            f"this {type(state_map).__name__} does not say how many states it has, and there are "
-            "too many observations to try them all: give n_states="
+            f"an action is now the number of a bin, 0 to {len(actions) - 1}, not {index}"
         )
-    return complete_map(state_map, None, observations)
-
-
-class UnseenWatch:
-    """Warns once if most of the first observations are new to an abstraction."""
-
-    def __init__(self, abstraction: CompleteMap) -> None:
-        self.abstraction = abstraction
-        self.is_on = True
-        self._unseen: list[bool] = []
-
-    def see(self, observations: Any) -> None:
-        self._unseen += self.abstraction.unseen(observations).tolist()
-        self.is_on = len(self._unseen) < WATCHED
-        if not self.is_on and (share := np.mean(self._unseen)) > 0.5:
-            warnings.warn(
-                f"the abstraction never saw {share:.0%} of the first observations, and can only "
-                "guess their states: it was decoded from another environment, or too little data",
-                stacklevel=2,
-            )
+    return actions.take(index, axis=0)
 
 
 def state_space(n_states: int, one_hot: bool) -> gym.Space:

@@ -16,7 +16,7 @@ from bmdp_gym.agents import plan
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.recording.datasets import record
 from bmdp_gym.theory.contexts import decoding_error
-from decoders.report.pictures import STATE_COLOURS
+from decoders.support.colours import STATE_COLOURS
 from decoders.support.files import PathLike, replacing
 
 PROBLEM: dict[str, Any] = {

@@ -13,14 +13,8 @@ from gymnasium.envs.registration import EnvSpec, WrapperSpec
 import decoders
 from bmdp_gym.recording.datasets import INHERITED
 from bmdp_gym.simulation import Rollouts
-from bmdp_gym.wrappers import (
-    WATCHED,
-    DecodeObservation,
-    UnseenWatch,
-    as_one_hot,
-    complete_map,
-    state_space,
-)
+from bmdp_gym.support.state_tracking import WATCHED, UnseenWatch, complete_map
+from bmdp_gym.wrappers import DecodeObservation, as_one_hot, state_space
 from decoders import CompleteMap, StateMap
 from decoders.data import batches
 from decoders.data.batches import Batch
@@ -46,7 +40,7 @@ def export_decoded(
 
     The source and the options are those of `decoders.read`. A Minari dataset keeps its actions
     and, if `abstraction` is a path, recovers its environment inside `DecodeObservation`. The
-    actions of other sources are numbered, and listed in the metadata under `bmdp_gym`.
+    actions of other sources, and bins, are numbered and listed in the metadata under `bmdp_gym`.
     `abstraction` is any state map. One that does not say how many states it has gets `n_states`,
     or else as many as it gives to the source.
     """
@@ -65,17 +59,29 @@ def export_decoded(
     is_id = isinstance(source, str) and (get_dataset_path(source) / "data").is_dir()
     note: dict[str, Any] = {}
     metadata, provenance, spec = {}, {}, None
-    if (is_id or isinstance(source, MinariDataset)) and not options:
+    given = (
+        decoders.load(abstraction) if isinstance(abstraction, str | os.PathLike) else abstraction
+    )
+    ours = given if isinstance(given, decoders.Abstraction) else None
+    if (
+        (is_id or isinstance(source, MinariDataset))
+        and not options
+        and not (ours and ours.action_bins)
+    ):
         dataset = storage.open_dataset(source)
         rollouts, note["source"] = storage.read_rollouts(dataset), dataset.id
         inherited = dataset.storage.metadata
         metadata = {name: inherited.get(name) for name in INHERITED if name != "eval_env_spec"}
         provenance = inherited.get("bmdp_gym", {})
         spec = decoding_spec(dataset.env_spec, abstraction, one_hot)
+        if ours is not None and ours.history > 1:
+            windows = ours.prepare(rollouts.episodes).observations
+            rollouts = dataclasses.replace(rollouts, observations=windows)
     else:
-        rollouts, note["actions"] = numbered(decoders.read(source, **options))
+        episodes = decoders.read(source, **options)
+        rollouts, note["actions"] = numbered(episodes if ours is None else ours.prepare(episodes))
 
-    decoder = complete_map(abstraction, n_states, rollouts.observations)
+    decoder = complete_map(given, n_states, rollouts.observations)
     states = states_of(rollouts.observations, decoder)
     decoded = dataclasses.replace(
         rollouts,

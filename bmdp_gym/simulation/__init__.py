@@ -1,7 +1,7 @@
 """Play episodes and keep them in memory."""
 
-from bmdp_gym.simulation.limits import step_limit
-from bmdp_gym.simulation.playing import require_single_env, simulate
+from bmdp_gym.simulation.limits import require_single_env, step_limit
+from bmdp_gym.simulation.playing import simulate
 from bmdp_gym.simulation.regret import RecordRegret
 from bmdp_gym.simulation.rollouts import Rollouts, Touched
 

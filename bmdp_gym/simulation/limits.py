@@ -1,8 +1,15 @@
-"""How long an environment's episodes can last."""
+"""Which environments can be played, and how long their episodes can last."""
+
+from typing import Any
 
 import gymnasium as gym
 
 from bmdp_gym.envs import BlockEnv
+
+
+def require_single_env(env: Any) -> None:
+    if not isinstance(env, gym.Env):
+        raise ValueError(f"expected one environment from gym.make, not {type(env).__name__}")
 
 
 def step_limit(env: gym.Env, horizon: int | None = None) -> int | None:

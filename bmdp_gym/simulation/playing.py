@@ -10,7 +10,7 @@ import numpy as np
 
 from bmdp_gym.envs import BlockEnv
 from bmdp_gym.model.emissions import Emission
-from bmdp_gym.simulation.limits import step_limit
+from bmdp_gym.simulation.limits import require_single_env, step_limit
 from bmdp_gym.simulation.rollouts import Rollouts
 from bmdp_gym.simulation.side_by_side import run_side_by_side
 from bmdp_gym.support import checks
@@ -58,11 +58,6 @@ def simulate(
     else:
         require_memory(2 * episodes, env.observation_space)  # if each took only one step
     return run_one_by_one(env, episodes, horizon, policy, rng)
-
-
-def require_single_env(env: Any) -> None:
-    if not isinstance(env, gym.Env):
-        raise ValueError(f"expected one environment from gym.make, not {type(env).__name__}")
 
 
 def require_memory(rows: int, space: Any) -> None:

@@ -48,8 +48,13 @@ def next_windows(windows: Batch, action: Any, observations: Any, begins: Any = F
         "observations": (latest(new), *windows["observations"][:-1]),
         "actions": (np.asarray(action), *windows["actions"][:-1]),
     }
+    return where(begins, new, moved) if np.any(begins) else moved
 
-    def chosen(fresh: np.ndarray, old: np.ndarray) -> np.ndarray:
-        return np.where(np.reshape(begins, (-1, *[1] * (old.ndim - 1))), fresh, old)
 
-    return batches.apply(chosen, new, moved) if np.any(begins) else moved
+def where(flags: Any, chosen: Batch, others: Batch) -> Batch:
+    """The rows of one batch where the flags are set, and elsewhere those of another."""
+
+    def mixed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.where(np.reshape(flags, (-1, *[1] * (first.ndim - 1))), first, second)
+
+    return batches.apply(mixed, chosen, others)

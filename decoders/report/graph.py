@@ -32,7 +32,7 @@ class Graph(NamedTuple):
     def of(cls, abstraction: Abstraction) -> "Graph":
         tried, transition = abstraction.pair_counts, abstraction.transition
         visits = np.maximum(tried.sum(axis=1), np.einsum("sa,sat->t", tried, transition))
-        states = commonest(visits, min(np.count_nonzero(visits), MOST_STATES))
+        states = commonest(visits, min(int(np.count_nonzero(visits)), MOST_STATES))
         actions = commonest(tried.sum(axis=0), min(tried.any(axis=0).sum(), len(ACTION_COLOURS)))
         chance = (
             transition[np.ix_(states, actions, states)]

@@ -7,11 +7,8 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
 from decoders.report.markup import Markup, tag
+from decoders.support.colours import STATE_COLOURS
 
-STATE_COLOURS = (
-    *("#0072b2", "#d55e00", "#009e73", "#b5508a", "#b07800", "#6a51a3"),
-    *("#1793b8", "#a5281f", "#5f7f1c", "#7a5230", "#d1456b", "#4d5966"),
-)
 RAMP = np.array([(255, 255, 255), (190, 215, 236), (84, 150, 200), (20, 80, 150), (8, 34, 80)])
 SCATTER = 640
 THUMBNAIL = 96  # the most pixels on a side
