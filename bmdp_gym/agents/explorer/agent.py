@@ -1,5 +1,6 @@
 """The explorer: cover the levels, then settle on the best policy, and stop when sure."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,11 +8,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym.agents.explorer.clusters import SKETCH_WIDTH, WIDEST
-from bmdp_gym.agents.explorer.history import History, Reader
+from bmdp_gym.agents.explorer.history import History
 from bmdp_gym.agents.explorer.labelling import Labeller, Labelling
 from bmdp_gym.agents.explorer.model import Model, levels_are_alike
 from bmdp_gym.agents.interaction import Interaction, check_step
+from bmdp_gym.agents.observations import SKETCH_WIDTH, WIDEST, Reader
 from bmdp_gym.agents.protocol import Learned
 from bmdp_gym.support import checks
 from decoders.support.limits import MAX_STATES
@@ -23,6 +24,9 @@ ROWS_PER_COORDINATE, RANDOM_SHARE = 15, 0.25  # before the first plan
 # Each action is tried this often in each state. The number doubles up to the last for levels that
 # may lead to states not yet seen.
 FIRST_TRIES, LAST_TRIES = 3, 24
+# Where only `max_states` suggests that a state is missing, the search for it ends when the
+# episodes have grown by this factor since the explorer was first sure.
+SEARCH_GROWTH = 1.6
 # Pairs are sought as long as an episode is expected to find this many.
 WORTH_SEEKING = 0.03
 N_DRAWS = 8
@@ -84,17 +88,29 @@ class _Run:
     def learn(self) -> ExploredPolicy:
         history = self.history
         self._learn_the_noise()
-        tries, covered_at, was_sure = FIRST_TRIES, 0, False
+        tries = searching_tries = FIRST_TRIES
+        covered_at, was_sure, search_ends = 0, False, math.inf
         while self._has_budget:
             model = self._model(refit=was_sure)
-            if self._cover(model, tries):
+            is_searching = history.n_episodes < search_ends
+            if self._cover(model, tries, searching_tries if is_searching else FIRST_TRIES):
                 covered_at, was_sure = history.n_episodes, False
                 continue
-            plans, is_sure = self._weigh_plans(model)
-            if tries < LAST_TRIES and (is_sure or history.n_episodes > 2 * covered_at + 4 * BATCH):
+            if tries < LAST_TRIES and any(map(self._loses_states, range(history.horizon - 1))):
                 tries *= 2
                 continue
-            is_sure = is_sure and self.labelling.is_settled
+            plans, is_sure = self._weigh_plans(model)
+            if is_sure or history.n_episodes > 2 * covered_at + 4 * BATCH:
+                if tries < LAST_TRIES:
+                    tries *= 2
+                    continue
+                if is_sure:
+                    search_ends = min(search_ends, SEARCH_GROWTH * history.n_episodes)
+                if is_searching and searching_tries < LAST_TRIES:
+                    searching_tries *= 2
+                    continue
+            has_room = self.labelling.widest < self.max_states
+            is_sure = is_sure and self.labelling.is_trusted and not (has_room and is_searching)
             if is_sure and was_sure:  # twice, the second time with the labels learned afresh
                 return self._policy(model)
             was_sure = is_sure
@@ -116,10 +132,10 @@ class _Run:
             self.pooled = levels_are_alike(self.labelling, self.n_actions, self.rng)
         return Model.of(self.labelling, self.n_actions, pooled=self.pooled)
 
-    def _cover(self, model: Model, tries: int) -> bool:
+    def _cover(self, model: Model, tries: int, searching_tries: int) -> bool:
         """Play a batch that seeks out the pairs with too few tries, if any are within reach."""
         wanted_of = {
-            table: (FIRST_TRIES if self._is_complete(level + 1) else tries) - table.tries
+            table: self._tries_wanted(level, tries, searching_tries) - table.tries
             for level, table in enumerate(model.tables)
         }
         wanted = [wanted_of[table] for table in model.tables]
@@ -142,10 +158,15 @@ class _Run:
         self._play(self._batch(SETTLING_SHARE if self.pooled else COVERING_SHARE), choose)
         return True
 
-    def _is_complete(self, level: int) -> bool:
-        """Whether a level already shows as many states as there can be. Rewards may be rare too."""
-        n_labels = self.labelling.labeller.n_labels(level)
-        return level < self.history.horizon and n_labels == self.max_states and not self.pooled
+    def _tries_wanted(self, level: int, tries: int, searching_tries: int) -> int:
+        """More where the next level is the last, whose rewards may be rare, or has lost a state."""
+        if self.pooled or level + 1 == self.history.horizon or self._loses_states(level):
+            return tries
+        is_full = self.labelling.labeller.n_labels(level + 1) >= self.max_states
+        return FIRST_TRIES if is_full else searching_tries
+
+    def _loses_states(self, level: int) -> bool:
+        return self.labelling.labeller.n_labels(level + 1) < self.labelling.labeller.n_labels(level)
 
     def _weigh_plans(self, model: Model) -> tuple[list[list[np.ndarray]], bool]:
         """The best plans for some plausible truths, and whether the policy does as well in them."""

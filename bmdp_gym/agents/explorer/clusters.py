@@ -7,15 +7,14 @@ Against that yardstick a new state can stand out at its first appearance.
 import numpy as np
 
 from bmdp_gym.agents.explorer.history import History
-from decoders.support.kmeans import squared_distances
+from bmdp_gym.agents.observations import random_sketch
+from decoders.support.kmeans import lloyd, nearest, squared_distances
 
 ROWS_PER_CLUSTER, MOST_STRANGERS = 100, 40
 # The noise in any direction is taken to be at least this share of the mean variance.
 LEAST_NOISE = 1e-5
 NOISE_ROWS_PER_COORDINATE, FEWEST_NOISE_ROWS = 100, 10_000
-# Wider vectors are projected at random, since the leading components would miss new states.
-WIDEST, SKETCH_WIDTH = 256, 128
-POWER_ROUNDS, LLOYD_ROUNDS = 6, 3
+POWER_ROUNDS, LLOYD_ROUNDS = 6, 2
 
 
 class LevelClusters:
@@ -32,8 +31,7 @@ class LevelClusters:
         self.sizes = [np.ones(1)] * n_levels  # how many rows each centre is the mean of
         self.strangers = [np.zeros(0, np.int64)] * n_levels
         self._scorers: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        width = self.centres[0].shape[1]
-        self.sketch = np.eye(width) if width <= WIDEST else rng.normal(size=(width, SKETCH_WIDTH))
+        self.sketch = random_sketch(self.centres[0].shape[1], rng)
         self.whitener, self.dimension = self.sketch, 0.0
 
     def n_labels(self, level: int) -> int:
@@ -130,10 +128,9 @@ def cluster(points: np.ndarray, most: int, dimension: float) -> list[np.ndarray]
         return groups
 
     # An early split may have cut through a cluster.
-    for _ in range(LLOYD_ROUNDS):
-        centres = np.array([points[rows].mean(axis=0) for rows in groups])
-        labels = squared_distances(points, centres).argmin(axis=1)
-        groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    centres = np.array([points[rows].mean(axis=0) for rows in groups])
+    labels = nearest(points, lloyd(points, centres, LLOYD_ROUNDS))
+    groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
     while len(groups) > 1:
         centres = np.array([points[rows].mean(axis=0) for rows in groups])
         sizes = np.array([len(rows) for rows in groups])

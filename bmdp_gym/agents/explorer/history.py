@@ -1,46 +1,9 @@
 """Everything that the explorer has seen, by level: the number of steps taken in the episode."""
 
-from collections.abc import Hashable
-from typing import Any
-
-import gymnasium as gym
 import numpy as np
 
-from bmdp_gym.agents.interaction import Trajectory, key_of, with_room
+from bmdp_gym.agents.interaction import Trajectory, with_room
 from decoders.data.episodes import Episodes
-from decoders.data.vectors import MAX_WIDTH
-from decoders.support.limits import require_at_most
-
-UNKNOWN = -1
-
-
-class Reader:
-    """Turns an observation into a vector or, if it is an id, into a number of its own."""
-
-    def __init__(self, space: gym.Space) -> None:
-        self.space, self.has_ids = space, _is_id(space)
-        self._is_array = isinstance(space, gym.spaces.Box | gym.spaces.MultiBinary)
-        self.width = 0 if self.has_ids else gym.spaces.flatdim(space)
-        require_at_most(self.width, MAX_WIDTH, "numbers in an observation")
-        self.numbers: dict[Hashable, int] = {}
-
-    def __call__(self, observation: Any, *, remember: bool) -> Any:
-        if self.has_ids:
-            key = key_of(observation)
-            if remember:
-                return self.numbers.setdefault(key, len(self.numbers))
-            return self.numbers.get(key, UNKNOWN)
-        if not self._is_array:
-            observation = gym.spaces.flatten(self.space, observation)
-        elif np.shape(observation) != self.space.shape:
-            raise ValueError(
-                f"expected an observation of shape {self.space.shape}, "
-                f"got one of shape {np.shape(observation)}"
-            )
-        vector = np.array(observation).ravel()  # a copy, since environments may reuse theirs
-        if not np.isfinite(vector).all():
-            raise ValueError("the observation holds NaN or infinite values")
-        return vector
 
 
 class History:
@@ -81,9 +44,3 @@ class History:
         observations = np.stack([array[rows] for array in self.observations], axis=1)[seen]
         steps = self.actions[rows][seen[:, 1:]], self.rewards[rows][seen[:, 1:]]
         return Episodes(observations, self.depths[rows] - 1, *steps)
-
-
-def _is_id(space: gym.Space) -> bool:
-    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
-        return all(map(_is_id, space.values() if isinstance(space, gym.spaces.Dict) else space))
-    return isinstance(space, gym.spaces.Discrete | gym.spaces.Text)

@@ -7,7 +7,8 @@ import numpy as np
 
 import decoders
 from bmdp_gym.agents.explorer.clusters import LevelClusters
-from bmdp_gym.agents.explorer.history import UNKNOWN, History, Reader
+from bmdp_gym.agents.explorer.history import History
+from bmdp_gym.agents.observations import UNKNOWN, Reader
 
 # Labels are learned afresh whenever the history has grown by this factor.
 REFIT_GROWTH = 1.5
@@ -80,7 +81,7 @@ class Labelling:
         self.history, self.reader, self.max_states, self.seed = history, reader, max_states, seed
         self.labeller: Labeller = Ids(0) if reader.has_ids else Blind()
         self.labels = np.zeros((history.horizon + 1, 0), np.int32)  # UNKNOWN after the end
-        self.refitted_at = 0
+        self.refitted_at, self._needs_dynamics = 0, False
         self._clusters: LevelClusters | None = None
 
     def update(self, *, refit: bool = False) -> None:
@@ -101,13 +102,16 @@ class Labelling:
                     self._relabel(level, 0)
 
     @property
-    def is_settled(self) -> bool:
-        """Whether the labels seem right and complete. With little data, states can go unnoticed."""
-        labeller, levels = self.labeller, range(len(self.labels))
-        if isinstance(labeller, Decoded) and not labeller.is_reliable:
+    def is_trusted(self) -> bool:
+        """Whether the labels seem right. States that only dynamics show need data to be noticed."""
+        if isinstance(self.labeller, Decoded) and not self.labeller.is_reliable:
             return False
-        found = max(map(labeller.n_labels, levels))
-        return found >= self.max_states or self.history.lengths.sum() >= AMPLE_STEPS
+        is_ample = self.history.lengths.sum() >= AMPLE_STEPS
+        return not self._needs_dynamics or self.widest >= self.max_states or is_ample
+
+    @property
+    def widest(self) -> int:
+        return max(map(self.labeller.n_labels, range(len(self.labels))))
 
     def _relabel(self, level: int, since: int) -> None:
         if len(rows := self.history.reaching(level, since)):
@@ -117,7 +121,8 @@ class Labelling:
     def _for_ids(self) -> Labeller:
         levels = enumerate(self.history.observations)
         widest = max(len(np.unique(ids[self.history.reaching(level)])) for level, ids in levels)
-        decoded = self._decode("counts") if widest > IDS_PER_STATE * self.max_states else None
+        self._needs_dynamics = widest > IDS_PER_STATE * self.max_states
+        decoded = self._decode("counts") if self._needs_dynamics else None
         return decoded or Ids(len(self.reader.numbers))
 
     def _for_vectors(self) -> Labeller:
@@ -126,7 +131,8 @@ class Labelling:
         rng = np.random.default_rng(self.seed)
         self._clusters = self._clusters or LevelClusters(self.history, self.max_states, rng)
         self._clusters.refit(self.history, rounds)
-        if self._leaves_states_out(self._clusters):
+        self._needs_dynamics = self._leaves_states_out(self._clusters)
+        if self._needs_dynamics:
             return self._decode("rich") or self._clusters
         # Where the same states recur, decoded labels let the levels share what they learn.
         looks = self._clusters.distinct_centres()

@@ -37,6 +37,18 @@ def test_a_lock_with_distractors_is_opened(kind):
     assert mean_return(env, learned.policy) > 0.97
 
 
+def test_a_loose_bound_costs_at_most_twice_the_episodes():
+    env = make("DiabolicalLock", horizon=6, n_actions=5)
+    exact, loose = (Explorer(bound).learn(env, episodes=3_000) for bound in (3, 7))
+    assert len(exact.returns) < len(loose.returns) < 2 * len(exact.returns)
+    assert mean_return(env, loose.policy, 50) > 0.97
+
+
+def test_a_noisy_lock_is_opened():
+    env = make("DiabolicalLock", horizon=7, noise=0.3)
+    assert mean_return(env, Explorer(3).learn(env, episodes=1_200).policy) > 0.8
+
+
 def test_a_lock_of_images_is_opened():
     env = make("DiabolicalLock", horizon=3, n_actions=5, emission="image", image_size=20)
     assert mean_return(env, Explorer(3).learn(env, episodes=700).policy) > 0.95
