@@ -1,6 +1,7 @@
 """Agents. They see what `reset` and `step` return, less `info`, and never the model."""
 
 from bmdp_gym.agents.bilin_ucb import BiLinUCB, EmptyConfidenceSet
+from bmdp_gym.agents.decoding import DecodingAgent
 from bmdp_gym.agents.explorer import Explorer
 from bmdp_gym.agents.features import StateFeatures
 from bmdp_gym.agents.lsvi_ucb import LSVIUCB
@@ -14,6 +15,7 @@ __all__ = [
     "UCBVI",
     "Agent",
     "BiLinUCB",
+    "DecodingAgent",
     "EmptyConfidenceSet",
     "Explorer",
     "Learned",

@@ -21,6 +21,9 @@ class Steps(NamedTuple):
     following: np.ndarray
     reward: np.ndarray
 
+    def select(self, rows: slice | np.ndarray) -> "Steps":
+        return Steps(*(column[rows] for column in self))
+
 
 class Experience:
     """Trajectories of numbered contexts, laid end to end."""
@@ -40,6 +43,9 @@ class Experience:
         self._numbers[new].T[:] = range(len(actions)), seen[:-1], actions, following
         self._rewards[new] = rewards
         return self._steps(new)
+
+    def __len__(self) -> int:
+        return self._size
 
     @property
     def steps(self) -> Steps:

@@ -91,6 +91,7 @@ def _max_states(problem: Problem) -> list[Any]:
 
 AGENTS = {
     "ucbvi": Entry(agents.UCBVI),
+    "decoding": Entry(agents.DecodingAgent),
     "lsvi-ucb": Entry(agents.LSVIUCB, _features),
     "bilin-ucb": Entry(agents.BiLinUCB, _q_functions, "--q-tables"),
     "explorer": Entry(agents.Explorer, _max_states, "--max-states"),

@@ -1,4 +1,4 @@
-"""What `UCBVI`, `LSVIUCB` and `BiLinUCB` all promise."""
+"""What the optimistic agents all promise."""
 
 import pickle
 
@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from bmdp_gym.agents import LSVIUCB, UCBVI, BiLinUCB, StateFeatures
+from bmdp_gym.agents import LSVIUCB, UCBVI, BiLinUCB, DecodingAgent, StateFeatures
 
 
 class Corridor(gym.Env):
@@ -54,7 +54,7 @@ def bilin_ucb(env, **keywords):
 each_agent = pytest.mark.parametrize("make", [ucbvi, lsvi_ucb, bilin_ucb])
 
 
-@each_agent
+@pytest.mark.parametrize("make", [ucbvi, lsvi_ucb, bilin_ucb, lambda env: DecodingAgent()])
 @pytest.mark.parametrize(("prize", "cost"), [(1, 0), (1000, 0), (10, 4), (0.01, 0)])
 def test_any_environment_and_scale_of_rewards(make, prize, cost):
     env = Corridor(prize, cost)
