@@ -1,4 +1,4 @@
-"""What an abstraction saves online: UCB-VI on raw contexts, decoded states and true states."""
+"""What decoding saves online. Every episode counts, including those spent on decoding first."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -7,24 +7,27 @@ import gymnasium as gym
 import numpy as np
 
 import decoders
-from bmdp_gym.agents import UCBVI
+from bmdp_gym.agents import UCBVI, DecodingAgent
 from bmdp_gym.experiments import plots
 from bmdp_gym.experiments.definition import Experiment, Row, Sweep
 from bmdp_gym.experiments.results import Results
-from bmdp_gym.simulation.playing import simulate
-from bmdp_gym.simulation.regret import RecordRegret
+from bmdp_gym.simulation import RecordRegret, simulate
 from bmdp_gym.wrappers import DecodeObservation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-METHODS = ("raw contexts", "decoded states", "true states")
+RAW, FIRST, TRUE, ONLINE = METHODS = (
+    "raw contexts",
+    "decoded states",
+    "true states",
+    "decoding agent",
+)
 HORIZON, N_STATES = 10, 5
 POINTS = 20  # on each curve
-# Uniform episodes are added until the decoder expects to err this rarely, or they reach the last
-# of these numbers of steps a context.
-SURE_ENOUGH = 5e-4
-STEPS_A_CONTEXT = (10, 20, 40, 80, 160, 320)
+# To decode first, uniform episodes are doubled from this many steps a context, until the decoder
+# expects to err this rarely.
+FIRST_STEPS, SURE_ENOUGH = 5, 0.05
 
 
 def sizes(most_contexts: int) -> list[int]:
@@ -35,40 +38,54 @@ def checkpoints(episodes: int) -> list[int]:
     return np.unique(np.linspace(1, episodes, POINTS + 1, dtype=int)).tolist()
 
 
-def decode_until_sure(env: gym.Env, n_contexts: int, seed: int) -> tuple[Any, int]:
-    """An abstraction, and the number of episodes that it took."""
+def decode_first(env: gym.Env, n_contexts: int, episodes: int, seed: int) -> int:
+    """Play uniformly, decode, and leave the other episodes to UCB-VI. Gives the uniform ones."""
     parts: list[decoders.Episodes] = []
-    played = 0
-    for index, steps in enumerate(STEPS_A_CONTEXT):
-        more = steps * n_contexts // HORIZON - played
-        parts.append(simulate(env, more, seed=seed + 1 + index).episodes)
-        played += more
-        abstraction = decoders.decode(decoders.Episodes.concatenate(parts), N_STATES, seed=seed)
-        if abstraction.expected_error is not None and abstraction.expected_error <= SURE_ENOUGH:
-            break
-    return abstraction, played
+    played, wanted = 0, FIRST_STEPS * n_contexts // HORIZON
+    while wanted < episodes:
+        parts.append(simulate(env, wanted - played, seed=seed + wanted).episodes)
+        played, wanted = wanted, 2 * wanted
+        data = decoders.Episodes.concatenate(parts)
+        abstraction = decoders.decode(data, N_STATES, seed=seed, verdict=False)
+        if (abstraction.expected_error or 0) <= SURE_ENOUGH:
+            seen = DecodeObservation(env, abstraction)
+            UCBVI().learn(seen, episodes=episodes - played, seed=seed)
+            return played
+    simulate(env, episodes - played, seed=seed)
+    return episodes
+
+
+def regrets(method: str, env: Any, episodes: int, seed: int) -> tuple[np.ndarray, int]:
+    """The regret of each episode, and how many were spent on decoding alone."""
+    meter, model, spent = RecordRegret(env), env.unwrapped.model, 0
+    if method == FIRST:
+        spent = decode_first(meter, model.n_contexts, episodes, seed)
+    elif method == TRUE:
+        states = gym.spaces.Discrete(N_STATES)
+        seen = gym.wrappers.TransformObservation(meter, model.decoding.item, states)
+        UCBVI().learn(seen, episodes=episodes, seed=seed)
+    else:
+        agent = DecodingAgent() if method == ONLINE else UCBVI()
+        agent.learn(meter, episodes=episodes, seed=seed)
+    assert len(meter.regrets) == episodes
+    return np.array(meter.regrets), spent
+
+
+def make_env(n_contexts: int, seed: int) -> Any:
+    keywords: Row = {"n_states": N_STATES, "n_contexts": n_contexts, "instance_seed": seed}
+    return gym.make("bmdp_gym/Random-v0", horizon=HORIZON, **keywords)
 
 
 def trial(method: str, seed: int, *, most_contexts: int, episodes: int) -> list[Row]:
     """All sizes share one latent model and one stream of noise, so that they can be compared."""
     rows = []
     for n_contexts in sizes(most_contexts):
-        keywords: Row = {"n_states": N_STATES, "n_contexts": n_contexts, "instance_seed": seed}
-        env: Any = gym.make("bmdp_gym/Random-v0", horizon=HORIZON, **keywords)
-        model, decoding_episodes = env.unwrapped.model, 0
-        seen: gym.Env = (meter := RecordRegret(env))
-        if method == "true states":
-            states = gym.spaces.Discrete(N_STATES)
-            seen = gym.wrappers.TransformObservation(meter, model.decoding.item, states)
-        elif method == "decoded states":
-            abstraction, decoding_episodes = decode_until_sure(env, n_contexts, seed)
-            seen = DecodeObservation(meter, abstraction)
-        UCBVI().learn(seen, episodes=episodes, seed=seed)
-        regret = np.cumsum(meter.regrets)
+        model = (env := make_env(n_contexts, seed)).unwrapped.model
+        each, spent = regrets(method, env, episodes, seed)
         uniform_regret = model.optimal_value(HORIZON) - model.policy_value(None, HORIZON)
         rows += [
-            {"n_contexts": n_contexts, "episode": episode, "regret": regret[episode - 1]}
-            | {"uniform_regret": episode * uniform_regret, "decoding_episodes": decoding_episodes}
+            {"n_contexts": n_contexts, "episode": episode, "regret": each[:episode].sum()}
+            | {"uniform_regret": episode * uniform_regret, "decoding_episodes": spent}
             for episode in checkpoints(episodes)
         ]
     return rows
@@ -78,42 +95,38 @@ def if_failed(*, most_contexts: int, episodes: int) -> list[Row]:
     return [
         {"n_contexts": n_contexts, "episode": episode}
         | dict.fromkeys(("regret", "uniform_regret"), episode * HORIZON)
-        | {"decoding_episodes": STEPS_A_CONTEXT[-1] * n_contexts // HORIZON}
+        | {"decoding_episodes": episodes}
         for n_contexts in sizes(most_contexts)
         for episode in checkpoints(episodes)
     ]
 
 
 def plot(results: Results) -> "Figure":
-    figure, (over_time, over_size, cost) = plots.panels(3)
-    largest = results.where(n_contexts=max(results.distinct("n_contexts")))
+    figure, (over_time, over_size) = plots.panels(2)
+    sizes = results.distinct("n_contexts")
+    middle = results.where(n_contexts=sizes[len(sizes) // 2])
     last = results.where(episode=max(results.distinct("episode")))
-    for axes, part, x in ((over_time, largest, "episode"), (over_size, last, "n_contexts")):
+    for axes, part, x in ((over_time, middle, "episode"), (over_size, last, "n_contexts")):
         plots.curves(axes, part, x, "regret", METHODS)
-        for line in axes.lines:  # decoded and true states often coincide
-            line.set_linewidth(4 if line.get_label() == METHODS[1] else 1.5)
         uniform = [part.where(**{x: at}).column("uniform_regret").mean() for at in part.distinct(x)]
         axes.plot(part.distinct(x), uniform, ":", color="0.4", label="uniform policy")
-        axes.set(yscale="log", ylabel="cumulative regret")
-    plots.curves(cost, last.where(method=METHODS[1]), "n_contexts", "decoding_episodes", METHODS)
-    over_time.set_title(f"{largest.rows[0]['n_contexts']:,} contexts")
+        axes.set(yscale="log", ylabel="regret of all episodes")
+    over_time.set_title(f"{middle.rows[0]['n_contexts']:,} contexts")
     over_size.set(title=f"After {last.rows[0]['episode']:,} episodes", xscale="log")
-    cost.set(title="Uniform episodes spent on decoding first", xscale="log", ylabel="episodes")
-    cost.set_yscale("log")
-    for axes in (over_size, cost):
-        axes.set_xlabel("contexts")
-    figure.suptitle(f"UCB-VI on Random, with {N_STATES} states and {HORIZON} steps an episode")
+    over_size.set_xlabel("contexts")
+    figure.suptitle(f"Random, with {N_STATES} states and {HORIZON} steps an episode")
     plots.shared_legend(figure)
     return figure
 
 
 EXPERIMENT = Experiment(
     name="regret",
-    summary="Regret of UCB-VI on raw contexts, decoded states and true states",
-    sweeps=[Sweep("contexts", [{"most_contexts": 10_000, "episodes": 1_000}])],
+    summary="Regret of DecodingAgent, and of UCB-VI on raw contexts, decoded states and true ones",
+    sweeps=[Sweep("contexts", [{"most_contexts": 10_000, "episodes": 2_000}])],
     methods=METHODS,
     trial=trial,
     measures=("regret", "uniform_regret", "decoding_episodes"),
     if_failed=if_failed,
     plot=plot,
+    revision=2,
 )

@@ -24,10 +24,12 @@ def test_no_agent_tries_a_leaf_twice(tmp_path):
     assert (tmp_path / "plot.png").exists()
 
 
-def test_decoded_states_cost_about_as_much_regret_as_true_ones(tmp_path):
-    sweep = Sweep("contexts", [{"most_contexts": 100, "episodes": 200}])
+def test_the_episodes_spent_on_decoding_count_as_regret(tmp_path):
+    sweep = Sweep("contexts", [{"most_contexts": 100, "episodes": 300}])
     small = dataclasses.replace(regret.EXPERIMENT, sweeps=[sweep])
-    last = experiments.run(small, tmp_path, repeats=2, jobs=1).where(episode=200)
-    raw, decoded, true = (last.where(method=m).column("regret").mean() for m in regret.METHODS)
-    assert decoded < 1.3 * true < raw / 2
-    assert last.where(method="decoded states").column("decoding_episodes").min() >= 100
+    results = experiments.run(small, tmp_path, repeats=1, jobs=1)
+    raw, first, true, online = (results.where(method=m).rows[-1] for m in regret.METHODS)
+    assert not any(results.column("failure"))
+    assert true["regret"] < online["regret"] < min(raw["regret"], first["regret"])
+    uniform_play = first["uniform_regret"] * first["decoding_episodes"] / 300
+    assert first["regret"] > 0.9 * uniform_play > true["regret"]
