@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from bmdp_gym.agents.settings import ReturnRange
-from bmdp_gym.simulation import require_single_env, step_limit
+from bmdp_gym.simulation.limits import require_single_env, step_limit
 from bmdp_gym.support import checks
 from decoders.support.limits import MAX_ACTIONS, require_at_most
 from decoders.support.progress import track

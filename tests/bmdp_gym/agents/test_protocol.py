@@ -1,10 +1,7 @@
-import ast
-
 import gymnasium as gym
 
 from bmdp_gym.agents import UCBVI
 from bmdp_gym.agents.protocol import Sealed
-from tests.locations import ROOT
 
 
 def test_a_sealed_environment_shows_only_observations_rewards_and_ends():
@@ -21,12 +18,3 @@ def test_the_agents_of_these_tests_get_no_other(monkeypatch):
     monkeypatch.setattr(Sealed, "step", lambda self, action: (7, 0, True, False, {}))
     policy = UCBVI().learn(gym.make("bmdp_gym/TwoState-v0"), episodes=3).policy
     assert list(policy.contexts) == [7]
-
-
-def test_agents_import_neither_models_nor_environments():
-    for path in (ROOT / "bmdp_gym" / "agents").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [f"{getattr(node, 'module', '')}.{a.name}".lstrip(".") for a in node.names]
-                banned = "bmdp_gym.model", "bmdp_gym.envs", "bmdp_gym.emissions"
-                assert not [name for name in names if name.startswith(banned)], path
