@@ -52,13 +52,21 @@ class Ids:
         return as_integers(vocabulary.values)[codes]
 
     def encode(self, rows: Any) -> tuple[Vocabulary, np.ndarray]:
-        vocabulary, codes = Vocabulary.encode(batches.take(self.values, rows))
+        vocabulary, codes = Vocabulary.encode(batches.take(_narrowed(self.values), rows))
         return vocabulary if self.names is None else Vocabulary(
             self.names[vocabulary.values]
         ), codes
 
     def used_names(self, rows: Any) -> np.ndarray | None:
         return None if self.names is None else self.encode(rows)[0].values
+
+
+def _narrowed(values: Batch) -> Batch:
+    """Small ids in fewer bytes. Counting is bound by how quickly memory can be read."""
+    if not isinstance(values, np.ndarray) or values.ndim > 1 or values.dtype.kind != "i":
+        return values
+    bits = int(np.bitwise_or.reduce(values))
+    return values.astype(np.min_scalar_type(-bits - 1)) if 0 <= bits < 2**15 else values
 
 
 def look_alikes(names: Batch, *, loosely: bool) -> tuple[str, str] | None:
