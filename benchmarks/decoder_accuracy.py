@@ -21,9 +21,9 @@ from benchmarks.harness import Row
 from bmdp_gym.envs import BlockEnv
 from bmdp_gym.theory import oracle_error
 from bmdp_gym.theory.contexts import decoding_error, without_rewards
-from decoders.methods.counting import sampling
 from decoders.methods.counting.fitting import Fitter
 from decoders.methods.counting.partition import Partition
+from decoders.methods.counting.posterior import sample
 from decoders.support.parallel import map_in_order
 
 STATES = (3, 5, 8, 12, 16, 20)
@@ -53,8 +53,8 @@ def trial(setting: dict[str, Any]) -> dict[str, float]:
 def sampler_error(model: bmdp_gym.BlockMDP, data: decoders.Episodes, seed: int) -> float:
     counts, rng = decoders.Counts.from_episodes(data), np.random.default_rng(seed)
     truth = model.decoding[counts.contexts.values]
-    start = Partition(Fitter(counts, model.n_states, rng).graph, truth)
-    return decoders.misclassification(truth, sampling.sample_freely(start, 100, rng)[0].argmax(1))
+    start = Partition(Fitter.of(counts, model.n_states, 1, rng).graph(), truth)
+    return decoders.misclassification(truth, sample(start, 100, rng)[0].argmax(1))
 
 
 def measure(settings: list[dict[str, Any]]) -> np.recarray:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from decoders.data import edges
+from decoders.data.edge_list import Edges
 from decoders.data.episodes import Episodes
 from decoders.data.outcomes import Outcomes
 from decoders.data.vocabulary import Vocabulary
@@ -90,7 +91,7 @@ class Counts:
         starts = np.zeros(n_contexts, np.int64)
         for part, context, action in zip(parts, context_maps, action_maps, strict=False):
             count = part.count.astype(count_type, copy=False)
-            own = edges.EdgeList(part.offsets, part.action, part.target, count)
+            own = part.edges._replace(weight=count)
             lists.append(edges.renumber(own, context, action, n_contexts, n_actions))
             np.add.at(starts, context, part.starts)
             if part.outcomes is not None:
@@ -119,9 +120,13 @@ class Counts:
         return int(self.count.sum(dtype=np.int64))
 
     @property
+    def edges(self) -> Edges:
+        return Edges(self.offsets, self.action, self.target, self.count)
+
+    @property
     def source(self) -> np.ndarray:
         """x for each edge."""
-        return np.repeat(np.arange(self.n_contexts, dtype=np.int32), np.diff(self.offsets))
+        return self.edges.owner
 
     @cached_property
     def visits(self) -> np.ndarray:

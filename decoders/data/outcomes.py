@@ -90,6 +90,13 @@ class Outcomes:
         sums = (self.reward_sum - origin * self.steps) / unit
         return sums, spread**2 + sums**2 / self.steps
 
+    def select(self, rows: np.ndarray) -> "Outcomes":
+        columns = self.context, self.action, self.steps, self.ended, self.reward_sum
+        context, action, steps, ended, sums = (column[rows] for column in columns)
+        return Outcomes(
+            context, action, steps, ended, sums, self.reward_squares[rows], self.reward_range
+        )
+
     def renumbered(self, context: np.ndarray, action: np.ndarray) -> "Outcomes":
         return replace(self, context=context[self.context], action=action[self.action])
 

@@ -12,59 +12,23 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, event, types
-from numba.extending import intrinsic
+from numba.core import event
 
 # Starting threads costs more than a loop over fewer edges than this.
 EDGES_PER_PIECE = 100_000
 MAX_PIECES = 32
 # Sums over states or vectors are formed this many at a time, in registers.
 LANES = 4
-# Kernels ask for a neighbour's row this many edges before they need it.
-LOOKAHEAD = 24
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, keep the result on disk, and let threads run it side by side."""
-    return _compile(function, **_OPTIONS)
-
-
-def inner_kernel(function: Callable[..., Any]) -> Any:
-    """A kernel that creates no arrays, and so can skip counting references to its arguments."""
-    return _compile(function, _nrt=False, **_OPTIONS)
-
-
-def _compile(function: Callable[..., Any], **options: Any) -> Any:
     try:
-        return numba.njit(function, cache=True, **options)
+        return numba.njit(function, cache=True, **_OPTIONS)
     except RuntimeError:  # neither the install nor the home folder can be written to
-        return numba.njit(function, **options)
-
-
-def _prefetch(_: Any, array: Any, row: Any) -> Any:
-    """In a kernel, start loading a row of an array.
-
-    Graphs are walked in short loops whose ends the processor cannot predict, so left to itself it
-    waits for one row at a time.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        view = context.make_array(array)(context, builder, arguments[0])
-        index = context.cast(builder, arguments[1], row, types.intp)
-        offset = builder.mul(index, builder.extract_value(view.strides, 0))
-        address = builder.gep(builder.bitcast(view.data, cgutils.voidptr_t), [offset])
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        instruction = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        for_reading, keep_close, is_data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(instruction, [address, for_reading, keep_close, is_data])
-
-    return types.void(array, row), generate
-
-
-prefetch: Any = intrinsic(_prefetch)
+        return numba.njit(function, **_OPTIONS)
 
 
 def whole_lanes(width: int) -> int:

@@ -1,4 +1,4 @@
-"""An embedding for many faint states, by approximate message passing with EM.
+"""An embedding for many weak states, by approximate message passing with EM.
 
 A model of S states has S²·A parameters, and near the limit of detectability EM fits them to noise.
 Here each context has a few Gaussian factors u instead, and an edge (x, a, y) is likelier by
@@ -9,7 +9,8 @@ directions that it has found lead to further ones.
 import numpy as np
 from scipy.sparse import csr_array
 
-from decoders.methods.counting.graph import Edges, Graph
+from decoders.data.edge_list import Edges
+from decoders.methods.counting.graph import Graph
 
 MAX_FACTORS = 8
 # The prior variance of each parameter.
@@ -20,10 +21,10 @@ DAMPING = 0.8
 LARGEST_FACTOR = 5.0
 
 
-def sweep_work(graph: Graph) -> int:
-    """Roughly the multiplications of one sweep, for each factor."""
-    n_hints = graph.n_actions + len(graph.traits.question)
-    return graph.n_edges + graph.n_contexts * (graph.n_actions * MAX_FACTORS + n_hints)
+def sweep_cost(graph: Graph) -> float:
+    """In sweeps over the edges: every context has work for every action and covariate as well."""
+    n_hints = graph.n_actions + len(graph.covariates.variable)
+    return max(1, graph.n_contexts * n_hints / graph.n_edges)
 
 
 def embed(graph: Graph, n_vectors: int, n_sweeps: int, rng: np.random.Generator) -> np.ndarray:
@@ -102,19 +103,19 @@ class _Side:
 
 
 def _hints(graph: Graph, entering: _Side) -> tuple[np.ndarray, np.ndarray]:
-    """Each context's arrivals by action and its traits, less their expectation, and the totals.
+    """Each context's arrivals by action and its covariates, less their expectation, and the totals.
 
-    The number of arrivals is a hint too, as far as chance and faint states can explain its spread.
+    The number of arrivals is a hint too, as far as chance and weak states can explain its spread.
     """
-    arrivals, traits = graph.arrivals, graph.traits
+    arrivals, covariates = graph.arrivals, graph.covariates
     mean = arrivals.mean()
     usual = mean + (arrivals - mean) * max(1 - 2 * mean / (arrivals.var() + 1e-9), 0)
-    answers = traits.answers.toarray()
-    chances = np.exp(traits.log_probabilities(answers.sum(axis=0)[None]))
+    tallies = covariates.tallies.toarray()
+    chances = np.exp(covariates.log_probabilities(tallies.sum(axis=0)[None]))
     expected = np.hstack(
         [
             np.outer(usual, entering.totals / entering.totals.sum()),
-            traits.by_question(answers)[:, traits.question] * chances,
+            covariates.by_variable(tallies)[:, covariates.variable] * chances,
         ]
     )
-    return np.hstack([entering.degrees[..., 0].T, answers]) - expected, expected.sum(axis=0)
+    return np.hstack([entering.degrees[..., 0].T, tallies]) - expected, expected.sum(axis=0)

@@ -1,8 +1,6 @@
 """Score a fit on transitions that it never saw, beside one state and a smoothed full table."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +9,7 @@ from decoders.abstraction.verdict import Verdict
 from decoders.methods.counting.fitting import Fitter
 from decoders.methods.counting.graph import Graph
 from decoders.methods.counting.partition import Partition
-from decoders.methods.counting.posterior import Fit, soften
+from decoders.methods.counting.posterior import Posterior, infer
 from decoders.support.integers import type_holding
 
 N_FOLDS = 5
@@ -28,10 +26,11 @@ STRENGTHS = (0.01, 0.1, 1.0, 10.0, 100.0, 1e3, 1e4, 1e9)
 
 
 class Fold(NamedTuple):
-    """The edges that are held out, and how many times each."""
+    """The edges that are held out, how many times each, and out of how many transitions."""
 
     edges: np.ndarray
     repeats: np.ndarray
+    out_of: int
 
 
 class Scores(NamedTuple):
@@ -43,92 +42,80 @@ class Scores(NamedTuple):
     repeats: np.ndarray
 
 
-class CrossValidation:
-    """Holds out one fold of large data, or up to N_FOLDS disjoint ones of small data."""
+def draw_folds(count: np.ndarray, rng: np.random.Generator) -> list[Fold]:
+    """One fold of large data, or up to N_FOLDS disjoint ones of small data."""
+    total = int(count.sum(dtype=np.int64))
+    ends = np.cumsum(count, dtype=type_holding(total))
+    size = int(min(max(FOLD_SIZE, LEAST_SHARE * total), MOST_SHARE * total, 1e6))
+    n_folds = min(-(-FOLD_SIZE // max(size, 1)), N_FOLDS)
+    drawn = np.sort(rng.choice(total, (n_folds, size), replace=False), axis=1)
+    edges = np.searchsorted(ends, drawn.astype(ends.dtype), side="right")
+    return [Fold(*np.unique(fold, return_counts=True), total) for fold in edges]
 
-    def __init__(self, count: np.ndarray, rng: np.random.Generator) -> None:
-        self.total = int(count.sum(dtype=np.int64))
-        ends = np.cumsum(count, dtype=type_holding(self.total))
-        size = int(min(max(FOLD_SIZE, LEAST_SHARE * self.total), MOST_SHARE * self.total, 1e6))
-        n_folds = min(-(-FOLD_SIZE // max(size, 1)), N_FOLDS)
-        drawn = np.sort(rng.choice(self.total, (n_folds, size), replace=False), axis=1)
-        edges = np.searchsorted(ends, drawn.astype(ends.dtype), side="right")
-        self.folds = [Fold(*np.unique(fold, return_counts=True)) for fold in edges]
-        self.scores: list[Scores] = []
 
-    def fit_first_fold(self, fitter: Fitter) -> np.ndarray:
-        """Score a fit from scratch without the first fold, and return its labels."""
-        with fitter.graph.without(*self.folds[0]) as part:
-            fit = fitter.fit(part, effort=FOLD_EFFORT)
-            self.scores = [score(self.folds[0], fit)]
-        return fit.partition.labels
+def fit_without(
+    fold: Fold, fitter: Fitter, graph: Graph, labels: np.ndarray | None = None
+) -> tuple[np.ndarray, Scores]:
+    """The labels and scores of a quick fit without the fold, from scratch or from given labels."""
+    with graph.without(fold.edges, fold.repeats) as part:
+        if labels is None:
+            found = fitter.fit(part, share=FOLD_EFFORT)
+        else:
+            found = infer(Partition(part, labels).polished().summed(), FOLD_EFFORT, fitter.rng)
+        return found.partition.labels, score(fold, found)
 
-    def verdict(self, fitter: Fitter, fit: Fit, is_plain: bool) -> Verdict:
-        """Judge the fit of all the data. It `is_plain` if no defence has reweighted the data."""
-        partition = fit.partition
-        blocks, pooled = partition.blocks, partition.blocks.pooled()
-        by_dynamics = blocks.dynamics_evidence - pooled.dynamics_evidence
 
-        def from_found_states(part: Graph) -> Fit:
-            return soften(Partition(part, partition.labels).polished(4), FOLD_EFFORT, fitter.rng)
+def judge(fitter: Fitter, found: Partition, folds: list[Fold], first: Scores | None) -> Verdict:
+    """Judge the states found in all the data, and change nothing.
 
-        fitter.search.n_states = partition.n_states
-        if not is_plain:
-            self.scores = []
-        verdict = self._judge_folds(
-            partition, partial(fitter.fit, effort=FOLD_EFFORT) if is_plain else from_found_states
-        )
-        falls_short = (verdict.abstraction - verdict.one_state) * self.total < by_dynamics / 2
-        if is_plain and not verdict.helps and falls_short and fit.is_beyond_chance:
-            # The states cannot be chance, but quick fits of less data may have missed them.
-            self.scores = []
-            verdict = self._judge_folds(partition, from_found_states)
+    `first` scores a fit from scratch without the first fold. It is None if a defence has since
+    reweighted the data, and then each fold starts from the states found.
+    """
+    total = folds[0].out_of
+    ample = total >= max(AMPLE * found.graph.n_contexts, 500)
 
-        by_outcomes = (
-            fitter.counts.outcomes is not None and blocks.fit - pooled.fit > 2 * by_dynamics
-        )
-        if (
-            fit.is_beyond_chance
-            and by_outcomes
-            and verdict.outcome in ("no structure", "too little data")
-        ):
-            return replace(verdict, outcome="helps", by_outcomes=True)
+    def until_it_helps(scores: list[Scores], labels: np.ndarray | None) -> Verdict:
+        for index, fold in enumerate(folds):
+            if index == len(scores):
+                scores.append(fit_without(fold, fitter, found.graph, labels)[1])
+            ours, one_state, *rest = map(np.concatenate, zip(*scores, strict=True))
+            ours = one_state if found.n_states == 1 else ours
+            if (verdict := Verdict.judge(ours, one_state, *rest, ample=ample)).helps:
+                break
         return verdict
 
-    def _judge_folds(self, partition: Partition, refit: Callable[[Graph], Fit]) -> Verdict:
-        """Score further folds until the abstraction clearly helps or they run out."""
-        ample = self.total >= max(AMPLE * partition.graph.n_contexts, 500)
-        while True:
-            if self.scores:
-                ours, one_state, table, repeats = map(
-                    np.concatenate, zip(*self.scores, strict=True)
-                )
-                ours = one_state if partition.n_states == 1 else ours
-                verdict = Verdict.judge(ours, one_state, table, repeats, ample=ample)
-                if verdict.helps or len(self.scores) == len(self.folds):
-                    return verdict
-            fold = self.folds[len(self.scores)]
-            with partition.graph.without(*fold) as part:
-                self.scores.append(score(fold, refit(part)))
+    blocks = found.blocks
+    by_dynamics = blocks.of_transitions - blocks.pooled.of_transitions
+    verdict = until_it_helps([first], None) if first else until_it_helps([], found.labels)
+    falls_short = (verdict.abstraction - verdict.one_state) * total < by_dynamics / 2
+    if first and not verdict.helps and falls_short and found.is_beyond_chance:
+        # The states cannot be chance, but quick fits of less data may have missed them.
+        verdict = until_it_helps([], found.labels)
+
+    by_outcomes = blocks.likelihood - blocks.pooled.likelihood > 2 * by_dynamics
+    is_negative = verdict.outcome in ("no structure", "too little data")
+    if is_negative and by_outcomes and fitter.counts.outcomes and found.is_beyond_chance:
+        return replace(verdict, outcome="helps", by_outcomes=True)
+    return verdict
 
 
-def score(fold: Fold, fit: Fit) -> Scores:
+def score(fold: Fold, found: Posterior) -> Scores:
     """Score a fit of the graph that the fold was left out of."""
-    graph = fit.partition.graph
-    offsets, target, action, _ = graph.leaving
+    graph = found.partition.graph
+    offsets, action, target, _ = graph.leaving
     source = np.searchsorted(offsets, fold.edges, side="right") - 1
     target, action = target[fold.edges], action[fold.edges]
     frequency = (graph.arrivals + 0.5) / (graph.arrivals + 0.5).sum()
 
-    share = frequency @ fit.proba + 1e-12
-    evidence = fit.proba[target] / share
+    share = frequency @ found.proba + 1e-12
+    evidence = found.proba[target] / share
 
     def smoothed(strength: float) -> np.ndarray:
-        flows = fit.flows + strength * share
+        flows = found.flows + strength * share
         transition, lift = flows / flows.sum(axis=2, keepdims=True), np.empty(len(source))
         for a in np.unique(action):
             rows = action == a
-            lift[rows] = (fit.proba[source[rows]] @ transition[:, a] * evidence[rows]).sum(axis=1)
+            lift[rows] = (found.proba[source[rows]] @ transition[:, a] * evidence[rows]).sum(axis=1)
         return np.log(lift + 1e-300)
 
     log_lift = max(map(smoothed, STRENGTHS[:3]), key=lambda scores: scores @ fold.repeats)
@@ -142,9 +129,9 @@ def _table_scores(graph: Graph, fold: Fold, source: np.ndarray, base: np.ndarray
         return np.empty(0)
     contexts, row = np.unique(source, return_inverse=True)
     edges, action = graph.leaving.of(contexts), graph.leaving.action[fold.edges]
-    steps = edges.by_action(graph.n_actions)[row, action]
+    steps = graph.by_action(edges)[row, action]
     present = edges._replace(weight=np.minimum(edges.weight, 1))
-    successors = present.by_action(graph.n_actions)[row, action]
+    successors = graph.by_action(present)[row, action]
     seen = graph.leaving.weight[fold.edges]
 
     def smoothed(discount: float, strength: float) -> np.ndarray:

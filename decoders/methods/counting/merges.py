@@ -2,34 +2,41 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 
 import numpy as np
-from scipy.special import gammaln
 
-from decoders.methods.counting.partition import PSEUDO_MEMBERS, Blocks, Partition, emission_cost
+from decoders.methods.counting.covariates import log_rising
+from decoders.methods.counting.objective import PSEUDO_ARRIVALS, PSEUDO_MEMBERS, Blocks
+from decoders.methods.counting.partition import Partition
 from decoders.support.compiled import kernel
 
 # Up to this many states, all costs are computed anew after each merge. Past it, only the costs
 # of the merged state are: the others change little.
-FRESH_COSTS = 24
+FRESH_COSTS = 10
 
 
-def merge_path(
-    partition: Partition, fewest: int, terminal_first: bool
-) -> Iterator[tuple[np.ndarray, Blocks]]:
+def has_spare_state(partition: Partition) -> bool:
+    """Whether the cheapest merge gains evidence."""
+    merges = islice(merge_path(partition), 1, 2)
+    return any(blocks.evidence > partition.blocks.evidence for _, blocks in merges)
+
+
+def merge_path(partition: Partition) -> Iterator[tuple[np.ndarray, Blocks]]:
     """Yield the new name of each state and the counts, before and after each merge.
 
-    With `terminal_first`, terminal states of one outcome merge before any states that differ.
+    Terminal states of one outcome merge before any states that differ.
     """
     blocks, names = partition.blocks, np.arange(partition.n_states)
     pseudo, costs, stale = blocks.pseudo_flow, np.empty((0, 0)), np.arange(partition.n_states)
     yield names, blocks
-    while (n_states := len(blocks.sizes)) > fewest:
+    while (n_states := len(blocks.sizes)) > 1:
         if n_states <= FRESH_COSTS or not costs.size:
             costs, stale = np.empty((n_states, n_states)), np.arange(n_states)
         costs[stale] = merge_costs(blocks, stale, pseudo)
         costs[:, stale] = costs[stale].T
-        is_free = terminal_first & (blocks.kinds > 0) & np.isfinite(costs)
+        is_free = partition.graph.pure_outcomes & (blocks.kinds > 0) & np.isfinite(costs)
         order = np.where(is_free & (costs > 0), -1 / (2 + np.abs(costs)), costs)
         if not np.isfinite(order.min()):
             return
@@ -43,32 +50,29 @@ def merge_path(
 
 def merged(blocks: Blocks, kept: int, gone: int) -> Blocks:
     """The counts after state `gone` joins the earlier state `kept`."""
-
-    def fold(table: np.ndarray, axis: int = 0) -> np.ndarray:
-        folded = np.delete(table, gone, axis)
-        np.moveaxis(folded, axis, 0)[kept] += table.take(gone, axis)
-        return folded
-
-    flows, kinds = fold(fold(blocks.flows), 2), np.delete(blocks.kinds, gone)
-    return Blocks(flows, fold(blocks.answers), fold(blocks.sizes), kinds, blocks.traits)
+    flows, tallies, sizes = blocks.flows.copy(), blocks.tallies.copy(), blocks.sizes.copy()
+    for table in flows, flows.T, tallies, sizes:
+        table[kept] += table[gone]
+    rest = np.arange(len(sizes)) != gone
+    flows = flows[rest].compress(rest, axis=2)
+    return Blocks(flows, tallies[rest], sizes[rest], blocks.kinds[rest], blocks.covariates)
 
 
 def merge_costs(blocks: Blocks, states: np.ndarray, pseudo: float) -> np.ndarray:
     """The evidence lost by merging each of `states` with each state, as (len(states), S)."""
+    pieces = [states[first : first + 32] for first in range(0, len(states), 32)]
 
     def pooling_gain(term: Callable[[np.ndarray], np.ndarray], table: np.ndarray) -> np.ndarray:
         apart = term(table)
-        together = np.array([term(table[state] + table) for state in states])
+        together = np.concatenate([term(table[some, None] + table) for some in pieces])
         return together - apart[states, None] - apart
 
     mass = pseudo * len(blocks.sizes)
     gain = _cell_gains(blocks.flows, states, pseudo)
-    gain -= pooling_gain(
-        lambda rows: (gammaln(rows + mass) - gammaln(mass)).sum(axis=1), blocks.flows.sum(axis=2)
-    )
-    gain -= pooling_gain(emission_cost, blocks.flows.sum(axis=(0, 1)))
-    gain += pooling_gain(blocks.traits.log_evidence, blocks.answers)
-    gain += pooling_gain(lambda sizes: gammaln(sizes + PSEUDO_MEMBERS), blocks.sizes)
+    gain -= pooling_gain(lambda rows: log_rising(mass, rows).sum(axis=-1), blocks.flows.sum(axis=2))
+    gain -= pooling_gain(partial(log_rising, PSEUDO_ARRIVALS), blocks.flows.sum(axis=(0, 1)))
+    gain += pooling_gain(blocks.covariates.log_evidence, blocks.tallies)
+    gain += pooling_gain(partial(log_rising, PSEUDO_MEMBERS), blocks.sizes)
     gain[blocks.kinds[states, None] != blocks.kinds] = -np.inf
     gain[np.arange(len(states)), states] = -np.inf
     return -gain

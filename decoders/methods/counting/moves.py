@@ -1,55 +1,37 @@
-"""Kernels that move single contexts by their exact conditional posterior."""
+"""Kernels that count and score all contexts under fixed labels, and move single ones exactly."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from decoders.methods.counting.graph import Edges
-from decoders.support.compiled import inner_kernel, kernel, prefetch
+from decoders.data.edge_list import Edges
+from decoders.support.compiled import LANES, kernel
 
-LEAVING, ENTERING, LOOP = range(3)
+# So many counts can be multiplied between two checks for overflow. Logarithms are far slower.
+MULTIPLIED = 14
 
 
 class Tables(NamedTuple):
     """The counts of a labelling, each with its prior added, kept current as contexts move.
 
-    Shapes: flows (S, A, S); departures (S, A); arrivals, sizes and kinds (S,); answers (S, F);
-    asked (S, questions). `members` (S,) counts contexts without a prior.
-    """
-
-    flows: np.ndarray
-    departures: np.ndarray
-    arrivals: np.ndarray
-    answers: np.ndarray
-    asked: np.ndarray
-    sizes: np.ndarray
-    members: np.ndarray
-    kinds: np.ndarray
-
-
-class TraitRows(NamedTuple):
-    """`Traits` as plain arrays: the answers of context x are at `offsets[x]:offsets[x + 1]`."""
-
-    offsets: np.ndarray
-    answer: np.ndarray
-    tally: np.ndarray
-    question: np.ndarray
-
-
-class Own(NamedTuple):
-    """The counts of the context that is being moved. They are all zero between moves.
-
-    `counts` is by side, action and the neighbour's state, and `cells` lists those that are filled.
+    Attributes:
+        counts: A column for each state. The rows are the flows that leave it by (action, state),
+            those that enter it likewise, room for a self-loop by each action, the covariates'
+            categories, and then the totals: departures by action, arrivals, and each variable.
+        total: For each row before the totals, the row of its total.
+        sizes, members: The contexts of each state, with and without the prior.
     """
 
     counts: np.ndarray
-    cells: np.ndarray
-    departures: np.ndarray
-    asked: np.ndarray
+    total: np.ndarray
+    sizes: np.ndarray
+    members: np.ndarray
+    kinds: np.ndarray
+    n_actions: int
 
 
-@inner_kernel
+@kernel
 def log_rise(base: float, steps: float) -> float:
     """ln Γ(base + steps) − ln Γ(base), by one logarithm wherever that is accurate to 0.001."""
     if base > 2 and steps * (steps * steps + 1) < 0.024 * base * base:
@@ -61,203 +43,190 @@ def log_rise(base: float, steps: float) -> float:
 def move(
     contexts: np.ndarray,
     uniforms: np.ndarray,
-    temperature: float,
-    leaving: Edges,
-    entering: Edges,
-    traits: TraitRows,
+    sides: tuple[Edges, Edges],
+    covariates: tuple[np.ndarray, np.ndarray, np.ndarray],
     labels: np.ndarray,
     tables: Tables,
     proba: np.ndarray,
 ) -> int:
     """Take each context out of the tables and put it back, and return how many changed state.
 
-    At temperature 0 it goes to its best state, and at 1 to a draw from its exact conditional
-    posterior, which is added to its row of `proba`. No state is left empty.
+    Its exact conditional posterior is added to its row of `proba`. It goes to a draw from that,
+    or without `uniforms` to its best state. No state is left empty. The steps are inner functions
+    because Numba inlines those, and so counts no references to their arrays.
     """
-    n_states, n_actions = tables.departures.shape
-    own = Own(
-        np.zeros((3, n_actions, n_states)),
-        np.empty((3 * n_actions * n_states + 1, 3), np.int64),
-        np.zeros(n_actions),
-        np.zeros(tables.asked.shape[1]),
-    )
-    scratch = np.empty((5, n_states))
-    state = leaving, entering, traits, labels, tables, proba
-    return _move_each(contexts, uniforms, temperature, *state, own, scratch)
+    counts, total, sizes, members, kinds, n_actions = tables
+    starts, category, tally = covariates
+    n_states = len(sizes)
+    n_flows = n_actions * n_states
+    first_category, arrivals = 2 * n_flows + n_actions, len(total) + n_actions
+    # The moving context's own counts in each row, and the rows in which it has any.
+    own, filled = np.zeros(len(counts)), np.empty(len(counts) + 1, np.uint32)
+    seen = np.arange(2 * n_flows) % n_states
+    products, scores = np.empty((2, n_states)), np.empty(n_states)
 
+    def add(row: int, weight: float, n_filled: int) -> int:
+        filled[n_filled] = at = np.uint32(row)
+        is_new = (own[at] == 0) & (weight > 0)
+        own[at] += weight
+        return n_filled + is_new
 
-@inner_kernel
-def _move_each(
-    contexts: np.ndarray,
-    uniforms: np.ndarray,
-    temperature: float,
-    leaving: Edges,
-    entering: Edges,
-    traits: TraitRows,
-    labels: np.ndarray,
-    tables: Tables,
-    proba: np.ndarray,
-    own: Own,
-    scratch: np.ndarray,
-) -> int:
+    def shift(state: int, sign: int, n_filled: int) -> None:
+        for entry in range(n_filled):
+            row = np.int64(filled[entry])
+            counts[row, state] += sign * own[row]
+            if row < 2 * n_flows:  # each flow is listed under both of its states
+                mirror = row - seen[row] + state + (n_flows if row < n_flows else -n_flows)
+                counts[mirror, seen[row]] += sign * own[row]
+            elif row < first_category:
+                counts[(row - 2 * n_flows) * n_states + state, state] += sign * own[row]
+                counts[(row - 2 * n_flows) * n_states + state + n_flows, state] += sign * own[row]
+        sizes[state] += sign
+        members[state] += sign
+
+    def rise(row: int, n_factors: int) -> int:
+        """Multiply each state's odds by Γ(count + own) / Γ(count), or for a total divide them."""
+        steps, is_total = own[row], np.uint32(row >= len(total))
+        if steps > MULTIPLIED or steps != int(steps):
+            for state in range(n_states):
+                scores[state] += (1.0 - 2.0 * is_total) * log_rise(counts[row, state], steps)
+            return n_factors
+        if n_factors + steps > MULTIPLIED:
+            n_factors = 0
+            for state in range(n_states):
+                products[0, state] /= products[1, state]
+                products[1, state] = 1.0
+                if not 1e-150 < products[0, state] < 1e150:
+                    scores[state] += math.log(products[0, state])
+                    products[0, state] = 1.0
+        for step in range(int(steps)):
+            for state in range(n_states):
+                products[is_total, state] *= counts[row, state] + step
+        return n_factors + int(steps)
+
     n_moved = 0
-    for turn, x in enumerate(contexts):
-        _prepare(leaving, labels, contexts, turn)
-        _prepare(entering, labels, contexts, turn)
-        old = labels[x]
-        if tables.members[old] == 1:
+    for turn in range(len(contexts)):
+        x = contexts[turn]
+        old, n_filled = labels[x], 0
+        if members[old] == 1:
             proba[x, old] += 1
             continue
-        n_cells = _tally(x, LEAVING, leaving, labels, own, 0)
-        n_cells = _tally(x, ENTERING, entering, labels, own, n_cells)
-        cells = own.cells[:n_cells]
-        _shift(x, old, -1.0, own.counts, cells, traits, tables)
-        _conditional(x, tables.kinds[old], own, cells, traits, tables, scratch)
-        labels[x] = _choose(scratch[4], temperature, uniforms[turn], proba[x])
-        n_moved += labels[x] != old
-        _shift(x, labels[x], 1.0, own.counts, cells, traits, tables)
-        for cell in range(n_cells):
-            own.counts[cells[cell, 0], cells[cell, 1], cells[cell, 2]] = 0
+        for side in range(2):
+            offsets, action, neighbour, weight = sides[side]
+            for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
+                y, a = np.uint32(neighbour[edge]), action[edge]
+                row = side * n_flows + a * n_states + labels[y] if y != x else 2 * n_flows + a
+                n_filled = add(row, weight[edge] * (y != x or side == 0), n_filled)
+        for entry in range(starts[x], starts[x + 1]):
+            n_filled = add(first_category + category[entry], tally[entry], n_filled)
+        for entry in range(n_filled):
+            row = filled[entry]
+            n_filled = add(total[row], own[row], n_filled)
+            if 2 * n_flows <= row < first_category:
+                n_filled = add(arrivals, own[row], n_filled)
+        shift(old, -1, n_filled)
+
+        n_factors = 0
+        for state in range(n_states):
+            products[0, state], products[1, state] = sizes[state], 1.0
+            scores[state] = 0.0 if kinds[state] == kinds[old] else -np.inf
+        for entry in range(n_filled):
+            # Edges that leave, enter and loop can meet in flows[s, a, s]. Each builds on the last.
+            row = np.int64(filled[entry])
+            is_entering = n_flows <= row < 2 * n_flows
+            if is_entering:
+                counts[row, seen[row]] += own[row - n_flows]
+            elif 2 * n_flows <= row < first_category:
+                for state in range(n_states):
+                    inside = (row - 2 * n_flows) * n_states + state
+                    counts[row, state] = counts[inside, state] + own[inside] + own[inside + n_flows]
+            n_factors = rise(row, n_factors)
+            if is_entering:
+                counts[row, seen[row]] -= own[row - n_flows]
+
+        new = old
+        for state in range(n_states):
+            scores[state] += math.log(products[0, state] / products[1, state])
+        for state in range(n_states):
+            new = state if scores[state] > scores[new] else new
+        top, odds = scores[new], 0.0
+        for state in range(n_states):
+            scores[state] = math.exp(scores[state] - top) if scores[state] > top - 40 else 0.0
+            odds += scores[state]
+        remaining = uniforms[turn] * odds if len(uniforms) else -1.0
+        for state in range(n_states):
+            proba[x, state] += scores[state] / odds
+            new = state if 0 <= remaining < scores[state] else new
+            remaining -= scores[state]
+
+        shift(new, 1, n_filled)
+        labels[x], n_moved = new, n_moved + (new != old)
+        for entry in range(n_filled):
+            own[filled[entry]] = 0
     return n_moved
 
 
-@inner_kernel
-def _conditional(
-    x: int,
-    kind: int,
-    own: Own,
-    cells: np.ndarray,
-    traits: TraitRows,
-    tables: Tables,
-    scratch: np.ndarray,
+@kernel
+def _neighbours_states(edges: Edges, begin: int, end: int, labels: np.ndarray) -> np.ndarray:
+    """In a loop without branches, the processor waits for many labels at once."""
+    neighbours = edges.neighbour[edges.offsets[begin] : edges.offsets[end]]
+    states = np.empty(len(neighbours), np.uint16)
+    for edge in range(len(neighbours)):
+        states[edge] = labels[np.uint32(neighbours[edge])]
+    return states
+
+
+@kernel
+def count_flows(
+    begin: int, end: int, leaving: Edges, labels: np.ndarray, shape: tuple
+) -> np.ndarray:
+    offsets, action, _, weight = leaving
+    flows, seen = np.zeros(shape), _neighbours_states(leaving, begin, end, labels)
+    first = np.uint64(offsets[begin])  # unsigned indices spare the tests for counting from the end
+    for x in range(begin, end):
+        for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
+            flows[np.uint16(labels[x]), np.uint16(action[edge]), seen[edge - first]] += weight[edge]
+    return flows
+
+
+@kernel
+def count_tallies(covariates: tuple, labels: np.ndarray, tallies: np.ndarray) -> None:
+    starts, category, tally = covariates
+    for x in range(len(labels)):
+        for entry in range(starts[x], starts[x + 1]):
+            tallies[labels[x], category[entry]] += tally[entry]
+
+
+@kernel
+def add_scores(
+    begin: int, end: int, edges: Edges, labels: np.ndarray, table: np.ndarray, scores: np.ndarray
 ) -> None:
-    """Write to `scratch[4]` the evidence gained by putting the context back in each state."""
-    above, below, bases = scratch[0:2], scratch[2:4], scratch[4]
-    for state in range(len(bases)):
-        above[0, state], above[1, state] = tables.sizes[state], 0.0
-        below[0, state], below[1, state] = 1.0, 0.0
+    """Add Σ weight·table[action, the neighbour's state] to each context's row of scores.
 
-    arrivals = 0.0
-    for cell in range(len(cells)):
-        side, a, seen = cells[cell, 0], cells[cell, 1], cells[cell, 2]
-        weight = own.counts[side, a, seen]
-        own.departures[a] += weight * (side != ENTERING)
-        arrivals += weight * (side != LEAVING)
-        # All three sides can meet in flows[s, a, s]: each builds on those before it.
-        for state in range(len(bases)):
-            if side == LEAVING:
-                bases[state] = tables.flows[state, a, seen]
-            elif side == ENTERING:
-                bases[state] = tables.flows[seen, a, state]
-            else:
-                earlier = own.counts[LEAVING, a, state] + own.counts[ENTERING, a, state]
-                bases[state] = tables.flows[state, a, state] + earlier
-        if side == ENTERING:
-            bases[seen] += own.counts[LEAVING, a, seen]
-        _rise(above, bases, weight)
-    for a in cells[:, 1]:
-        _rise(below, tables.departures[:, a], own.departures[a])
-        own.departures[a] = 0
-    _rise(below, tables.arrivals[:], arrivals)
-
-    for entry in range(traits.offsets[x], traits.offsets[x + 1]):
-        answer, tally = traits.answer[entry], np.float64(traits.tally[entry])
-        own.asked[traits.question[answer]] += tally
-        _rise(above, tables.answers[:, answer], tally)
-    for answer in traits.answer[traits.offsets[x] : traits.offsets[x + 1]]:
-        question = traits.question[answer]
-        _rise(below, tables.asked[:, question], own.asked[question])
-        own.asked[question] = 0
-
-    for state in range(len(bases)):
-        score = math.log(above[0, state] / below[0, state]) + above[1, state] - below[1, state]
-        bases[state] = score if tables.kinds[state] == kind else -np.inf
-
-
-@inner_kernel
-def _rise(total: np.ndarray, bases: np.ndarray, steps: float) -> None:
-    """Multiply each state's total by Γ(base + steps) / Γ(base).
-
-    A total is a product in row 0 times the exponential of row 1, since logarithms are slow.
+    The table's last axis is padded to a multiple of LANES.
     """
-    if steps > 4 or steps != int(steps):
-        for state in range(len(bases)):
-            total[1, state] += log_rise(bases[state], steps)
-        return
-    for step in range(int(steps)):
-        for state in range(len(bases)):
-            total[0, state] *= bases[state] + step
-            if not 1e-100 < total[0, state] < 1e100:
-                total[0, state], total[1, state] = 1.0, total[1, state] + math.log(total[0, state])
+    offsets, action, _, weight = edges
+    seen, first = _neighbours_states(edges, begin, end, labels), np.uint64(offsets[begin])
+    for x in range(begin, end):
+        for lane in range(0, scores.shape[1], LANES):
+            s0 = s1 = s2 = s3 = np.float32(0)
+            for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
+                a, t, w = np.uint16(action[edge]), seen[edge - first], weight[edge]
+                s0, s1 = s0 + w * table[a, t, lane], s1 + w * table[a, t, lane + 1]
+                s2, s3 = s2 + w * table[a, t, lane + 2], s3 + w * table[a, t, lane + 3]
+            sums = s0, s1, s2, s3
+            for state in range(lane, min(lane + LANES, scores.shape[1])):
+                scores[x, state] += sums[state - lane]
 
 
-@inner_kernel
-def _prepare(edges: Edges, labels: np.ndarray, contexts: np.ndarray, turn: int) -> None:
-    """Start loading the next context's neighbours, and the edges of the one after."""
-    offsets, neighbour, action, weight = edges
-    if turn + 2 < len(contexts):
-        first = offsets[contexts[turn + 2]]
-        prefetch(neighbour, first)
-        prefetch(action, first)
-        prefetch(weight, first)
-        for edge in range(offsets[contexts[turn + 1]], offsets[contexts[turn + 1] + 1]):
-            prefetch(labels, neighbour[edge])
-
-
-@inner_kernel
-def _tally(x: int, side: int, edges: Edges, labels: np.ndarray, own: Own, n_cells: int) -> int:
-    """Add one side's edges to the context's counts, and return how many cells are now filled."""
-    offsets, neighbour, action, weight = edges
-    counts, cells = own.counts, own.cells
-    for edge in range(offsets[x], offsets[x + 1]):
-        is_loop = neighbour[edge] == x
-        if weight[edge] == 0 or (is_loop and side == ENTERING):
-            continue
-        where, seen = (LOOP, 0) if is_loop else (side, np.int64(labels[neighbour[edge]]))
-        cells[n_cells, 0], cells[n_cells, 1], cells[n_cells, 2] = where, action[edge], seen
-        n_cells += counts[where, action[edge], seen] == 0
-        counts[where, action[edge], seen] += weight[edge]
-    return n_cells
-
-
-@inner_kernel
-def _shift(
-    x: int,
-    state: int,
-    sign: float,
-    counts: np.ndarray,
-    cells: np.ndarray,
-    traits: TraitRows,
-    tables: Tables,
-) -> None:
-    """Add a context's counts to a state, or with a negative sign take them out."""
-    flows, departures, arrivals, answers, asked, sizes, members, _ = tables
-    for cell in range(len(cells)):
-        side, a, seen = cells[cell, 0], cells[cell, 1], cells[cell, 2]
-        weight = sign * counts[side, a, seen]
-        flows[seen if side == ENTERING else state, a, seen if side == LEAVING else state] += weight
-        departures[state, a] += weight * (side != ENTERING)
-        arrivals[state] += weight * (side != LEAVING)
-    for entry in range(traits.offsets[x], traits.offsets[x + 1]):
-        answers[state, traits.answer[entry]] += sign * traits.tally[entry]
-        asked[state, traits.question[traits.answer[entry]]] += sign * traits.tally[entry]
-    sizes[state] += sign
-    members[state] += int(sign)
-
-
-@inner_kernel
-def _choose(scores: np.ndarray, temperature: float, uniform: float, proba: np.ndarray) -> int:
-    best = 0
-    for state in range(len(scores)):
-        best = state if scores[state] > scores[best] else best
-    top, total = scores[best], 0.0
-    for state in range(len(scores)):
-        scores[state] = math.exp((scores[state] - top) / max(temperature, 1.0))
-        total += scores[state]
-    chosen, remaining = best, uniform * total
-    for state in range(len(scores)):
-        proba[state] += scores[state] / total
-        if temperature > 0 and 0 <= remaining < scores[state]:
-            chosen = state
-        remaining -= scores[state]
-    return chosen
+@kernel
+def rivals(begin: int, end: int, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Take each context's score for its own state off its row, and give the best other score."""
+    best = np.full(end - begin, -np.inf, np.float32)
+    for x in range(begin, end):
+        own = scores[x, labels[x]]
+        for state in range(scores.shape[1]):
+            scores[x, state] -= own
+            if state != labels[x]:
+                best[x - begin] = max(best[x - begin], scores[x, state])
+    return best

@@ -1,102 +1,30 @@
-"""A labelling of the contexts, its evidence, and its improvement by exact moves.
+"""A labelling of the contexts, and its improvement by moving them."""
 
-The evidence is the likelihood of a degree-corrected block model, with the emissions at their
-maximum and with the transitions, traits and state sizes integrated out under Dirichlet priors.
-It includes the cost of naming each context's state, so it compares any numbers of states.
-"""
-
-from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy.special import gammaln
 
 from decoders.methods.counting import moves
+from decoders.methods.counting.covariates import PSEUDO_TALLY
 from decoders.methods.counting.graph import Graph
-from decoders.methods.counting.scores import add_scores, count_answers, count_flows, measure_lead
-from decoders.methods.counting.traits import PSEUDO_ANSWERS, Traits
+from decoders.methods.counting.objective import (
+    DECISIVE,
+    PSEUDO_ARRIVALS,
+    PSEUDO_MEMBERS,
+    Blocks,
+    affinity,
+    own_scores,
+)
+from decoders.methods.counting.propagation import CONVERGENCE_SWEEPS, Propagation, suits_propagation
 from decoders.support.compiled import over_contexts, whole_lanes
 
-# The Dirichlet prior of the state sizes, which leans a little towards even ones.
-PSEUDO_MEMBERS = 2.0
-# The Dirichlet prior of a row of transitions is the best of these, from sparse rows to flat ones.
-PSEUDO_FLOWS = np.array([0.01, 0.03, 0.1, 0.3, 1.0])
-# With this, ln Γ(arrivals) stands for arrivals·ln(arrivals), the term that the emissions leave.
-PSEUDO_ARRIVALS = 0.5
-# Where the data say little, a state's size is drawn towards the mean by up to this many contexts.
-EVENING = 25
-# Up to this many edges, screening costs more than it saves.
-UNSCREENED_EDGES = 5_000
-# Past this many edges, rough moves on all cores come before the exact ones, which take turns.
-NUDGED_EDGES, MAX_NUDGES = 1_000_000, 12
-# Rough moves are worth a pass if at least one context in this many would move.
-NUDGED_ONE_IN = 100
-
-
-@dataclass(frozen=True, eq=False)
-class Blocks:
-    """The counts of a labelling: flows (S, A, S), trait answers (S, F), sizes and kinds (S,)."""
-
-    flows: np.ndarray
-    answers: np.ndarray
-    sizes: np.ndarray
-    kinds: np.ndarray
-    traits: Traits
-
-    @cached_property
-    def _row_evidence(self) -> np.ndarray:
-        """The evidence of the transitions under each of the priors."""
-        pseudo = PSEUDO_FLOWS[:, None]
-        cells, rows = self.flows[self.flows > 1e-6], self.flows.sum(axis=2).ravel()
-        mass = pseudo * len(self.sizes)
-        of_cells = (gammaln(cells + pseudo) - gammaln(pseudo)).sum(axis=1)
-        return of_cells - (gammaln(rows + mass) - gammaln(mass)).sum(axis=1)
-
-    @property
-    def pseudo_flow(self) -> float:
-        return float(PSEUDO_FLOWS[self._row_evidence.argmax()])
-
-    @property
-    def dynamics_evidence(self) -> float:
-        """The part of the evidence that comes from the transitions."""
-        arrivals = self.flows.sum(axis=(0, 1))
-        return float(self._row_evidence.max() - emission_cost(arrivals).sum())
-
-    @property
-    def fit(self) -> float:
-        """The evidence of the data, given the labels."""
-        return self.dynamics_evidence + float(self.traits.log_evidence(self.answers).sum())
-
-    @cached_property
-    def evidence(self) -> float:
-        """In nats, up to a constant of the data."""
-        n_states, mass = len(self.sizes), PSEUDO_MEMBERS * len(self.sizes)
-        naming = (gammaln(self.sizes + PSEUDO_MEMBERS) - gammaln(PSEUDO_MEMBERS)).sum()
-        naming -= gammaln(self.sizes.sum() + mass) - gammaln(mass)
-        naming += gammaln(n_states + 1)  # the order of the states is of no account
-        return self.fit + float(naming)
-
-    def pooled(self) -> "Blocks":
-        """The counts with all contexts in one state."""
-        flows, answers = self.flows.sum(axis=(0, 2), keepdims=True), self.answers.sum(axis=0)[None]
-        return Blocks(flows, answers, self.sizes.sum()[None], self.kinds[:1], self.traits)
-
-    def tables(self) -> moves.Tables:
-        flows, answers = self.flows + self.pseudo_flow, self.answers + PSEUDO_ANSWERS
-        return moves.Tables(
-            flows,
-            flows.sum(axis=2),
-            self.flows.sum(axis=(0, 1)) + PSEUDO_ARRIVALS,
-            answers,
-            self.traits.by_question(answers),
-            self.sizes + PSEUDO_MEMBERS,
-            self.sizes.astype(np.int64),
-            self.kinds,
-        )
-
-
-def emission_cost(arrivals: np.ndarray) -> np.ndarray:
-    return gammaln(arrivals + PSEUDO_ARRIVALS) - gammaln(PSEUDO_ARRIVALS)
+# Past this many edges, all contexts move at once, on all cores, before any take turns.
+LARGE = 1_000_000
+# Up to this many, screening for the contexts that may move costs more than it saves.
+UNSCREENED = 10_000
+MAX_SWEEPS = 8
+# A context whose state leads by this many nats is as good as certain.
+SETTLED = 7.0
 
 
 class Partition:
@@ -105,88 +33,150 @@ class Partition:
     def __init__(self, graph: Graph, labels: np.ndarray) -> None:
         names = labels.astype(np.int32) * (int(graph.kinds.max()) + 1) + graph.kinds
         is_used = np.bincount(names) > 0
-        self.graph = graph
+        self.graph, self.n_states = graph, int(is_used.sum())
         self.labels = (np.cumsum(is_used) - 1).astype(np.int16)[names]
-        self.n_states = int(is_used.sum())
+        self.propagation: Propagation | None = None
+
+    @classmethod
+    def likeliest(cls, graph: Graph, proba: np.ndarray, kinds: np.ndarray) -> "Partition":
+        """The most probable labels. A state that would be empty gets its likeliest context."""
+        labels = proba.argmax(axis=1)
+        for state in np.flatnonzero(np.bincount(labels, minlength=len(kinds)) == 0):
+            is_free = (np.bincount(labels)[labels] > 1) & (graph.kinds == kinds[state])
+            labels[np.where(is_free, proba[:, state], -1).argmax()] = state
+        return cls(graph, labels)
+
+    @classmethod
+    def believed(cls, run: Propagation) -> "Partition":
+        partition = cls.likeliest(run.graph, run.beliefs, run.kinds)
+        partition.propagation = run
+        return partition
 
     @cached_property
     def blocks(self) -> Blocks:
-        graph, labels, n_states = self.graph, self.labels, self.n_states
-        arguments = graph.leaving, _compact(labels, n_states), n_states, graph.n_actions
-        flows = reduce(np.add, over_contexts(count_flows, graph.leaving.offsets, *arguments))
-        table = graph.traits.answers
-        answers = np.zeros((n_states, table.shape[1]))
-        count_answers(table.indptr, table.indices, table.data, labels, answers)
-        kinds = np.zeros(n_states, np.int16)
+        graph, labels = self.graph, self.labels
+        arguments = graph.leaving, labels, (self.n_states, graph.n_actions, self.n_states)
+        flows = reduce(np.add, over_contexts(moves.count_flows, graph.leaving.offsets, *arguments))
+        table, kinds = graph.covariates.tallies, np.zeros(self.n_states, np.int16)
+        tallies = np.zeros((self.n_states, table.shape[1]))
+        moves.count_tallies((table.indptr, table.indices, table.data), labels, tallies)
         kinds[labels] = graph.kinds
-        return Blocks(flows, answers, np.bincount(labels), kinds, graph.traits)
-
-    @property
-    def evidence(self) -> float:
-        return self.blocks.evidence
+        return Blocks(flows, tallies, np.bincount(labels), kinds, graph.covariates)
 
     @property
     def gain(self) -> float:
-        """The evidence against one state."""
-        return self.evidence - self.blocks.pooled().evidence
+        """The evidence for these very labels, against one state."""
+        return self.blocks.gain
 
-    def polished(self, max_sweeps: int) -> "Partition":
-        """Move contexts to their best states until hardly any moves."""
-        walk = Walk(self)
-        restless = walk.restless()
-        if self.graph.n_edges > NUDGED_EDGES and len(restless) >= len(self.labels) / NUDGED_ONE_IN:
-            walk = Walk(self.nudged())
-            restless = walk.restless()
-        walk.polish(max_sweeps, restless)
-        return walk.partition()
+    @property
+    def evidence(self) -> float:
+        """The evidence for the states: `gain`, or its sum over all labels if that was found."""
+        return max(self.gain, self.propagation.evidence) if self.propagation else self.gain
 
-    def nudged(self) -> "Partition":
-        """Move all contexts at once, on all cores, for as long as many move and that gains."""
+    @property
+    def is_beyond_chance(self) -> bool:
+        return self.evidence > DECISIVE
+
+    @property
+    def is_weak(self) -> bool:
+        """Whether the labels are worth under a nat each, so that many others are nearly as good."""
+        return self.gain < self.graph.n_contexts
+
+    @cached_property
+    def scores(self) -> tuple[np.ndarray, np.ndarray]:
+        """With the model frozen: the (n, S) log-odds against each context's own state, and the
+        most that another state may be ahead, since a frozen model flatters a context's own."""
+        graph, blocks, n_states = self.graph, self.blocks, self.n_states
+        scores = own_scores(graph, blocks.tallies, blocks.sizes + PSEUDO_MEMBERS, blocks.kinds)
+        table = np.log(affinity(flows := blocks.flows + blocks.pseudo_flow))
+        padded = np.zeros((graph.n_actions, n_states, whole_lanes(n_states)), np.float32)
+        for edges, axes in (graph.leaving, (1, 2, 0)), (graph.entering, (1, 0, 2)):
+            padded[..., :n_states] = table.transpose(axes)
+            over_contexts(moves.add_scores, edges.offsets, edges, self.labels, padded, scores)
+        ahead = np.concatenate(over_contexts(moves.rivals, edges.offsets, scores, self.labels))
+        volume = (flows.sum(axis=(0, 1)) + flows.sum(axis=(1, 2)))[self.labels]
+        ahead += graph.degree * (graph.degree + 2 * flows[0].size) / volume
+        return scores, ahead
+
+    def unsettled(self, margin: float = SETTLED) -> np.ndarray:
+        """The contexts for which another state may come within `margin` nats of their own."""
+        if self.graph.n_edges <= UNSCREENED:
+            return np.arange(len(self.labels))
+        return np.flatnonzero(self.scores[1] > -margin)
+
+    def conditional(self) -> np.ndarray:
+        """The (n, S) posterior of each context, were all the other labels right."""
+        proba = np.exp(np.minimum(self.scores[0], 50))
+        proba /= proba @ np.ones((self.n_states, 1), np.float32)
+        walk, flattered = Walk(self), self.unsettled(0)
+        walk.sweep(flattered)
+        proba[flattered] = walk.proba[flattered]
+        return proba
+
+    def moved_at_once(self) -> "Partition":
+        """Move all contexts to their best states at once, while many move and that gains."""
         current = self
-        for _ in range(MAX_NUDGES):
-            labels = Walk(current).scores().argmax(axis=1)
-            moved = np.count_nonzero(labels != current.labels)
-            if moved < len(labels) / NUDGED_ONE_IN:
+        for _ in range(MAX_SWEEPS):
+            if len(current.unsettled(0)) < len(self.labels) / 20:
                 break
-            nudged = Partition(self.graph, labels)
-            if nudged.n_states < self.n_states or nudged.evidence < current.evidence:
+            moved = Partition(self.graph, current.scores[0].argmax(axis=1))
+            if moved.n_states < self.n_states or moved.gain <= current.gain:
                 break
-            current = nudged
-            if moved < len(labels) / 20:
-                break
+            current = moved
         return current
+
+    def polished(self) -> "Partition":
+        """Move contexts to their best states in turn, until hardly any moves."""
+        current = self.moved_at_once() if self.graph.n_edges > LARGE else self
+        for _ in range(MAX_SWEEPS):
+            walk = Walk(current)
+            if walk.sweep(current.unsettled(0)) <= len(self.labels) // 2_000:
+                break
+            current = walk.partition()
+        return current if current.gain > self.gain else self
+
+    def summed(self) -> "Partition":
+        """Sum over weak labels, whose best is mostly fitted to noise and understates the states."""
+        if not (self.is_weak and suits_propagation(self.graph, self.n_states)):
+            return self
+        return max(self, self.propagated(), key=lambda partition: partition.evidence)
+
+    def propagated(self, max_sweeps: int = CONVERGENCE_SWEEPS) -> "Partition":
+        """The labels that belief propagation reaches from these."""
+        run = Propagation(self.graph, self.conditional(), self.blocks.flows, self.blocks.kinds)
+        return Partition.believed(run.converge(max_sweeps))
 
 
 class Walk:
-    """A labelling in motion: it changes its labels and tables in place."""
+    """A labelling in motion: it changes its labels and tables in place.
 
-    def __init__(self, start: Partition) -> None:
-        self.graph, self.labels = start.graph, start.labels.copy()
-        self.tables, self._pseudo_flow = start.blocks.tables(), start.blocks.pseudo_flow
-        self.proba = np.zeros((self.graph.n_contexts, start.n_states), np.float32)
-        answers, question = self.graph.traits.answers, self.graph.traits.question
-        self._traits = moves.TraitRows(answers.indptr, answers.indices, answers.data, question)
+    `evening` imagines so many more contexts in each state, which draws their sizes together.
+    """
 
-    def sweep(
-        self, contexts: np.ndarray, temperature: float, rng: np.random.Generator | None = None
-    ) -> int:
-        """Move each of the contexts in turn, and add its conditional posterior to `proba`."""
-        uniforms = np.zeros(len(contexts)) if rng is None else rng.random(len(contexts))
-        edges = self.graph.leaving, self.graph.entering
-        state = self._traits, self.labels, self.tables, self.proba
-        return moves.move(contexts, uniforms, temperature, *edges, *state)
+    def __init__(self, start: Partition, evening: float = 0.0) -> None:
+        graph, blocks, n_states = start.graph, start.blocks, start.n_states
+        self.graph, self.labels, self._pseudo_flow = graph, start.labels.copy(), blocks.pseudo_flow
+        self.proba = np.zeros((graph.n_contexts, n_states), np.float32)
+        flows, tallies = blocks.flows + blocks.pseudo_flow, blocks.tallies + PSEUDO_TALLY
+        sides = [flows.transpose(axes).reshape(-1, n_states) for axes in ((1, 2, 0), (1, 0, 2))]
+        cells = [*sides, np.zeros((graph.n_actions, n_states)), tallies.T]
+        arrivals = blocks.flows.sum(axis=(0, 1)) + PSEUDO_ARRIVALS
+        totals = [flows.sum(axis=2).T, arrivals[None], graph.covariates.by_variable(tallies).T]
+        total = distributions(graph, n_states)
+        counts = np.ascontiguousarray(np.concatenate(cells + totals))
+        sizes = blocks.sizes + PSEUDO_MEMBERS + evening, blocks.sizes.copy()
+        self.tables = moves.Tables(
+            counts, total + len(total), *sizes, blocks.kinds, graph.n_actions
+        )
 
-    def polish(self, max_sweeps: int, restless: np.ndarray) -> None:
-        """Move the contexts that are `restless` now, and then those that become so."""
-        for sweep in range(max_sweeps):
-            restless = self.restless() if sweep else restless
-            if self.sweep(restless, 0.0) <= self.graph.n_contexts // 1_000:
-                break
-
-    def lean_to_even_sizes(self, strength: float | None = None) -> None:
-        """Imagine `strength` more contexts in each state: by default, a few."""
-        few = min(EVENING, self.graph.n_contexts / (2 * len(self.tables.sizes)))
-        self.tables.sizes[:] += few if strength is None else strength
+    def sweep(self, contexts: np.ndarray, rng: np.random.Generator | None = None) -> int:
+        """Move each of the contexts in turn: to its best state, or with `rng` by Gibbs sampling."""
+        uniforms = np.empty(0) if rng is None else rng.random(len(contexts))
+        table, sides = self.graph.covariates.tallies, (self.graph.leaving, self.graph.entering)
+        covariates = table.indptr, table.indices, table.data
+        return moves.move(
+            contexts, uniforms, sides, covariates, self.labels, self.tables, self.proba
+        )
 
     def partition(self) -> Partition:
         result = Partition(self.graph, self.labels)
@@ -194,55 +184,22 @@ class Walk:
         return result
 
     def blocks(self) -> Blocks:
-        tables = self.tables
-        flows = np.maximum(tables.flows - self._pseudo_flow, 0)
-        answers = np.maximum(tables.answers - PSEUDO_ANSWERS, 0)
-        return Blocks(flows, answers, tables.members.copy(), tables.kinds, self.graph.traits)
-
-    def scores(self) -> np.ndarray:
-        """Each context's log-odds of each state as (n, S), on all cores, with the tables frozen."""
-        graph, tables = self.graph, self.tables
-        scores = trait_scores(graph, tables.answers - PSEUDO_ANSWERS, tables.sizes, tables.kinds)
-        table = np.log(affinity(tables.flows))
-        padded = np.zeros((graph.n_actions, len(table), whole_lanes(len(table))), np.float32)
-        labels = _compact(self.labels, len(table))
-        for edges, axes in (graph.leaving, (1, 2, 0)), (graph.entering, (1, 0, 2)):
-            padded[..., : len(table)] = table.transpose(axes)
-            over_contexts(add_scores, edges.offsets, edges, labels, padded, scores)
-        return scores
-
-    def restless(self, scores: np.ndarray | None = None, margin: float = 0.0) -> np.ndarray:
-        """The contexts for which another state may come within `margin` nats of their own."""
-        graph, tables = self.graph, self.tables
-        everyone = np.arange(graph.n_contexts)
-        if graph.n_edges <= UNSCREENED_EDGES:
-            return everyone
-        lead = np.empty(graph.n_contexts, np.float32)
-        scores = self.scores() if scores is None else scores
-        over_contexts(measure_lead, graph.leaving.offsets, scores, self.labels, lead)
-        # Frozen tables flatter a context's own state, by about its share of that state's counts.
-        volume = (tables.arrivals + tables.departures.sum(axis=1))[self.labels]
-        flattery = graph.degree * (graph.degree + 2 * tables.departures.size) / volume
-        return everyone[lead < margin + flattery]
+        (counts, total, _, members, kinds, n_actions), covariates = (
+            self.tables,
+            self.graph.covariates,
+        )
+        flows = (
+            counts[: n_actions * len(kinds)].reshape(n_actions, len(kinds), -1).transpose(2, 0, 1)
+        )
+        tallies = counts[len(total) - len(covariates.variable) : len(total)].T
+        flows, tallies = (flows - self._pseudo_flow).round(6), tallies - PSEUDO_TALLY
+        flows, tallies = (np.maximum(part, 0, order="C") for part in (flows, tallies))
+        return Blocks(flows, tallies, members.copy(), kinds, covariates)
 
 
-def _compact(labels: np.ndarray, n_states: int) -> np.ndarray:
-    """Labels that are read in no order take a byte each if they can, to stay in the cache."""
-    return labels.astype(np.min_scalar_type(n_states))
-
-
-def affinity(flows: np.ndarray) -> np.ndarray:
-    """W[s, a, s'] = p(s' | s, a) / m(s'): how much likelier a pair of states makes an edge."""
-    arrivals = flows.sum(axis=(0, 1))
-    return flows / flows.sum(axis=2, keepdims=True) / (arrivals / arrivals.sum())
-
-
-def trait_scores(
-    graph: Graph, answers: np.ndarray, sizes: np.ndarray, kinds: np.ndarray
-) -> np.ndarray:
-    """The (n, S) log-probability of each state together with a context's traits."""
-    scores = graph.traits.answers @ graph.traits.log_probabilities(answers).T.astype(np.float32)
-    scores += np.log(sizes / sizes.sum()).astype(np.float32)
-    if kinds.any():
-        scores[graph.kinds[:, None] != kinds] = -np.inf
-    return scores
+def distributions(graph: Graph, n_states: int) -> np.ndarray:
+    """For each cell of a context's counts, as in `moves.Tables`, the distribution that it is of."""
+    actions = np.arange(graph.n_actions)
+    entering = np.full(graph.n_actions * n_states, graph.n_actions)
+    variables = graph.n_actions + 1 + graph.covariates.variable
+    return np.concatenate([actions.repeat(n_states), entering, actions, variables])

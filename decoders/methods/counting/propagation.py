@@ -6,15 +6,45 @@ normalised for the current beliefs makes that field the same for all states.
 """
 
 import math
-from functools import reduce
 
 import numpy as np
 
-from decoders.methods.counting.graph import Edges, Graph
-from decoders.methods.counting.partition import PSEUDO_MEMBERS, affinity, trait_scores
-from decoders.support.compiled import kernel, over_contexts
+from decoders.methods.counting.graph import Graph
+from decoders.methods.counting.objective import PSEUDO_MEMBERS, affinity, own_scores
+from decoders.support.compiled import kernel
 
 PSEUDO_FLOW = 0.1
+CONVERGENCE_SWEEPS = 40
+# For each further state, propagation can find this many nats of evidence in noise.
+BY_CHANCE = 4.0
+# The Kesten–Stigum signal at which a random model is held. Beliefs grow above 1.
+HELD_SIGNAL = 1.3
+# So many numbers of messages stay in the cache.
+AT_ONCE = 40_000
+
+
+def can_propagate(graph: Graph, n_states: int) -> bool:
+    return graph.n_edges * n_states**2 < 4e8
+
+
+def suits_propagation(graph: Graph, n_states: int) -> bool:
+    """Whether its evidence can be believed: it fits S² parameters, so each needs many contexts."""
+    return 1 < n_states <= min(12, graph.n_contexts / 40) and can_propagate(graph, n_states)
+
+
+def from_random_model(
+    graph: Graph, kinds: np.ndarray, n_sweeps: int, rng: np.random.Generator
+) -> "Propagation":
+    """Draw a model, and keep its contrast high while its direction is learned.
+
+    Near the limit of detectability, plain EM drifts to the uninformative fixed point instead.
+    """
+    beliefs = (graph.kinds[:, None] == kinds) * rng.uniform(1, 2, (graph.n_contexts, len(kinds)))
+    flows = rng.uniform(1, 2, (len(kinds), graph.n_actions, len(kinds)))
+    run = Propagation(graph, beliefs / beliefs.sum(axis=1, keepdims=True), flows, kinds)
+    for _ in range(n_sweeps):
+        run.sweep(HELD_SIGNAL)
+    return run
 
 
 class Propagation:
@@ -28,17 +58,32 @@ class Propagation:
         self, graph: Graph, beliefs: np.ndarray, flows: np.ndarray, kinds: np.ndarray
     ) -> None:
         self.graph, self.flows, self.kinds = graph, flows + PSEUDO_FLOW, kinds
-        self.beliefs, self.gain = beliefs.astype(np.float32), -np.inf
-        # For each edge, the messages to its source and to its target; then each side's log-product.
-        self._messages = np.ones((graph.n_edges, 2, len(kinds)), np.float32)
-        self._products = np.zeros((2, *beliefs.shape), np.float32)
-        self._products[1] = np.log(self.beliefs + 1e-3)
-        self._places = np.arange(graph.n_edges, dtype=np.int32), graph.twin()
-        self._answers = graph.traits.answers.T.tocsr()
-        self._departures = graph.leaving.by_action(graph.n_actions).T.tocsr()
+        self._beliefs, self.gain = np.array(beliefs.T, np.float32, order="C"), -np.inf
+        # Runs of edges of one action: both ends, the weights, and the messages to both ends.
+        _, action, target, weight = graph.leaving
+        source, order = graph.leaving.owner, np.argsort(action, kind="stable")
+        every = np.arange(0, len(order), AT_ONCE // len(kinds))
+        cuts = np.union1d(np.flatnonzero(np.diff(action[order])) + 1, every)[1:]
+        self._runs = [
+            (
+                action[run[0]],
+                (source[run], target[run]),
+                weight[run],
+                np.ones((2, len(kinds), len(run)), np.float32),
+            )
+            for run in np.split(order, cuts)
+        ]
+        self._is_fractional = weight.min() < 1
+        self._products = np.stack([0 * self._beliefs, np.log(self._beliefs + 1e-3)])
+        self._tallies = graph.covariates.tallies.T.tocsr()
+        self._departures = graph.by_action(graph.leaving).T.tocsr()
         self._branching = max(graph.degree @ graph.degree / graph.degree.sum() - 1, 1)
-        totals = self._answers.sum(axis=1)[None]
-        self._one_state_traits = float(totals[0] @ graph.traits.log_probabilities(totals)[0])
+        totals = self._tallies.sum(axis=1)[None]
+        self._one_state = float(totals[0] @ graph.covariates.log_probabilities(totals)[0])
+
+    @property
+    def beliefs(self) -> np.ndarray:
+        return self._beliefs.T
 
     def sweep(self, signal: float = 0.0) -> float:
         """Update all messages, then the model. Return the mean change in the beliefs.
@@ -49,19 +94,38 @@ class Propagation:
         sizes = before.sum(axis=0) + PSEUDO_MEMBERS
         if signal:
             sizes = np.bincount(self.kinds, sizes)[self.kinds] / np.bincount(self.kinds)[self.kinds]
-        bias = trait_scores(graph, (self._answers @ before).T, sizes, self.kinds)
-        sides = (graph.leaving, (1, 0, 2)), (graph.entering, (1, 2, 0))
-        for side, (edges, axes) in enumerate(sides):
+        bias = own_scores(graph, (self._tallies @ before).T, sizes, self.kinds)
+        for side, axes in enumerate([(1, 0, 2), (1, 2, 0)]):
             factor = self._factor(signal)
-            table, updated = np.ascontiguousarray(factor.transpose(axes)), np.empty_like(before)
-            arguments = side, edges, self._places[side], table, bias, self.beliefs
-            state = self._messages, self._products, updated
-            pieces = over_contexts(_receive, edges.offsets, *arguments, *state)
-            self.beliefs = updated
-        pairs, gain = (reduce(np.add, parts) for parts in zip(*pieces, strict=True))
+            pairs, agreement = self._receive(side, factor.transpose(axes).astype(np.float32))
+            logs = self._products[0] + self._products[1] + bias.T
+            self._beliefs = np.exp(np.maximum(logs - (top := logs.max(axis=0)), -50))
+            self._beliefs /= (total := self._beliefs.sum(axis=0))
         self.flows = pairs.transpose(2, 0, 1) * factor + PSEUDO_FLOW
-        self.gain = gain - self._one_state_traits
+        self.gain = (top + np.log(total)).sum(dtype=float) - agreement - self._one_state
         return float(np.abs(self.beliefs - before).sum()) / len(before)
+
+    def _receive(self, side: int, table: np.ndarray) -> tuple[np.ndarray, float]:
+        """Recompute the messages to the sources (side 0) or to the targets (side 1).
+
+        `table` is W as [action, own state, neighbour's state]. The targets' side also gives the
+        edges' marginals in that layout, still to be multiplied by W, and their Bethe terms.
+        """
+        pairs, agreement = np.zeros(table.shape), 0.0
+        self._products[side] = 0
+        for action, ends, weight, messages in self._runs:
+            theirs = _cavity(self._beliefs, ends[1 - side], messages[1 - side])
+            message, repeats = table[action] @ theirs, np.maximum(weight, 1)
+            if self._is_fractional:
+                message = message * (weight / repeats) + (1 - weight / repeats)
+            if side:
+                own = _cavity(self._beliefs, ends[side], messages[side])
+                joint = np.einsum("se,se->e", own, message)
+                pairs[action] += (own * (weight / joint)) @ theirs.T
+                agreement += float(np.log(joint) @ repeats)
+            messages[side] = message
+            _add_to(self._products[side], ends[side], np.log(message), repeats)
+        return pairs, agreement
 
     def _factor(self, signal: float) -> np.ndarray:
         """W, scaled to average 1 over the sources and over the targets that are believed in now."""
@@ -91,87 +155,33 @@ class Propagation:
 
     @property
     def evidence(self) -> float:
-        """`gain`, less a price for the parameters that are not zero."""
+        """`gain`, less a price for chance and for the parameters that are not zero."""
         rows = self.flows.sum(axis=2)
         free = np.maximum((self.flows > 5 * PSEUDO_FLOW).sum(axis=2) - 1, 0)
-        traits = self.graph.traits
-        n_answers = (len(traits.question) - traits.n_questions) * (len(rows) - 1)
-        price = 0.5 * (free * np.log1p(rows / len(rows))).sum()
-        return self.gain - float(price) * (1 - 1 / len(rows)) - n_answers
+        covariates, n_states = self.graph.covariates, len(rows)
+        per_state = len(covariates.variable) - covariates.n_variables + BY_CHANCE
+        price = 0.5 * (free * np.log1p(rows / n_states)).sum() / n_states + per_state
+        return self.gain - float(price) * (n_states - 1)
 
 
 @kernel
-def _receive(
-    begin: int,
-    end: int,
-    side: int,
-    edges: Edges,
-    place: np.ndarray,
-    table: np.ndarray,
-    bias: np.ndarray,
-    beliefs: np.ndarray,
-    messages: np.ndarray,
-    products: np.ndarray,
-    updated: np.ndarray,
-) -> tuple[np.ndarray, float]:
-    """Recompute the messages that contexts receive on one side, and their beliefs.
+def _cavity(beliefs: np.ndarray, contexts: np.ndarray, messages: np.ndarray) -> np.ndarray:
+    """What each edge's end would believe without that edge's message, as (S, edges)."""
+    cavity, total = np.empty_like(messages), np.zeros(len(contexts), np.float32)
+    for state in range(len(beliefs)):
+        for edge in range(len(contexts)):
+            cavity[state, edge] = beliefs[state, np.uint32(contexts[edge])]
+        for edge in range(len(contexts)):
+            cavity[state, edge] /= messages[state, edge]
+            total[edge] += cavity[state, edge]
+    for state in range(len(beliefs)):
+        for edge in range(len(contexts)):
+            cavity[state, edge] /= total[edge]
+    return cavity
 
-    `table` is W as [action, own state, neighbour's state]. The entering side also returns the
-    edges' marginals in that layout, still to be multiplied by W, and the Bethe log-likelihood.
-    Only this side's messages are written and only the other's are read, so threads never meet.
-    """
-    offsets, neighbour, action, weight = edges
-    n_states = beliefs.shape[1]
-    pairs, bethe = np.zeros(table.shape), 0.0
-    theirs, message = np.empty(n_states), np.empty(n_states)
-    product, logs = np.empty(n_states), np.empty(n_states)
-    for x in range(begin, end):
-        for s in range(n_states):
-            product[s], logs[s] = 1.0, 0.0
-        agreement = 1.0
-        for edge in range(offsets[x], offsets[x + 1]):
-            y, a, at = np.uint32(neighbour[edge]), np.uint16(action[edge]), np.uint32(place[edge])
-            w = weight[edge]
-            real, total = min(w, 1.0), 0.0
-            for t in range(n_states):
-                theirs[t] = beliefs[y, t] / messages[at, 1 - side, t]
-                total += theirs[t]
-            for s in range(n_states):
-                expected = 0.0
-                for t in range(n_states):
-                    expected += table[a, s, t] * theirs[t]
-                message[s] = 1 + real * (expected / total - 1)
-            if side == 1:
-                joint = own_total = 0.0
-                for s in range(n_states):
-                    own = beliefs[x, s] / messages[at, side, s]
-                    joint, own_total = joint + own * message[s], own_total + own
-                for s in range(n_states):
-                    own = w * beliefs[x, s] / (messages[at, side, s] * joint * total)
-                    for t in range(n_states):
-                        pairs[a, s, t] += own * theirs[t]
-                agreement *= joint / own_total
-                if w > 1:
-                    bethe -= (w - 1) * math.log(joint / own_total)
-            for s in range(n_states):
-                messages[at, side, s] = message[s]
-                product[s] *= message[s]
-                if w > 1:
-                    logs[s] += (w - 1) * math.log(message[s])
-            if edge % 16 == 0:  # products are cheaper than logarithms, but must not underflow
-                bethe, agreement = bethe - math.log(agreement), 1.0
-                for s in range(n_states):
-                    product[s], logs[s] = 1.0, logs[s] + math.log(product[s])
 
-        top, total = -np.inf, 0.0
-        for s in range(n_states):
-            products[side, x, s] = logs[s] + math.log(product[s])
-            logs[s] = bias[x, s] + products[0, x, s] + products[1, x, s]
-            top = max(top, logs[s])
-        for s in range(n_states):
-            product[s] = math.exp(logs[s] - top)
-            total += product[s]
-        for s in range(n_states):
-            updated[x, s] = product[s] / total
-        bethe += top + math.log(total / agreement)
-    return pairs, bethe
+@kernel
+def _add_to(sums: np.ndarray, contexts: np.ndarray, logs: np.ndarray, repeats: np.ndarray) -> None:
+    for state in range(len(sums)):
+        for edge in range(len(contexts)):
+            sums[state, np.uint32(contexts[edge])] += logs[state, edge] * repeats[edge]

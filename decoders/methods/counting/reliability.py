@@ -37,10 +37,6 @@ class Reliability:
         """What a step of each episode is worth."""
         return self.fidelity + (1 - self.fidelity) * self.sound
 
-    @property
-    def distrusts_some(self) -> bool:
-        return bool(self.sound.min() < 0.5)
-
 
 def assess(runs: Iterable[tuple[np.ndarray, np.ndarray]], least_lift: float) -> Reliability:
     """Judge runs of episodes, each given as the lifts z of its steps and its episodes' offsets."""

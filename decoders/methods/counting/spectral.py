@@ -4,21 +4,24 @@
 ever applied as an operator. Summing before truncating pools the signal of all actions.
 """
 
-import warnings
-
 import numpy as np
-from scipy.cluster.vq import kmeans2, vq
 from scipy.sparse import csr_array
 
-from decoders.methods.counting.graph import Edges, Graph
-from decoders.support.compiled import LANES, LOOKAHEAD, in_threads, kernel, prefetch, whole_lanes
+from decoders.data.edge_list import Edges
+from decoders.methods.counting.graph import Graph
+from decoders.methods.counting.partition import Partition
+from decoders.support import kmeans
+from decoders.support.compiled import LANES, in_threads, kernel, whole_lanes
 
-KMEANS_SAMPLE = 5_000
+MAX_VECTORS = 48
+POWER_STEPS = 8
+# The rows of this many edges are loaded together, before they are needed.
+AHEAD = 256
 
 
 def embed(graph: Graph, n_vectors: int, depth: int, rng: np.random.Generator) -> np.ndarray:
     """Leading eigenvectors as (n, k), scaled by their eigenvalues, from a block Krylov space."""
-    operator = PooledOperator(graph)
+    operator, n_vectors = PooledOperator(graph), min(n_vectors, MAX_VECTORS)
     width = whole_lanes(n_vectors)
     depth = max(min(depth, graph.n_contexts // width), 1)
     basis = np.empty((depth * width, graph.n_contexts), np.float32)
@@ -40,7 +43,7 @@ def embed(graph: Graph, n_vectors: int, depth: int, rng: np.random.Generator) ->
 def _first_block(graph: Graph, width: int, rng: np.random.Generator) -> np.ndarray:
     """Noise, plus mixtures of what each context shows alone, which usually hints at its state."""
     block = rng.random((width, graph.n_contexts), np.float32) - np.float32(0.5)
-    for table in graph.entering.by_action(graph.n_actions), graph.traits.answers:
+    for table in graph.by_action(graph.entering), graph.covariates.tallies:
         hints = table @ rng.standard_normal((table.shape[1], width), np.float32)
         volume = table @ np.ones(table.shape[1], np.float32) + 1
         hints -= np.outer(volume, hints.sum(axis=0) / volume.sum())
@@ -49,20 +52,35 @@ def _first_block(graph: Graph, width: int, rng: np.random.Generator) -> np.ndarr
     return block
 
 
-def cluster(
-    embedding: np.ndarray, degree: np.ndarray, n_clusters: int, rng: np.random.Generator
-) -> np.ndarray:
-    """k-means on the directions of the rows, learned from a sample of well-observed contexts."""
-    norms = np.sqrt(np.einsum("ij,ij->i", embedding, embedding))
-    points = embedding / (norms + 0.1 * norms.mean() + 1e-20)[:, None]
-    odds = np.cumsum(np.sqrt(degree) + 1e-9)
-    draws = rng.random(min(KMEANS_SAMPLE, 2 * len(points))) * odds[-1]
-    sample = points[np.searchsorted(odds, draws)].astype(float)
-    sample += rng.normal(scale=1e-6, size=sample.shape)  # k-means++ needs distinct points
-    with warnings.catch_warnings(action="ignore"):  # an empty cluster is refilled by a split
-        starts = [kmeans2(sample, n_clusters, 8, minit="++", rng=rng)[0] for _ in range(3)]
-    centres = min(starts, key=lambda centres: np.square(vq(sample, centres)[1]).sum())
-    return vq(points, centres.astype(np.float32), check_finite=False)[0]
+def clustered(
+    graph: Graph, embedding: np.ndarray, n_states: int, rng: np.random.Generator
+) -> Partition:
+    """k-means on the directions of the rows. Terminal contexts get one state for each kind."""
+    labels, ordinary = np.zeros(graph.n_contexts, np.int32), graph.kinds == 0
+    if ordinary.any():
+        points, weights = embedding[ordinary], np.sqrt(graph.degree[ordinary])
+        norms = np.sqrt(np.einsum("ij,ij->i", points, points))
+        points /= (norms + 0.1 * norms.mean() + 1e-20)[:, None]
+        labels[ordinary] = kmeans.cluster(points, weights, n_states - int(graph.kinds.max()), rng)
+    return Partition(graph, labels)
+
+
+def bisect(partition: Partition, rng: np.random.Generator) -> np.ndarray:
+    """A flag for each context: its side of the leading direction that varies within its state.
+
+    This is power iteration with the states projected out, and each state's part scaled alike.
+    """
+    graph, labels = partition.graph, partition.labels
+    operator = PooledOperator(graph)
+    members = csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
+    flat = (graph.degree * operator.scale).astype(np.float32)[:, None]  # a state's own direction
+    vectors = rng.standard_normal((len(labels), LANES), np.float32)
+    for step in range(POWER_STEPS + 1):
+        vectors = operator(vectors.T).T if step else vectors
+        vectors -= flat * (members @ (flat * vectors) / (members @ flat**2 + 1e-20))[labels]
+        vectors /= np.sqrt(members @ np.square(vectors).sum(axis=1) + 1e-30)[labels, None]
+    moments = np.stack([members @ (vectors * lane[:, None]) for lane in vectors.T], axis=1)
+    return np.einsum("ij,ij->i", vectors, np.linalg.eigh(moments)[1][labels, :, -1]) > 0
 
 
 class PooledOperator:
@@ -73,7 +91,7 @@ class PooledOperator:
         self.scale = ((graph.degree + graph.degree.mean() + 1e-9) ** -0.5).astype(np.float32)
         self.typical = graph.degree.mean() / (2 * graph.n_actions) + 1e-9
         self.sides = [
-            (near, _action_shares(far, graph.n_actions))
+            (near, _as_shares(graph.by_action(far)))
             for near, far in ((graph.leaving, graph.entering), (graph.entering, graph.leaving))
         ]
 
@@ -96,10 +114,9 @@ class PooledOperator:
         return np.subtract(rows[:, LANES:], centre, out=centre)
 
 
-def _action_shares(edges: Edges, n_actions: int) -> csr_array:
+def _as_shares(shares: csr_array) -> csr_array:
     """Each context's share of the weight of each action, as (n, A)."""
-    shares = edges.by_action(n_actions)
-    totals = np.bincount(shares.indices, shares.data, n_actions).astype(np.float32)
+    totals = np.bincount(shares.indices, shares.data).astype(np.float32)
     shares.data /= totals[shares.indices] + np.float32(1e-30)
     return shares
 
@@ -114,7 +131,7 @@ def _orthonormal(rows: np.ndarray) -> np.ndarray:
 @kernel
 def _there_and_back(
     edges: Edges, rows: np.ndarray, mean: np.ndarray, typical: float, totals: np.ndarray
-) -> None:
+) -> np.ndarray:
     """Add Σ_a N_aᵀ·u_a to the last lanes of `rows`, whose first lanes hold the vectors z.
 
     Here u_a = D_a⁻¹·(N_a·z − degrees·mean_a). One array holds both so that they share cache lines.
@@ -122,15 +139,19 @@ def _there_and_back(
     at once, with no intermediate vector, and the four lanes are spelled out to stay in registers.
     `totals` receives Σ degrees·u_a, with which the caller centres the way back.
     """
-    offsets, neighbour, action, weight = edges
+    offsets, action, neighbour, weight = edges
+    loaded, cache = 0, np.empty(AHEAD, np.float32)
     for x in range(len(rows)):
         begin = offsets[x]
+        while loaded < offsets[x + 1]:  # without branches, the processor waits for many at once
+            for edge in range(min(AHEAD, len(neighbour) - loaded)):
+                cache[edge] = rows[np.uint32(neighbour[np.uint64(loaded + edge)]), 0]
+            loaded += AHEAD
         while begin < offsets[x + 1]:
             a, end = action[begin], begin
             degree = u0 = u1 = u2 = u3 = np.float32(0)
             while end < offsets[x + 1] and action[end] == a:
                 y, w = np.uint32(neighbour[end]), weight[end]
-                prefetch(rows, neighbour[min(end + LOOKAHEAD, len(neighbour) - 1)])
                 degree += w
                 u0, u1 = u0 + w * rows[y, 0], u1 + w * rows[y, 1]
                 u2, u3 = u2 + w * rows[y, 2], u3 + w * rows[y, 3]
@@ -150,3 +171,4 @@ def _there_and_back(
                 p3 = rows[y, 7] + share * (u3 - own * rows[y, 3])
                 rows[y, 4], rows[y, 5], rows[y, 6], rows[y, 7] = p0, p1, p2, p3
             begin = end
+    return cache  # or the compiler would drop the early loads

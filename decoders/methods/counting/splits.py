@@ -1,11 +1,11 @@
-"""Split states whose contexts fall into two groups by their neighbours' states and their traits."""
+"""Split states whose contexts fall into two groups by their neighbours' states and covariates."""
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 from scipy.special import expit
 
-from decoders.methods.counting.graph import Edges
-from decoders.methods.counting.partition import Partition
+from decoders.data.edge_list import Edges
+from decoders.methods.counting.partition import Partition, distributions
 from decoders.support.compiled import in_threads
 
 # A state's split is learned from at most about this many of its contexts.
@@ -59,20 +59,15 @@ class _Mixture:
     """Two multinomial components within each state, fitted for all the states at once.
 
     A context's profile counts its edges by side, action and the neighbour's state, followed by its
-    traits. Each state has a block of columns to itself. Columns fall into groups whose totals are
-    taken as given: the edges that leave by one action, those that enter, and each question.
+    covariates. Each state has a block of columns to itself. They fall into groups whose totals are
+    taken as given: the edges that leave by one action, those that enter, and each variable.
     """
 
     def __init__(self, partition: Partition, sample: np.ndarray) -> None:
         graph, n_states = partition.graph, partition.n_states
         self.partition, self.state = partition, partition.labels[sample]
-        group = np.concatenate(
-            [
-                np.arange(graph.n_actions).repeat(n_states),
-                np.full(graph.n_actions * n_states, graph.n_actions),
-                graph.n_actions + 1 + graph.traits.question,
-            ]
-        )
+        loops = 2 * graph.n_actions * n_states + np.arange(graph.n_actions)
+        group = np.delete(distributions(graph, n_states), loops)
         self.width = len(group)
         groups = (group + (group[-1] + 1) * np.arange(n_states)[:, None]).ravel()
         # Only the columns that the sample fills take part.
@@ -132,14 +127,14 @@ class _Mixture:
     def _profiles(self, contexts: np.ndarray) -> csr_array:
         graph, labels = self.partition.graph, self.partition.labels
         sides = [self._side(edges, contexts) for edges in (graph.leaving, graph.entering)]
-        rows = hstack([*sides, graph.traits.answers[contexts]], format="csr", dtype=float)
+        rows = hstack([*sides, graph.covariates.tallies[contexts]], format="csr", dtype=float)
         shift = np.repeat(labels[contexts].astype(np.int32) * self.width, np.diff(rows.indptr))
         shape = len(contexts), self.width * self.partition.n_states
         return csr_array((rows.data, rows.indices + shift, rows.indptr), shape=shape)
 
     def _side(self, edges: Edges, contexts: np.ndarray) -> csr_array:
         labels, n_states = self.partition.labels, self.partition.n_states
-        offsets, neighbour, action, weight = edges.of(contexts)
+        offsets, action, neighbour, weight = edges.of(contexts)
         column = action.astype(np.int32) * n_states + labels[neighbour]
         shape = len(contexts), self.partition.graph.n_actions * n_states
         return csr_array((weight, column, offsets), shape=shape)

@@ -1,4 +1,4 @@
-"""The numbered steps of the episodes, and how well a fit explains each of them."""
+"""The numbered steps of the episodes, and how well the states found explain each of them."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from decoders.data.counts import Counts
+from decoders.data.edge_walks import find
 from decoders.data.episodes import Episodes
 from decoders.data.outcomes import Outcomes
 from decoders.data.vocabulary import Vocabulary
-from decoders.methods.counting.graph import Edges
-from decoders.methods.counting.partition import affinity
-from decoders.methods.counting.posterior import Fit
-from decoders.support.compiled import LOOKAHEAD, kernel, over_contexts, prefetch
+from decoders.methods.counting.objective import affinity
+from decoders.methods.counting.posterior import Posterior
+from decoders.support.compiled import kernel, over_contexts
 
 REWARD_BINS = 8
 # Episodes are judged in runs of about this many steps, so that no score is held for all steps.
@@ -44,10 +44,8 @@ class Steps:
     @cached_property
     def edge(self) -> np.ndarray:
         """The edge of the counts that each step belongs to."""
-        counts = self.counts
         source, target = self.episodes.before_and_after(self.codes)
-        edges = Edges(counts.offsets, counts.target, counts.action, np.empty(0, np.float32))
-        return edges.find(source, self.action, target)
+        return find(self.counts.edges, source, self.action, target)
 
     def edge_weights(self, episode_weight: np.ndarray) -> np.ndarray:
         """Each edge's count, with every step weighted as its episode is."""
@@ -61,26 +59,26 @@ class Steps:
         rewards = None if episodes.rewards is None else episodes.rewards[kept]
         return Outcomes.tally(source, self.action[kept], rewards, episodes.step_ends_episode[kept])
 
-    def transition_lifts(self, fit: Fit, episode_weight: np.ndarray) -> tuple[Lifts, float]:
+    def transition_lifts(self, found: Posterior, episode_weight: np.ndarray) -> tuple[Lifts, float]:
         """How much likelier each step's arrival is than under one state, and the least possible."""
-        factor = affinity(fit.flows + 0.5)
+        factor = affinity(found.flows + 0.5)
 
         def lifts_of(run: Run) -> tuple[np.ndarray, np.ndarray]:
             lifts = np.empty(run.offsets[-1], np.float32)
             steps = self.codes[run.rows], self.action[run.steps], episode_weight[run.episodes]
-            arguments = run.offsets, *steps, fit.proba, factor, lifts
+            arguments = run.offsets, *steps, found.proba, factor, lifts
             over_contexts(_transition_lifts, run.offsets, *arguments)
             return lifts, run.offsets
 
         return map(lifts_of, self._runs), float(factor.min())
 
-    def reward_lifts(self, fit: Fit, episode_weight: np.ndarray) -> tuple[Lifts, float]:
+    def reward_lifts(self, found: Posterior, episode_weight: np.ndarray) -> tuple[Lifts, float]:
         """The same for each step's reward, in coarse bins, given the most probable state."""
-        rewards, labels = self.episodes.rewards, fit.partition.labels
+        rewards, labels = self.episodes.rewards, found.partition.labels
         assert rewards is not None
         sample = rewards[:: len(rewards) // 100_000 + 1].astype(float)
         cuts = np.unique(np.quantile(sample, np.arange(REWARD_BINS) / REWARD_BINS, method="lower"))
-        shape = fit.partition.n_states, self.counts.n_actions, len(cuts) + 1
+        shape = found.partition.n_states, self.counts.n_actions, len(cuts) + 1
         table, cells = np.full(np.prod(shape), 0.5), []
         for run in self._runs:
             last_rows = run.offsets[1:] + np.arange(len(run.offsets) - 1)
@@ -125,18 +123,22 @@ def _transition_lifts(
     codes: np.ndarray,
     action: np.ndarray,
     episode_weight: np.ndarray,
-    proba: np.ndarray,
+    beliefs: np.ndarray,
     factor: np.ndarray,
     lifts: np.ndarray,
 ) -> None:
     """A step has pulled on the beliefs at its two ends, and must not be credited for that."""
-    n_states = proba.shape[1]
+    n_states = beliefs.shape[1]
     source, target = np.empty(n_states), np.empty(n_states)
+    first = offsets[begin] + begin
+    proba = np.empty((offsets[end] + end - first, n_states), np.float32)
+    for row in range(len(proba)):  # without branches, the processor waits for many at once
+        for s in range(n_states):
+            proba[row, s] = beliefs[codes[first + row], s]
     for episode in range(begin, end):
         weight = episode_weight[episode]
         for step in range(offsets[episode], offsets[episode + 1]):
-            prefetch(proba, codes[min(step + episode + LOOKAHEAD, len(codes) - 1)])
-            x, a, y = codes[step + episode], action[step], codes[step + episode + 1]
+            x, a, y = step + episode - first, action[step], step + episode - first + 1
             for s in range(n_states):
                 source[s] = target[s] = 1 - weight + 1e-6
             for s in range(n_states):

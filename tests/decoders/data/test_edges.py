@@ -23,7 +23,9 @@ def draw_steps(rng, n_steps, n_contexts, n_actions):
 
 def as_items(found):
     source = np.repeat(np.arange(len(found.offsets) - 1), np.diff(found.offsets))
-    return list(zip(zip(source, found.action, found.target, strict=True), found.count, strict=True))
+    return list(
+        zip(zip(source, found.action, found.neighbour, strict=True), found.weight, strict=True)
+    )
 
 
 @either_way
@@ -45,7 +47,7 @@ def test_lists_add_up_to_the_count_of_all_their_steps(many, seed, n_parts, n_con
     expected = sorted(Counter(zip(*np.hstack(steps), strict=True)).items())
     parts = [edges.count_steps(part, *sizes) for part in steps]
     parts[0] = pickle.loads(pickle.dumps(parts[0]))
-    parts[0].target.flags.writeable = False  # as when a worker has sent it
+    parts[0].neighbour.flags.writeable = False  # as when a worker has sent it
     with patch.object(edges, "MANY", many):
         assert as_items(edges.add(parts, *sizes)) == expected
 

@@ -43,7 +43,7 @@ def test_states_and_their_number_are_found_without_tuning(name):
     assert len(abstraction.distrusted_episodes) == 0
 
 
-def test_many_faint_states_are_grown_from_soft_labels():
+def test_many_weak_states_are_grown_from_soft_labels():
     world = roll_out(dirichlet(12), 60, 120, 100)
     assert world.error(decode(world.episodes(), 12)) < 0.03
 
@@ -70,7 +70,7 @@ def test_probabilities_are_calibrated():
 
 
 def test_noise_has_one_state_and_a_forced_second_is_not_believed():
-    world = roll_out(two_state(0), 30, 30, 100)
+    world = roll_out(two_state(0), 30, 300, 10)
     assert decode(world.episodes()).n_states == 1
     forced = decode(world.episodes(), 2)
     assert forced.verdict.outcome == "no structure"

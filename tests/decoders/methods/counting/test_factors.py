@@ -10,7 +10,7 @@ from tests.decoders.worlds import dirichlet, roll_out
 
 def graph_and_states(world, rewards=None):
     counts = Counts.from_episodes(world.episodes(rewards))
-    graph = Fitter(counts, None, np.random.default_rng(0)).graph
+    graph = Fitter.of(counts, None, 1, np.random.default_rng(0)).graph()
     return graph, world.decoding[counts.contexts.values]
 
 
@@ -21,7 +21,7 @@ def explained(embedding, states):
     return np.square(basis.T @ (members / np.sqrt(members.sum(axis=0)))).sum()
 
 
-def test_factors_see_far_more_of_faint_states_than_the_spectrum():
+def test_factors_see_far_more_of_weak_states_than_the_spectrum():
     graph, states = graph_and_states(roll_out(dirichlet(12), 100, 130, 100))
     rng = np.random.default_rng(0)
     by_factors = explained(factors.embed(graph, 8, 120, rng), states)

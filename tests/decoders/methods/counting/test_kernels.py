@@ -2,6 +2,7 @@
 
 import math
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,13 +11,15 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from decoders import Counts, Episodes
-from decoders.methods.counting import merges, moves, partition, reliability, sampling, spectral
-from decoders.methods.counting.evidence import start_traits
+from decoders.data import edge_walks
+from decoders.data.edges import count_steps
+from decoders.methods.counting import merges, moves, objective, posterior, reliability, spectral
 from decoders.methods.counting.graph import Graph
 from decoders.methods.counting.partition import Partition, Walk
 from decoders.methods.counting.propagation import Propagation
+from decoders.methods.counting.side_information import starts_and_endings
 from decoders.methods.counting.steps import Steps
-from decoders.methods.counting.traits import Traits
+from decoders.support import compiled
 
 seeds = st.integers(0, 1_000)
 
@@ -24,7 +27,7 @@ seeds = st.integers(0, 1_000)
 @pytest.fixture(autouse=True)
 def one_prior(monkeypatch):
     """Labellings are compared here under one prior, not each under its best."""
-    monkeypatch.setattr(partition, "PSEUDO_FLOWS", np.array([0.3]))
+    monkeypatch.setattr(objective, "PSEUDO_FLOWS", np.array([0.3]))
 
 
 def random_episodes(seed, n_contexts=7, steps=15):
@@ -35,9 +38,9 @@ def random_episodes(seed, n_contexts=7, steps=15):
     return Episodes.from_arrays(observations, rng.integers(2, size=(4, steps)))
 
 
-def graph_of(episodes, traits=start_traits):
+def graph_of(episodes):
     counts = Counts.from_episodes(episodes)
-    return Graph.of(counts, traits(counts), np.zeros(counts.n_contexts, np.int16))
+    return Graph.of(counts, starts_and_endings(counts), np.zeros(counts.n_contexts, np.int16), True)
 
 
 def dense(edges, n_actions=2):
@@ -57,7 +60,21 @@ def test_both_sides_of_a_graph_agree_through_every_change(seed):
             assert np.array_equal(dense(each.entering), dense(each.leaving).T)
         assert part.degree.sum() == 2 * (whole.sum() - 2)
     assert np.array_equal(dense(graph.entering), whole.T)
-    assert np.array_equal(graph.leaving.by_action(2).toarray(), whole.sum(axis=2))
+    assert np.array_equal(graph.by_action(graph.leaving).toarray(), whole.sum(axis=2))
+
+
+@given(seeds, st.sampled_from([1, 63, 64, 1_000, 70_000]), st.integers(1, 4))
+def test_edges_are_reversed_in_order(seed, n_contexts, n_actions):
+    rng = np.random.default_rng(seed)
+    source, target = rng.choice([0, n_contexts - 1, *rng.integers(n_contexts, size=9)], (2, 300))
+    action = rng.integers(n_actions, size=300).astype(np.int16)
+    forward, backward = (
+        count_steps([x.astype(np.int32), action, y.astype(np.int32)], n_contexts, n_actions)
+        for x, y in ((source, target), (target, source))
+    )
+    with patch.object(compiled, "EDGES_PER_PIECE", 20):
+        found = edge_walks.reverse(forward._replace(weight=forward.weight.astype("f4")), n_actions)
+    assert all(map(np.array_equal, found, backward))
 
 
 @given(seeds)
@@ -88,11 +105,11 @@ def test_a_move_sees_the_exact_change_in_evidence(seed, context, fractional):
     options = [np.where(np.arange(7) == context, state, labels) for state in range(3)]
     expected = softmax([Partition(graph, option).evidence for option in options])
     walk = Walk(Partition(graph, labels))
-    walk.sweep(np.array([context]), 0.0)
+    walk.sweep(np.array([context]))
     np.testing.assert_allclose(walk.proba[context], expected, atol=5e-3)
     recounted = Partition(graph, walk.labels).blocks
     np.testing.assert_allclose(walk.blocks().flows, recounted.flows, atol=1e-5)
-    np.testing.assert_allclose(walk.blocks().answers, recounted.answers, atol=1e-5)
+    np.testing.assert_allclose(walk.blocks().tallies, recounted.tallies, atol=1e-5)
 
 
 def test_the_sampler_visits_labellings_as_often_as_their_evidence_says():
@@ -102,31 +119,33 @@ def test_the_sampler_visits_labellings_as_often_as_their_evidence_says():
     together = sum(p * (l == l[0]) for p, l in zip(posterior, labellings, strict=True))  # noqa: E741
     walk, rng, seen = Walk(Partition(graph, labellings[0])), np.random.default_rng(0), []
     for _ in range(3_000):
-        walk.sweep(np.tile(np.arange(5), 3), 1.0, rng)
+        walk.sweep(np.tile(np.arange(5), 3), rng)
         seen.append(walk.labels == walk.labels[0])
     np.testing.assert_allclose(np.mean(seen, axis=0), together, atol=0.04)
 
 
 @given(seeds)
 def test_scores_sum_the_log_affinities_of_a_contexts_edges(seed):
-    graph = graph_of(random_episodes(seed), lambda counts: Traits.none(counts.n_contexts))
-    labels = np.array([0, 1, 2, 3, 4, 0, 1])
-    walk, table = Walk(Partition(graph, labels)), dense(graph.leaving)
-    logs = np.log(partition.affinity(walk.tables.flows))
+    graph, labels = graph_of(random_episodes(seed)), np.array([0, 1, 2, 3, 4, 0, 1])
+    found, table = Partition(graph, labels), dense(graph.leaving)
+    blocks = found.blocks
+    logs = np.log(objective.affinity(blocks.flows + 0.3))
     expected = np.einsum("xay,say->xs", table, logs[:, :, labels])
     expected += np.einsum("yax,yas->xs", table, logs[labels])
-    expected += np.log(walk.tables.sizes / walk.tables.sizes.sum())
-    np.testing.assert_allclose(walk.scores(), expected, atol=1e-4)
+    expected += objective.own_scores(graph, blocks.tallies, blocks.sizes + 2, blocks.kinds)
+    np.testing.assert_allclose(
+        found.scores[0], expected - expected[range(7), labels, None], atol=1e-4
+    )
 
 
 @given(seeds)
 def test_merged_counts_are_those_of_the_merged_labels(seed):
     start = Partition(graph_of(random_episodes(seed)), np.array([0, 1, 2, 3, 0, 1, 2]))
-    path = list(merges.merge_path(start, 1, terminal_first=False))
+    path = list(merges.merge_path(start))
     assert [len(blocks.sizes) for _, blocks in path] == [4, 3, 2, 1]
     for names, blocks in path:
         assert blocks.evidence == pytest.approx(
-            Partition(start.graph, names[start.labels]).evidence
+            Partition(start.graph, names[start.labels]).blocks.evidence
         )
 
 
@@ -143,11 +162,11 @@ def test_the_cell_gains_of_a_merge_are_exact(seed):
 
 def test_propagation_is_exact_on_a_tree(monkeypatch):
     episodes = Episodes.from_arrays([[0, 1, 2], [3, 1, 4]], [[0, 1], [1, 1]])
-    graph = graph_of(episodes, lambda counts: Traits.none(5))
+    graph = graph_of(episodes)
     rng = np.random.default_rng(0)
     factor, bias = rng.uniform(0.2, 2, (2, 2, 2)), rng.normal(size=(5, 2)).astype(np.float32)
     monkeypatch.setattr(Propagation, "_factor", lambda *_: factor)
-    monkeypatch.setattr("decoders.methods.counting.propagation.trait_scores", lambda *_: bias)
+    monkeypatch.setattr("decoders.methods.counting.propagation.own_scores", lambda *_: bias)
     run = Propagation(graph, np.full((5, 2), 0.5), factor, np.zeros(2, np.int16))
     run.converge(10, tolerance=0)
 
@@ -156,13 +175,13 @@ def test_propagation_is_exact_on_a_tree(monkeypatch):
     for x, a, y in (0, 0, 1), (1, 1, 2), (3, 1, 1), (1, 1, 4):
         odds = odds * factor[worlds[:, x], a, worlds[:, y]]
     np.testing.assert_allclose(run.beliefs[:, 1], odds @ worlds / odds.sum(), atol=1e-5)
-    assert run.gain == pytest.approx(np.log(odds.sum()), abs=1e-4)
+    assert run.gain + run._one_state == pytest.approx(np.log(odds.sum()), abs=1e-4)
 
 
 def test_alignment_undoes_a_change_of_names():
     proba = np.random.default_rng(0).dirichlet(np.ones(3), 30)
     batches = [proba, proba[:, [2, 0, 1]], proba[:, [1, 0, 2]]]
-    for batch, order in zip(batches, sampling.align(batches), strict=True):
+    for batch, order in zip(batches, posterior.align(batches), strict=True):
         assert np.array_equal(batch[:, order], proba)
 
 
@@ -184,4 +203,4 @@ def test_episodes_of_noise_are_told_from_episodes_of_the_model():
     found = reliability.assess([(lifts.ravel(), np.arange(41) * 80)], 0.2)
     assert np.flatnonzero(found.sound < 0.5).tolist() == list(range(10))
     assert found.fidelity < 0.2
-    assert not reliability.assess([(lifts[10:].ravel(), np.arange(31) * 80)], 0.2).distrusts_some
+    assert reliability.assess([(lifts[10:].ravel(), np.arange(31) * 80)], 0.2).sound.min() > 0.5
