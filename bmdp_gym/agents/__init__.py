@@ -2,6 +2,7 @@
 
 from bmdp_gym.agents.bilin_ucb import BiLinUCB, EmptyConfidenceSet
 from bmdp_gym.agents.decoding import DecodingAgent
+from bmdp_gym.agents.evaluation import Estimate, evaluate
 from bmdp_gym.agents.explorer import Explorer
 from bmdp_gym.agents.features import StateFeatures
 from bmdp_gym.agents.lsvi_ucb import LSVIUCB
@@ -17,9 +18,11 @@ __all__ = [
     "BiLinUCB",
     "DecodingAgent",
     "EmptyConfidenceSet",
+    "Estimate",
     "Explorer",
     "Learned",
     "QClass",
     "StateFeatures",
+    "evaluate",
     "plan",
 ]

@@ -10,6 +10,8 @@ import numpy as np
 from decoders import Abstraction, CompleteMap
 from decoders.data import batches
 from decoders.data.batches import Batch
+from decoders.data.windows import latest
+from decoders.support.chunking import NUMBERS_AT_ONCE, chunks
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -18,10 +20,22 @@ CHUNK = 10_000  # observations a call to `predict`, which makes a row of probabi
 NEGLIGIBLE = 1e-4  # a chance of being in a state
 
 
-def answers(function: Callable[[Batch], Any], batch: Batch, rows: np.ndarray) -> Iterator[Any]:
-    """What a function of batches gives for some rows of a batch, a chunk at a time."""
-    for begin in range(0, len(rows), CHUNK):
-        yield function(batches.take(batch, rows[begin : begin + CHUNK]))
+def answers(
+    function: Callable[[Batch], Any], batch: Batch, rows: np.ndarray, width: int = 1
+) -> Iterator[Any]:
+    """What a function of batches gives for some rows of a batch, in chunks that suit its width."""
+    for part in chunks(len(rows), max(width, NUMBERS_AT_ONCE // CHUNK)):
+        yield function(batches.take(batch, rows[part]))
+
+
+def history_of(state_map: CompleteMap) -> int:
+    """How many observations a state depends on. With several, a context is a window of them."""
+    return state_map.history if isinstance(state_map, Abstraction) else 1
+
+
+def plain(contexts: Batch, state_map: CompleteMap) -> Batch:
+    """The observations that a user's function takes."""
+    return latest(contexts) if history_of(state_map) > 1 else contexts
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +58,24 @@ class ContextStates:
         states[unknown(state_map, contexts, live)] = state_map.n_states
         return cls(state_map, contexts, live, states)
 
-    def table(self, function: Callable[[Batch], np.ndarray]) -> np.ndarray:
-        """A function's row for each context, and zeros for those that are not live."""
-        rows = np.concatenate(list(answers(function, self.contexts, self.live)))
+    @property
+    def table_is_better(self) -> bool:
+        """Whether the map's own verdict is that observations matter beyond their states."""
+        verdict = self.state_map.verdict if isinstance(self.state_map, Abstraction) else None
+        return verdict is not None and verdict.outcome == "table is better"
+
+    @property
+    def observations(self) -> Batch:
+        return plain(self.contexts, self.state_map)
+
+    def table(
+        self, function: Callable[[Batch], np.ndarray], of: Batch, width: int = 1
+    ) -> np.ndarray:
+        """A function's row for each context, and zeros for those that are not live.
+
+        `of` is `contexts` or `observations`.
+        """
+        rows = np.concatenate(list(answers(function, of, self.live, width)))
         table = np.zeros((len(self.states), *rows.shape[1:]), rows.dtype)
         table[self.live] = rows
         return table

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bmdp_gym.agents.context_states import ContextStates
 from decoders import Counts, Episodes
 from decoders.data import batches
+from decoders.data.action_bins import nearest_bin
 from decoders.data.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -27,38 +29,69 @@ def live_visits(counts: Counts) -> np.ndarray:
 class NumberedSteps:
     """Episodes, with a number for each observation and action.
 
-    Observations that do not `repeat` are each a context of their own.
+    Observations that do not `repeat` are each a context of their own. The flags `kept`, for
+    steps, and `kept_starts`, for episodes, make a part of a log.
     """
 
     episodes: Episodes
     repeat: bool
+    binned: bool
     contexts: Vocabulary
     context: np.ndarray
     actions: Vocabulary
     action: np.ndarray
+    kept: np.ndarray | EllipsisType = ...
+    kept_starts: np.ndarray | EllipsisType = ...
 
     @classmethod
-    def of(cls, episodes: Episodes, repeat: bool) -> "NumberedSteps":
-        contexts = Vocabulary(episodes.observations)
-        numbered = (
-            Vocabulary.encode(contexts.values) if repeat else (contexts, np.arange(len(contexts)))
-        )
-        return cls(episodes, repeat, *numbered, *episodes.encode_actions())
+    def of(cls, episodes: Episodes, repeat: bool, binned: bool) -> "NumberedSteps":
+        if repeat:
+            contexts, context = Vocabulary.encode(episodes.observations)
+        else:
+            contexts = Vocabulary(episodes.observations)
+            context = np.arange(len(contexts))
+        return cls(episodes, repeat, binned, contexts, context, *episodes.encode_actions())
 
-    def counts(self, steps: Any = slice(None), starts: Any = slice(None)) -> Counts:
-        """The counts of some of the steps, and of the starts of some of the episodes."""
+    def action_numbers(self, taken: list[Any]) -> np.ndarray:
+        """The number of each action, or of its bin; UNSEEN for one that the source lacks."""
+        if self.binned:
+            return nearest_bin(np.asarray(taken), self.actions.values)
+        return self.actions.lookup(taken)
+
+    def columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The context, the action and the next context of each step that is kept."""
+        source, target = self.episodes.before_and_after(self.context)
+        return source[self.kept], self.action[self.kept], target[self.kept]
+
+    def counts(self) -> Counts:
         episodes = self.episodes
-        source, target = episodes.before_and_after(self.context)
         return Counts.from_steps(
             self.contexts,
             self.actions,
-            source[steps],
-            self.action[steps],
-            target[steps],
-            self.context[episodes.first_rows][starts],
-            None if episodes.rewards is None else episodes.rewards[steps],
-            episodes.step_ends_episode[steps],
+            *self.columns(),
+            self.context[episodes.first_rows][self.kept_starts],
+            None if episodes.rewards is None else episodes.rewards[self.kept],
+            episodes.step_ends_episode[self.kept],
         )
+
+
+class Logger(NamedTuple):
+    """How the logging policy chooses, on scales from 0 to 1.
+
+    Attributes:
+        decisiveness: From uniform actions to always the same one in a context.
+        discernment: From choosing by the state alone to the same.
+    """
+
+    decisiveness: float
+    discernment: float
+
+
+def agreement(counts: np.ndarray, row: np.ndarray, weights: np.ndarray) -> float:
+    """The chance that two steps of a row have the same action, averaged over rows by weight."""
+    totals = np.bincount(row, counts, len(weights))
+    same = np.bincount(row, counts * (counts - 1), len(weights))
+    return float(weights @ (same / np.maximum(totals * (totals - 1), 1)) / max(weights.sum(), 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +121,28 @@ class DecodedLog:
     @property
     def repeats(self) -> bool:
         return self.steps is None or self.steps.repeat
+
+    @property
+    def numbered(self) -> NumberedSteps:
+        """`steps`, for callers that have ruled out counts."""
+        assert self.steps is not None
+        return self.steps
+
+    @cached_property
+    def logger(self) -> Logger:
+        steps = np.bincount(self.cell_context, self.cell_steps, self.counts.n_contexts)
+        pairs, state = self.pair_counts.ravel(), np.indices(self.pair_counts.shape)[0].ravel()
+        if (weights := steps * (steps > 1)).any():
+            by_state = agreement(pairs, state, np.bincount(self.states, weights, self.n_states))
+            by_context = agreement(self.cell_steps, self.cell_context, weights)
+        else:
+            weights = self.pair_counts.sum(axis=1)
+            by_state = by_context = agreement(pairs, state, weights)
+        by_chance = 1 / np.count_nonzero(self.pair_counts.any(axis=0))
+        # Agreement grows with the square of a preference, so its noise must not pass for one.
+        sure = by_context - 2 * np.sqrt(np.count_nonzero(weights)) / weights.sum()
+        excess = (max(sure - base, 0) / max(1 - base, 1e-9) for base in (by_chance, by_state))
+        return Logger(*map(np.sqrt, excess))
 
     @cached_property
     def cell_edges(self) -> np.ndarray:

@@ -9,6 +9,7 @@ from bmdp_gym.agents.caution import Caution, Extremes
 from bmdp_gym.agents.decoded_log import DecodedLog
 from bmdp_gym.agents.rewards import ContextEffects, Paid, Reward, Rewards, read_reward, unit_of
 from bmdp_gym.agents.shrinkage import Tally
+from bmdp_gym.agents.span import Span
 
 
 class EstimatedModel:
@@ -19,11 +20,17 @@ class EstimatedModel:
 
     Attributes:
         context_rewards: The part of the reward that goes by observation, as (n, A), if any does.
-            Logged rewards have one only if the contexts of a state demonstrably pay differently.
+            Logged rewards have one if `by_context` says so, or if it is None and the contexts of a
+            state demonstrably pay differently.
     """
 
     def __init__(
-        self, log: DecodedLog, reward: Reward, caution: Caution, discount: float, by_context: bool
+        self,
+        log: DecodedLog,
+        reward: Reward,
+        caution: Caution,
+        discount: float,
+        by_context: bool | None,
     ) -> None:
         self.log, self.caution, self.discount = log, caution, discount
         self.context_rewards: np.ndarray | None = None
@@ -35,17 +42,19 @@ class EstimatedModel:
         self.rewards = found
         self.known = np.vstack([found.by_state, found.by_state.mean(axis=0)])
         if found.by_observation is not None:
-            self.context_rewards = log.labels.table(found.by_observation)
+            self.context_rewards = log.labels.table(found.by_observation, log.labels.observations)
         nothing = np.zeros(len(log.cell_steps))
         unit = unit_of(self.known if self.context_rewards is None else self.context_rewards)
         self.paid = Paid(Tally(log.cell_steps, nothing, nothing), nothing, (0, 0), unit)
 
-    def _estimated(self, paid: Paid, by_context: bool) -> Rewards:
+    def _estimated(self, paid: Paid, by_context: bool | None) -> Rewards:
         log, (least, most) = self.log, paid.extremes
         pairs = paid.tally.pooled(log.cell_pair, log.pair_counts.size)
         means = np.where(pairs.steps > 0, pairs.means, least).reshape(log.pair_counts.shape)
         effects = None
-        if by_context and log.repeats and shrinkage.contexts_differ(paid.tally, log):
+        if by_context is None:
+            by_context = log.repeats and shrinkage.contexts_differ(paid.tally, log)
+        if by_context:
             own = self.caution.by_context(paid.tally, log, paid.extremes)
             shared = self.caution.by_state(pairs, log, paid.extremes)
             self.context_rewards = paid.unit * (own - log.labels.beliefs @ shared)
@@ -53,9 +62,15 @@ class EstimatedModel:
         return Rewards(paid.unit * means[:-1], effects, paid.unit * (most - least))
 
     @property
+    def estimates_context_rewards(self) -> bool:
+        return isinstance(self.rewards.by_observation, ContextEffects)
+
+    @property
     def given_rewards(self) -> np.ndarray | float:
         """`context_rewards` if they are the user's."""
-        return 0.0 if self.context_rewards is None or self.rewards.noise else self.context_rewards
+        if self.context_rewards is None or self.estimates_context_rewards:
+            return 0.0
+        return self.context_rewards
 
     def state_q(self, value: np.ndarray) -> np.ndarray:
         """From V of the states to Q as (S, A), less the step's own reward by observation."""
@@ -74,7 +89,24 @@ class EstimatedModel:
         log, value = self.log, self.discount * value / self.paid.unit
         cells = returns(self.paid, log.cell_moves @ value, log.cell_moves @ value**2)
         q = self.caution.by_context(cells, log, self._extremes(value[log.live_visits > 0]))
-        return self.paid.unit * q + self._known_by_context
+        return self.paid.unit * q + self.known_by_context
+
+    def context_share(self, value: np.ndarray) -> float:
+        """How much of the variance of a step's return lies between the contexts of a state."""
+        log, value = self.log, self.discount * value / self.paid.unit
+        cells = returns(self.paid, log.cell_moves @ value, log.cell_moves @ value**2)
+        return shrinkage.spread(cells, log.cell_pair, log.pair_counts.size).share
+
+    def possible_returns(self, span: Span) -> Extremes:
+        """The least and the greatest return, if no step pays beyond what the log shows."""
+        log, (least, most) = self.log, np.multiply(self.paid.extremes, self.paid.unit)
+        known = self.known_by_context[log.labels.live]
+        least, most = least + known.min(), most + known.max()
+        if log.counts.endings is None:
+            return least * span.total_weight, most * span.total_weight
+        only_at_the_end = not known.any() and np.allclose(self.paid.going_on, 0)
+        weight = 1 if only_at_the_end else span.total_weight
+        return min(least, 0) * weight, max(most, 0) * weight
 
     def contexts_matter(self, value: np.ndarray) -> bool:
         """Whether the states fail to predict this V of the next context."""
@@ -89,8 +121,9 @@ class EstimatedModel:
         return shrinkage.differ(tried, np.zeros(len(tried.steps), int))
 
     @cached_property
-    def _known_by_context(self) -> np.ndarray:
-        return self.log.labels.beliefs @ self.known + self.given_rewards
+    def known_by_context(self) -> np.ndarray:
+        """The rewards that the user gave, as (n, A)."""
+        return self.known[self.log.states] + self.given_rewards
 
     @cached_property
     def _paid_by_pair(self) -> Paid:

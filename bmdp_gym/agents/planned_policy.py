@@ -1,16 +1,21 @@
 """The policy that `plan` returns."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bmdp_gym.agents.context_states import history_of, plain
+from bmdp_gym.agents.decoded_log import DecodedLog
 from bmdp_gym.agents.interaction import check_step
 from bmdp_gym.agents.rewards import Rewards
-from decoders import CompleteMap, StateMap
+from decoders import Abstraction, CompleteMap, StateMap
 from decoders.data import batches
 from decoders.data.batches import Batch
 from decoders.data.vocabulary import UNSEEN, Vocabulary
+from decoders.data.windows import first_windows, next_windows
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +24,41 @@ class ContextChoices:
 
     contexts: Vocabulary
     choices: np.ndarray
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The fingerprint of the data that a plan was made from, and how to make it again."""
+
+    data: Hashable = None
+    replan: Callable[[DecodedLog], "PlannedPolicy"] | None = None
+    holds_code: bool = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A user's reward function may be a lambda, which must not stop a plan being pickled.
+        return Origin, (self.data, None if self.holds_code else self.replan)
+
+
+@dataclass
+class Memory:
+    """The windows of the episodes under way, and the numbers of their last actions."""
+
+    windows: Batch = None
+    taken: np.ndarray | None = None
+    next_step: int = 0
+
+    def advance(self, observations: Batch, step: int | None, length: int) -> Batch:
+        if step == 0:
+            self.windows = first_windows(observations, length)
+        elif step == self.next_step:
+            self.windows = next_windows(self.windows, self.taken, observations)
+        else:
+            raise ValueError(
+                f"this plan remembers {length} observations, so it takes an episode's steps in "
+                f"order: expected step 0 or {self.next_step}, got {step}"
+            )
+        self.next_step = step + 1
+        return self.windows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,37 +81,51 @@ class PlannedPolicy:
     horizon: int | None
     by_context: ContextChoices | None
     state_map: CompleteMap
-    origin: Any
+    origin: Origin = Origin()
     _choices_of_id: dict[Any, np.ndarray] = field(default_factory=dict)
+    _memory: Memory = field(default_factory=Memory)
 
     def __call__(self, observation: Any, step: int | None = None) -> Any:
-        step = self._row(step)
-        if not isinstance(observation, int | str | np.integer):
-            batch = batches.as_batch([observation])
-            return self.actions[self.choices(batch, slice(step, step + 1))[0, 0]]
+        if self.history > 1 or not isinstance(observation, int | str | np.integer):
+            return self.actions[self._choose([observation], step)[0]]
         if (choices := self._choices_of_id.get(observation)) is None:
             choices = self.choices(batches.as_batch([observation]))[0]
             self._choices_of_id[observation] = choices
-        return self.actions[choices[step]]
+        return self.actions[choices[self._row(step)]]
 
     def act(self, observations: Any, step: int | None = None) -> Batch:
-        """The action for each observation of a batch."""
-        row = self._row(step)
-        choices = self.choices(batches.as_batch(observations), slice(row, row + 1))
-        return batches.take(batches.as_batch(self.actions), choices[:, 0])
+        """The action for each observation of a batch, such as those of episodes side by side."""
+        return batches.take(self._action_batch, self._choose(observations, step))
 
-    def choices(self, observations: Batch, steps: slice = slice(None)) -> np.ndarray:
-        """The index into `actions` for each observation of a batch and each step."""
-        beliefs = self.state_map.predict_proba(observations)
-        values = beliefs @ self.q[steps]
+    def choices(self, contexts: Batch, steps: slice = slice(None)) -> np.ndarray:
+        """The index into `actions` for each step and each of a batch that the state map takes."""
+        values = self.state_map.predict_proba(contexts) @ self.q[steps]
         if self.rewards.by_observation is not None:
-            values += self.rewards.by_observation(observations)
+            values += self.rewards.by_observation(plain(contexts, self.state_map))
         choices = values.argmax(axis=2).T.astype(np.int16)
         if self.by_context is not None:
-            context = self.by_context.contexts.lookup(observations)
+            context = self.by_context.contexts.lookup(contexts)
             logged = context != UNSEEN
             choices[logged] = self.by_context.choices[context[logged], steps]
         return choices
+
+    @cached_property
+    def history(self) -> int:
+        """How many observations it remembers. With several, ask about an episode in order."""
+        return history_of(self.state_map)
+
+    @cached_property
+    def _action_batch(self) -> Batch:
+        return batches.as_batch(self.actions)
+
+    def _choose(self, observations: Any, step: int | None) -> np.ndarray:
+        row, contexts = self._row(step), batches.as_batch(observations)
+        if not (isinstance(self.state_map, Abstraction) and self.history > 1):
+            return self.choices(contexts, slice(row, row + 1))[:, 0]
+        windows = self._memory.advance(contexts, step, self.history)
+        chosen = self.choices(windows, slice(row, row + 1))[:, 0]
+        self._memory.taken = self.state_map.action_indices(batches.take(self._action_batch, chosen))
+        return chosen
 
     def _row(self, step: int | None) -> int:
         if self.horizon is None:

@@ -1,6 +1,5 @@
 """Offline planning on decoded states, and on contexts where they matter beyond them."""
 
-import math
 import os
 import warnings
 from collections import deque
@@ -10,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from bmdp_gym.agents.caution import Caution, Pessimism
+from bmdp_gym.agents.caution import Caution, Pessimism, Prudence
 from bmdp_gym.agents.decoded_log import DecodedLog
 from bmdp_gym.agents.estimated_model import EstimatedModel
-from bmdp_gym.agents.log_decoding import decoded
-from bmdp_gym.agents.planned_policy import ContextChoices, PlannedPolicy
-from bmdp_gym.agents.rewards import Reward, unit_of
+from bmdp_gym.agents.log_decoding import decoded, fingerprint
+from bmdp_gym.agents.planned_policy import ContextChoices, Origin, PlannedPolicy
+from bmdp_gym.agents.rewards import Reward, cost_of_delay, unit_of
+from bmdp_gym.agents.span import Span, has_settled
 from bmdp_gym.support import checks
 from bmdp_gym.support.dynamic_programming import Backup, ValueOf, of_best_action, sweeps
 from decoders import StateMap, gather
@@ -24,9 +24,7 @@ from decoders.support.limits import require_at_most
 
 MAX_VALUES = 10**8  # steps × states × actions
 MAX_CONTEXT_VALUES = 10**9  # steps × contexts × actions, of which one step is held at a time
-MAX_SWEEPS = 10**6
 IMPATIENCE = 1e-6  # the least discounting, which makes the sooner of equal returns the better
-SETTLED = 1e-9  # a change in V, relative to its size, at which further sweeps are not needed
 
 
 def plan(
@@ -39,6 +37,7 @@ def plan(
     pessimism: float | None = None,
     by_observation: bool = True,
     robust: bool = True,
+    action_bins: int | None = None,
     **options: Any,
 ) -> PlannedPolicy:
     """The best `policy(observation, step)` for the model that a source gives of decoded states.
@@ -57,47 +56,20 @@ def plan(
         by_observation: Whether to use what the log shows of each observation beyond its state.
         robust: Whether to leave out `abstraction.distrusted_episodes`, if the source is the one
             that was decoded. Its episodes must then be in the same order.
+        action_bins: Cuts each coordinate of continuous actions into so many bins, unless the
+            abstraction has its own. The policy takes the actions at their centres.
     """
     if isinstance(reward, str):
         options, reward = options | {"reward": reward}, None
-    caution = Caution() if pessimism is None else Pessimism(checks.number("pessimism", pessimism))
+    caution = Prudence() if pessimism is None else Pessimism(checks.number("pessimism", pessimism))
     by_observation = checks.flag("by_observation", by_observation)
     planner = Planner(Span.of(horizon, discount), reward, caution, by_observation)
-    log = decoded(gather(source, **options), abstraction, checks.flag("robust", robust))
-    policy = planner.solve(log)
-    return (
-        policy
-        if isinstance(abstraction, str | os.PathLike)
-        else replace(policy, abstraction=abstraction)
+    data = gather(source, **options)
+    policy = planner.solve(decoded(data, abstraction, checks.flag("robust", robust), action_bins))
+    given = policy.state_map if isinstance(abstraction, str | os.PathLike) else abstraction
+    return replace(
+        policy, abstraction=given, origin=Origin(fingerprint(data), planner.solve, callable(reward))
     )
-
-
-@dataclass(frozen=True)
-class Span:
-    """How a return adds up rewards."""
-
-    horizon: int | None
-    discount: float
-
-    @classmethod
-    def of(cls, horizon: int | None, discount: float) -> "Span":
-        discount = checks.number("discount", discount, most=1)
-        if horizon is not None:
-            return cls(checks.whole_number("horizon", horizon), discount)
-        if discount == 1:
-            raise ValueError("give a horizon, or a discount below 1, or both")
-        span = cls(None, discount)
-        require_at_most(span.steps, MAX_SWEEPS, f"steps that a discount of {discount} looks ahead")
-        return span
-
-    @property
-    def steps(self) -> int:
-        """The horizon, or else the steps after which rewards no longer count."""
-        return self.horizon or math.ceil(math.log(1e-6) / math.log(max(self.discount, 1e-6)))
-
-    def is_probe(self, backups: int) -> bool:
-        """Whether to test the V that follows this many earlier backups: they double, for speed."""
-        return (backups + 1).bit_count() == 1 and backups + 1 != self.horizon
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,17 +85,20 @@ class Planner:
         horizon, (n_states, n_actions) = self.span.horizon, log.pair_counts.shape
         size = (horizon or 1) * (n_states - 1) * n_actions
         require_at_most(size, MAX_VALUES, "values (steps × states × actions)")
-        discount = min(self.span.discount, 1 - IMPATIENCE * min(1, 1000 / self.span.steps))
-        model = EstimatedModel(log, self.reward, self.caution, discount, self.by_observation)
+        impatience = IMPATIENCE * min(1, 1000 / self.span.steps)
+        if self.reward is None:
+            impatience = max(impatience, cost_of_delay(log))
+        discount = min(self.span.discount, 1 - impatience)
+        model = EstimatedModel(
+            log, self.reward, self.caution, discount, None if self.by_observation else False
+        )
 
         tables, contexts_matter = self._on_states(model)
         own = None
         if contexts_matter and self._can_hold(log):
             tables, own = self._on_contexts(model)
         q, state_map = self._by_step(tables)[:, :-1], log.labels.state_map
-        return PlannedPolicy(
-            state_map, log.actions, q, model.rewards, horizon, own, state_map, None
-        )
+        return PlannedPolicy(state_map, log.actions, q, model.rewards, horizon, own, state_map)
 
     def _on_states(self, model: EstimatedModel) -> tuple[Sequence[np.ndarray], bool]:
         """Q of the states from the last step, and whether contexts matter beyond them."""
@@ -135,9 +110,11 @@ class Planner:
             return log.state_means(model.spread_to_contexts(q).max(axis=1))
 
         tables: deque[np.ndarray] = deque(maxlen=self.span.horizon or 1)
-        contexts_matter, testing = False, self.by_observation and log.repeats
+        testing = self.by_observation and log.repeats
+        # States that were fitted to this log hide from the test what held-out steps can show.
+        contexts_matter = testing and log.labels.table_is_better
         backups = self._settling(lambda _, value: model.state_q(value), log.n_states, state_value)
-        for done, q in enumerate(backups):
+        for done, q in enumerate(backups, 1):
             tables.append(prefer_tried(q, log.pair_counts > 0))
             if testing and not contexts_matter and self.span.is_probe(done):
                 contexts_matter = model.contexts_matter(model.spread_to_contexts(q).max(axis=1))
@@ -181,7 +158,7 @@ class Planner:
 
         for q, value in sweeps(monotone, self.span.steps, later_value, value_of):
             yield q
-            if np.all(np.abs(value - later_value) <= SETTLED * np.abs(value)):
+            if has_settled(value, later_value):
                 return
 
     def _by_step(self, tables: Sequence[np.ndarray]) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bmdp_gym.agents.decoded_log import DecodedLog
-from bmdp_gym.agents.shrinkage import Tally
+from bmdp_gym.agents.shrinkage import SIGNIFICANT, Tally
 from bmdp_gym.support import checks
 from decoders.data import batches
 from decoders.data.batches import Batch
@@ -120,7 +120,7 @@ def relabelled(log: DecodedLog, function: Callable[..., float]) -> Paid:
             "the source does not hold the observations that its episodes end in, so a reward "
             "cannot depend on the next observation: pass reward=f(observation, action)"
         )
-    contexts = batches.rows(counts.contexts.values, keep_arrays=True)
+    contexts = batches.rows(log.labels.observations, keep_arrays=True)
     edges = zip(counts.source.tolist(), counts.action.tolist(), counts.target.tolist(), strict=True)
     paid = as_rewards([function(contexts[x], actions[a], contexts[y]) for x, a, y in edges])
     paid /= (unit := unit_of(paid))
@@ -128,3 +128,30 @@ def relabelled(log: DecodedLog, function: Callable[..., float]) -> Paid:
     live = log.cell_moves.data
     going_on = log.by_cell(live * paid) / np.maximum(log.by_cell(live), 1)
     return Paid(tally, going_on, (paid.min(), paid.max()), unit)
+
+
+def cost_of_delay(log: DecodedLog) -> float:
+    """The share of its reward that an episode demonstrably loses with each step that it lasts.
+
+    This is for tasks that pay once, at the end, and less the later. A model without time takes
+    that for noise, and its plan would wait for the ending that happened to come early.
+    """
+    if log.steps is None or (rewards := log.steps.episodes.rewards) is None:
+        return 0.0
+    episodes, (source, _) = (
+        log.steps.episodes,
+        log.steps.episodes.before_and_after(log.steps.context),
+    )
+    paid = np.flatnonzero(rewards)
+    if len(paid) < 3 or rewards.min() < 0 or not episodes.step_ends_episode[paid].all():
+        return 0.0
+    pair = log.states[source[paid]] * log.counts.n_actions + log.steps.action[paid]
+    _, group, sizes = np.unique(pair, return_inverse=True, return_counts=True)
+    lengths = episodes.lengths[np.searchsorted(np.cumsum(episodes.lengths), paid, "right")]
+    shares = rewards[paid] / rewards.max()
+    delay, gain = (x - (np.bincount(group, x) / sizes)[group] for x in (lengths, shares))
+    if not delay.any():
+        return 0.0
+    slope = gain @ delay / (delay @ delay)
+    noise = np.sum((gain - slope * delay) ** 2) / max(len(paid) - len(sizes) - 1, 1e-9)
+    return min(-slope, 0.5) if -slope > SIGNIFICANT * np.sqrt(noise / (delay @ delay)) else 0.0

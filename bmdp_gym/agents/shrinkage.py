@@ -14,7 +14,6 @@ from decoders.data.outcomes import analyse_variance, scatter
 
 SIGNIFICANT = 3.0  # standard errors by which the contexts of a state must be seen to differ
 PRIOR_STEPS = 4.0  # what the variance of a group counts for in that of one of its cells
-SHRINK = 1
 TINY = 1e-300
 
 
@@ -103,7 +102,7 @@ def by_state(pairs: Tally, n_actions: int) -> Shrunk:
     total = np.maximum(np.bincount(state, weight, n_states), TINY)
     centre = np.bincount(state, weight * cells.means, n_states) / total
     mean, variance = np.repeat(centre, n_actions), np.repeat(between, n_actions)
-    mean[tried] += (weight if SHRINK else 1) * (cells.means - centre[state])
+    mean[tried] += weight * (cells.means - centre[state])
     variance[tried] *= (1 - weight) * (1 + (1 - weight) / total[state])
     return Shrunk(mean.reshape(-1, n_actions), np.sqrt(variance).reshape(-1, n_actions))
 
@@ -128,7 +127,7 @@ def by_context(cells: Tally, log: DecodedLog) -> tuple[Shrunk, float]:
     level = level_variance * np.bincount(context, precision * gap, n_contexts)
     weight = 1 / (1 + noise)
     means = np.bincount(pair, weight * (cells.means - scale[pair] * level[context]), n_pairs)
-    means /= np.maximum(np.bincount(pair, weight, n_pairs), TINY)
+    means = means / np.maximum(np.bincount(pair, weight, n_pairs), TINY)
     steps = np.bincount(pair, cells.steps / (1 + share * (cells.steps - 1)), n_pairs)
     squares = steps * means**2 + (steps - 1) * between / share
     states = by_state(Tally(steps, steps * means, squares), n_actions)

@@ -6,38 +6,18 @@ import pickle
 import gymnasium as gym
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bmdp_gym
 import decoders
-from bmdp_gym.agents import plan
+from benchmarks import _tabular_problems as tabular_problems
+from bmdp_gym.agents import evaluate, plan
 from decoders import Counts, Episodes
-from decoders.abstraction.estimation import abstraction_of_counts
+from tests.bmdp_gym.agents.logs import abstraction_with, bandit, logged, one_state
 
 
-def abstraction_with(episodes, state_of, n_states):
-    """An abstraction with given labels, so that only planning is tested."""
-    counts = Counts.from_episodes(episodes)
-    posterior = np.eye(n_states)[state_of(counts.contexts.values)]
-    return abstraction_of_counts(counts, posterior, method="given")
-
-
-def logged(name, episodes, **keywords):
-    env = gym.make(f"bmdp_gym/{name}-v0", **keywords)
-    model, data = env.unwrapped.model, bmdp_gym.simulate(env, episodes).episodes
-    return model, data, abstraction_with(data, model.decoding.__getitem__, model.n_states)
-
-
-def one_state(episodes):
-    return abstraction_with(episodes, lambda contexts: np.zeros(len(contexts), int), 1)
-
-
-def bandit(contexts, actions, rewards):
-    contexts = np.column_stack([contexts, contexts])
-    return Episodes.from_arrays(contexts, np.c_[actions], np.c_[rewards])
-
-
+@settings(max_examples=10)
 @given(st.integers(0, 10**6))
 def test_the_plan_is_nearly_optimal_on_random_models(instance):
     model, data, abstraction = logged("Random", 2000, horizon=10, instance_seed=instance)
@@ -89,7 +69,8 @@ def test_logged_rewards_go_by_context_only_where_contexts_differ():
 
 def test_pessimism_distrusts_one_lucky_step():
     data = bandit([0] * 101, [0] * 100 + [1], [1.0] * 70 + [0.0] * 30 + [1.0])
-    assert plan(data, one_state(data), horizon=1)(0, 0) == 1
+    assert plan(data, one_state(data), horizon=1, pessimism=0)(0, 0) == 1
+    assert plan(data, one_state(data), horizon=1)(0, 0) == 0
     assert plan(data, one_state(data), horizon=1, pessimism=0.5)(0, 0) == 0
 
 
@@ -146,6 +127,9 @@ def test_observations_that_never_repeat():
         ({}, {"reward": lambda x, a: np.nan}, "must be finite"),
         ({}, {"reward": [1, 2, 3]}, "must have shape"),
         ({}, {"pessimism": -1}, "pessimism"),
+        ({}, {"horizon": None}, "a horizon, or a discount"),
+        ({}, {"discount": 1.5}, "discount"),
+        ({}, {"horizon": None, "discount": 1 - 1e-12}, "more than the limit"),
         ({}, {"horizon": 0}, "horizon"),
         ({}, {"horizon": 10**9}, "more than the limit"),
     ],
@@ -171,3 +155,153 @@ def test_distrusted_episodes_are_left_out_of_the_log_that_was_decoded():
     assert plan(log, abstraction, horizon=1, robust=False)(1, 0) == 1
     another = bandit([0] * 5 + [1] * 15, actions, rewards)
     assert plan(another, abstraction, horizon=1)(1, 0) == 1
+
+
+class Divided:
+    """A map of ids with nothing but `predict`."""
+
+    def __init__(self, function):
+        self.predict = function
+
+
+def exact_value(problem, policy):
+    return problem.value(policy.choices(np.arange(len(problem.start))).T)
+
+
+def corridor(pay, n_episodes=150, length=5, horizon=40):
+    """Action 1 moves on, 0 moves back and 2 waits. Leaving the far end pays `pay(step)`."""
+    rng, episodes = np.random.default_rng(0), []
+    for _ in range(n_episodes):
+        places, actions = [0], []
+        while places[-1] < length and len(actions) < horizon:
+            actions.append(int(rng.integers(3)))
+            places.append(max(places[-1] + (-1, 1, 0)[actions[-1]], 0))
+        won = places[-1] == length
+        episodes.append(
+            (places, actions, [0.0] * (len(actions) - 1) + [won * pay(len(actions))], won)
+        )
+    return Episodes.from_arrays(*zip(*episodes, strict=True))
+
+
+@pytest.mark.parametrize(
+    "pay", [lambda _: 1.0, lambda step: 1 - step / 45, lambda _: 1e-200, lambda _: 1e160]
+)
+@pytest.mark.parametrize("state_of", [lambda x: x, lambda x: x // 3])
+@pytest.mark.parametrize("span", [{"horizon": 40}, {"discount": 0.9}])
+def test_the_plan_does_not_dawdle(pay, state_of, span):
+    policy = plan(corridor(pay), Divided(state_of), **span)
+    assert [policy(place, place) for place in range(5)] == [1] * 5
+
+
+def test_a_discount_gives_the_closed_form():
+    # Leaving pays 1 and ends the episode; staying pays 0.2 a step, or 0.2 / (1 - discount) in all.
+    tables = {"transition": [[[0, 1], [1, 0]], [[0, 1], [0, 1]]], "reward": [[1, 0.2], [0, 0]]}
+    _, data, abstraction = logged("Custom", 100, terminal=[0, 1], horizon=5, **tables)
+    start = int(data.observations[0])
+    assert plan(data, abstraction, discount=0.75)(start) == 0
+    patient = plan(data, abstraction, discount=0.9)
+    assert patient(start) == patient(start, 10**6) == 1
+    np.testing.assert_allclose(patient.q[0, 0], [1, 2], rtol=1e-3)
+
+
+def test_an_exact_block_mdp_gets_the_plan_on_states():
+    problem = tabular_problems.deviating(0, seed=0, n_contexts=50)
+    for randomness in 1, 0.2:
+        policy = plan(
+            problem.log(problem.logger(randomness), 500, 0), Divided(lambda x: x % 5), horizon=10
+        )
+        assert policy.by_context is None and policy.rewards.by_observation is None
+
+
+@pytest.mark.parametrize("randomness", [1, 0.2])
+def test_contexts_that_deviate_beat_both_the_states_and_the_table(randomness):
+    problem = tabular_problems.deviating(0.45, seed=1, n_contexts=100)
+    data, states = problem.log(problem.logger(randomness), 300, 0), Divided(lambda x: x % 5)
+    rivals = (
+        plan(data, one, horizon=10, pessimism=0, by_observation=False)
+        for one in (states, Divided(lambda x: x))
+    )
+    best = max(exact_value(problem, rival) for rival in rivals)
+    assert exact_value(problem, plan(data, states, horizon=10)) > best + 0.03
+
+
+@pytest.mark.parametrize("form", [lambda data: data, Counts.from_episodes])
+def test_useless_states_cost_nothing_where_the_table_is_known(form):
+    problem = dataclasses.replace(tabular_problems.toy_text("Taxi"), horizon=30)
+    data = form(problem.log(problem.logger(0.3), 600, 0))
+    table = plan(data, Divided(lambda x: x), horizon=30, pessimism=0)
+    policy = plan(data, Divided(lambda x: x % 7), horizon=30)
+    assert exact_value(problem, policy) > exact_value(problem, table) - 0.2 > 0
+
+
+def test_a_level_that_a_context_has_for_all_actions_is_not_credited_to_one():
+    # Frail contexts do worse whatever is done, and mostly get action 1, which in truth helps.
+    rng = np.random.default_rng(0)
+    contexts = rng.integers(400, size=4000)
+    frail = contexts % 2
+    actions = (rng.random(4000) < 0.3 + 0.4 * frail).astype(int)
+    data = bandit(contexts, actions, 0.3 * actions - 2.0 * frail + rng.normal(size=4000))
+    policy = plan(data, one_state(data), horizon=1)
+    assert policy.act(np.arange(400), 0).mean() > 0.6
+    assert plan(data, one_state(data), horizon=1, by_observation=False)(0, 0) == 0
+
+
+def test_a_fitted_model_with_only_predict_and_unusual_vectors():
+    from sklearn.cluster import KMeans
+
+    env = gym.make("bmdp_gym/Random-v0", emission="gaussian", noise=0.1, horizon=10)
+    data = bmdp_gym.simulate(env, 500).episodes
+    clusters = KMeans(5, init=np.eye(5), n_init=1).fit(data.observations)
+    policy = plan(data, clusters, horizon=10)
+    codes = np.eye(5, dtype=data.observations.dtype)
+    table = np.array([policy.act(codes, step) for step in range(10)])
+    model = env.unwrapped.model
+    assert policy.abstraction is clusters and policy.q.shape == (10, 5, 3)
+    assert model.policy_value(table, 10) == pytest.approx(model.optimal_value(10), rel=0.01)
+
+    flagging = Divided(clusters.predict)
+    flagging.unseen = lambda batch: batch.max(axis=1) > 1.2
+    np.testing.assert_array_equal(plan(data, flagging, horizon=10).q, policy.q)
+
+
+def test_no_function_of_the_user_sees_an_end_that_was_not_logged():
+    data = dataclasses.replace(bandit([0, 0], [0, 1], [0.0, 1.0]), terminated=np.ones(2, bool))
+    data = data.with_unlogged_ends(np.ones(2, bool))
+    states = Divided(np.zeros(1, int).__getitem__)
+    assert plan(data, states, horizon=2)(0, 0) == 1
+    assert plan(data, states, horizon=2, reward=lambda x, a: [[1, 0]][x][a])(0, 0) == 0
+    with pytest.raises(ValueError, match="cannot depend on the next observation"):
+        plan(data, states, horizon=2, reward=lambda x, a, y: y)
+
+
+def test_a_plan_with_a_history_remembers_the_cue():
+    env = gym.make("bmdp_gym/TMaze-v0")
+    data = bmdp_gym.simulate(env, 2000).episodes
+    abstraction = decoders.decode(data, history=4)
+    policy = plan(data, abstraction, horizon=4)
+    assert bmdp_gym.simulate(env, 20, policy=policy, horizon=4).returns.mean() == 1
+    assert evaluate(data, policy, abstraction, horizon=4).value == pytest.approx(1, abs=0.01)
+    with pytest.raises(ValueError, match="in order"):
+        policy(data.observations[0], 2)
+
+
+def test_continuous_actions_come_back_as_the_centres_of_bins():
+    push = np.linspace(-2, 2, 200, dtype=np.float32)
+    data = Episodes.from_arrays(
+        np.zeros((200, 2), int), push.reshape(-1, 1, 1), np.c_[-abs(push - 1.4)]
+    )
+    policy = plan(data, Divided(lambda x: x), horizon=1, action_bins=4)
+    np.testing.assert_array_equal(policy(0, 0), np.float32([1.5]), strict=True)
+
+
+def test_a_reward_that_falls_with_time_is_not_waited_for():
+    # Action 0 ends the episode. Action 1 waits, and now and then leads to a second exit, which by
+    # chance was only ever taken early.
+    direct = [([0] * n + [9], [1] * (n - 1) + [0]) for n in range(1, 30)]
+    lucky = [([0] * n + [1, 9], [1] * n + [0]) for n in (1, 2, 3, 4)]
+    places, actions = zip(*direct, *lucky, strict=True)
+    rewards = [[0] * (len(taken) - 1) + [1 - len(taken) / 33] for taken in actions]
+    data = Episodes.from_arrays(places, actions, rewards, np.ones(33))
+    assert plan(data, Divided(lambda x: x), horizon=200, pessimism=0)(0, 0) == 0
+    timeless = Counts.from_episodes(data)
+    assert plan(timeless, Divided(lambda x: x), horizon=200, pessimism=0)(0, 0) == 1
