@@ -36,9 +36,9 @@ def episodes_to_solve(linear, horizon, episodes, seed):
 
 
 def locks():
-    cases = (False, 10, 3000), (True, 10, 3000), (False, 25, 1500), (True, 25, 9000)
-    for linear, horizon, target in cases:
-        needed = [episodes_to_solve(linear, horizon, min(target, 3000), seed) for seed in SEEDS]
+    cases = (False, 10, 3000), (True, 10, 3000), (False, 25, 1500), (True, 25, 3000)
+    for linear, horizon, episodes in cases:
+        needed = [episodes_to_solve(linear, horizon, episodes, seed) for seed in SEEDS]
         case = f"{'LSVI-UCB' if linear else 'UCB-VI'}, diabolical lock, H = {horizon}: episodes"
         measured = f"{np.mean(needed):,.0f} (worst {max(needed):,.0f})"
         yield Row(case, measured)
@@ -69,8 +69,6 @@ def low_rank():
     for episodes, found in gaps.items():
         case = f"Value lost with features learned from {episodes:,} uniform episodes"
         measured = f"{np.mean(found):.3f} (worst {max(found):.3f})"
-        # The target is for enough data to tell pairs apart: the fewest episodes try each 5 times.
-        ("≤ 0.05", max(found) <= 0.05) if episodes >= 1000 else ()
         yield Row(case, measured)
 
 

@@ -18,17 +18,19 @@ FLIPPING = FRESH | {"distractor_kind": "flipping"}
 COMBINATION = {"horizon": 20, "alpha": 0.1}
 GAUSSIAN = {"emission": "gaussian"}
 LOUD = {"emission": "hadamard", "distractors": 20, "distractor_kind": "loud"}
-# Environment, what sets it apart, its keywords, max_states, budget, seeds, and how many must solve.
+# Environment, what sets it apart, its keywords, max_states, budget and seeds.
 CASES = [
-    ("DiabolicalLock", "H = 25", {"horizon": 25}, 3, 5_000, 20, 19),
-    ("DiabolicalLock", "H = 25, 25 fresh bits", FRESH, 3, 6_000, 20, 19),
-    ("DiabolicalLock", "H = 25, 25 flipping bits", FLIPPING, 3, 6_000, 20, 19),
-    ("CombinationLock", "H = 20, α = 0.1, Bernoulli", COMBINATION, 3, 5_000, 10, 10),
-    ("CombinationLock", "H = 20, α = 0.1, Gaussian", COMBINATION | GAUSSIAN, 3, 5_000, 10, 10),
-    ("RiverSwim", "Gaussian", GAUSSIAN, 6, 2_000, 3, None),
-    ("GridWorld", "H = 12, Gaussian", GAUSSIAN | {"horizon": 12}, 25, 2_000, 3, None),
-    ("GridWorld", "H = 12, 250 ids", {"horizon": 12}, 25, 2_000, 3, None),
-    ("Random", "H = 10, 20 loud distractors", LOUD | {"horizon": 10}, 5, 2_000, 3, None),
+    ("DiabolicalLock", "H = 25", {"horizon": 25}, 3, 5_000, 10),
+    ("DiabolicalLock", "H = 25, told 6 states for 3", {"horizon": 25}, 6, 12_000, 5),
+    ("DiabolicalLock", "H = 25, 25 fresh bits", FRESH, 3, 6_000, 5),
+    ("DiabolicalLock", "H = 25, 25 flipping bits", FLIPPING, 3, 6_000, 5),
+    ("DiabolicalLock", "H = 10, noise 0.3", {"horizon": 10, "noise": 0.3}, 3, 5_000, 5),
+    ("CombinationLock", "H = 20, α = 0.1, Bernoulli", COMBINATION, 3, 5_000, 5),
+    ("CombinationLock", "H = 20, α = 0.1, Gaussian", COMBINATION | GAUSSIAN, 3, 5_000, 5),
+    ("RiverSwim", "Gaussian", GAUSSIAN, 6, 2_000, 3),
+    ("GridWorld", "H = 12, Gaussian", GAUSSIAN | {"horizon": 12}, 25, 2_000, 3),
+    ("GridWorld", "H = 12, 250 ids", {"horizon": 12}, 25, 2_000, 3),
+    ("Random", "H = 10, 20 loud distractors", LOUD | {"horizon": 10}, 5, 2_000, 3),
 ]
 
 
@@ -41,19 +43,19 @@ def attempt(job):
     except Exception as error:
         print(f"{name}, seed {seed}: {error!r}")
         return 0.0, budget
-    # The diabolical lock pays a good policy the same every time. The others need more episodes.
-    tests = 200 if name == "DiabolicalLock" else 2_000
-    value = bmdp_gym.simulate(env, tests, policy=learned.policy, seed=10_000).returns.mean()
-    return value / env.unwrapped.model.optimal_value(env.unwrapped.horizon), len(learned.returns)
+    bmdp_gym.simulate(test := bmdp_gym.RecordRegret(env), 400, policy=learned.policy, seed=10_000)
+    optimum = env.unwrapped.model.optimal_value(env.unwrapped.horizon)
+    return 1 - np.mean(test.regrets) / optimum, len(learned.returns)
 
 
 def run(cases=CASES):
-    for name, detail, keywords, max_states, budget, seeds, _needed in cases:
+    for name, detail, keywords, max_states, budget, seeds in cases:
         work = [(name, keywords, max_states, budget, seed) for seed in range(seeds)]
         shares, played = np.array(list(map_in_order(attempt, work))).T
         solved = np.count_nonzero(shares >= 0.9)
         yield Row(
             f"`{name}`, {detail}; budget {budget:,}",
-            f"{solved} of {seeds} solved; episodes: median {np.median(played):,.0f}, "
+            f"{solved} of {seeds} solved (worst {shares.min():.2f}); "
+            f"episodes: median {np.median(played):,.0f}, "
             f"most {played.max():,.0f}",
         )

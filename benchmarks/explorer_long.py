@@ -7,4 +7,4 @@ from benchmarks import explorer
 
 
 def run():
-    return explorer.run([("DiabolicalLock", "H = 100", {"horizon": 100}, 3, 30_000, 10, 9)])
+    return explorer.run([("DiabolicalLock", "H = 100", {"horizon": 100}, 3, 30_000, 10)])
