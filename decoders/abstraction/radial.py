@@ -7,11 +7,11 @@ import numpy as np
 from decoders.support.kmeans import k_means, squared_distances
 
 MOST_DIMENSIONS = 128
-# A bump reaches about as far as this share of the others, so that they overlap smoothly.
+# A basis function reaches about as far as this share of the others, so that they overlap smoothly.
 OVERLAP = 0.05
 
 
-class Bumps(NamedTuple):
+class RadialBasis(NamedTuple):
     """exp(−|z·projection − centre|²) for each centre."""
 
     projection: np.ndarray
@@ -20,8 +20,8 @@ class Bumps(NamedTuple):
     @classmethod
     def covering(
         cls, white: np.ndarray, projection: np.ndarray, count: int, rng: np.random.Generator
-    ) -> "Bumps":
-        """Up to `count` bumps over the data, as the leading columns of `projection` show it."""
+    ) -> "RadialBasis":
+        """Up to `count` centres over the data, as the leading columns of `projection` show it."""
         projection = projection[:, :MOST_DIMENSIONS].astype(np.float32)
         sample = white[:: max(len(white) // (12 * count + 4_000), 1)] @ projection
         centres = k_means(sample, count, rng)

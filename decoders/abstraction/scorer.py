@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decoders.abstraction.radial import Bumps
+from decoders.abstraction.radial import RadialBasis
 from decoders.support.chunking import chunks
 
 # A regression of labels is noisy near zero, so it can say no more than "below about this".
@@ -12,31 +12,31 @@ FLOOR = 0.01
 
 
 class Scorer(NamedTuple):
-    """A linear map of the features. It gives log-odds or, with bumps, rough probabilities.
+    """A linear map of the features. It gives log-odds or, with radial bases, rough probabilities.
 
     The probabilities are raised to the power `sharpness`, which calibrates them.
     """
 
     weights: np.ndarray
     bias: np.ndarray
-    bumps: tuple[Bumps, ...] = ()
+    radial: tuple[RadialBasis, ...] = ()
     sharpness: float = 1.0
 
     def __call__(self, white: np.ndarray) -> np.ndarray:
         proba = np.empty((len(white), len(self.bias)), np.float32)
         for rows in chunks(len(white), max(len(self.weights), 1)):
             proba[rows] = softmax(
-                self.log_odds(features_of(white[rows], self.bumps)), self.sharpness
+                self.log_odds(features_of(white[rows], self.radial)), self.sharpness
             )
         return proba
 
     def log_odds(self, features: np.ndarray) -> np.ndarray:
         scores = features @ self.weights + self.bias
-        return np.log(np.maximum(scores, FLOOR)) if self.bumps else scores
+        return np.log(np.maximum(scores, FLOOR)) if self.radial else scores
 
 
-def features_of(white: np.ndarray, bumps: tuple[Bumps, ...]) -> np.ndarray:
-    return np.hstack([white, *(radial(white) for radial in bumps)]) if bumps else white
+def features_of(white: np.ndarray, radial: tuple[RadialBasis, ...]) -> np.ndarray:
+    return np.hstack([white, *(basis(white) for basis in radial)]) if radial else white
 
 
 def softmax(log_odds: np.ndarray, sharpness: float = 1.0) -> np.ndarray:

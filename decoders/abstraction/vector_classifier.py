@@ -1,11 +1,14 @@
 """The classifier that generalises to new vectors and images."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from decoders.abstraction.radial import Bumps
+from decoders.abstraction.networks import Layers, Network, network_from_tree, network_to_tree
+from decoders.abstraction.novelty import Region
+from decoders.abstraction.radial import RadialBasis
 from decoders.abstraction.scorer import Scorer, features_of, softmax
 from decoders.abstraction.state_maps import Classifier
 from decoders.data import batches
@@ -19,7 +22,8 @@ from decoders.support.whitening import Whitening
 class VectorClassifier(Classifier):
     """Scores `(x - mean) @ basis`, where x is an observation as a vector, or its encoding.
 
-    With an `encoder`, `layout` describes its output and `source_form` the observations.
+    With an `encoder`, `layout` describes its output and `source_form` the observations. With a
+    `network`, x is what that makes of the vector. An x outside any of `regions` is unseen.
     """
 
     kind: ClassVar[str] = "vectors"
@@ -30,11 +34,13 @@ class VectorClassifier(Classifier):
     scorer: Scorer
     source_form: Batch | None = None
     encoder: Encoder | None = None
+    network: Network | None = None
+    regions: tuple[Region, ...] = ()
 
     @classmethod
     def of(cls, layout: Layout, whitening: Whitening, scorer: Scorer) -> "VectorClassifier":
         basis = whitening.basis
-        if not scorer.bumps:  # two linear maps make one
+        if not scorer.radial:  # two linear maps make one
             basis = basis @ scorer.weights
             scorer = scorer._replace(weights=np.eye(len(scorer.bias), dtype=np.float32))
         return cls(layout, whitening.mean, basis, scorer)
@@ -46,14 +52,25 @@ class VectorClassifier(Classifier):
     def predict_proba(self, observations: Any) -> np.ndarray:
         batch = self._conform(observations)
         proba = np.empty((batches.length(batch), self.n_states))
-        for rows in chunks(len(proba), max(len(self.mean), len(self.scorer.weights))):
-            white = (self._vectors(batches.take(batch, rows)) - self.mean) @ self.basis
-            log_odds = self.scorer.log_odds(features_of(white, self.scorer.bumps))
+        for rows, centred in self._centred(batch):
+            white = centred @ self.basis
+            log_odds = self.scorer.log_odds(features_of(white, self.scorer.radial))
             proba[rows] = softmax(log_odds, self.scorer.sharpness)
         return proba
 
     def unseen(self, observations: Any) -> np.ndarray:
-        return np.zeros(batches.length(self._conform(observations)), bool)
+        batch = self._conform(observations)
+        flags = np.zeros(batches.length(batch), bool)
+        for rows, centred in self._centred(batch) if self.regions else ():
+            flags[rows] = np.any([region.excludes(centred) for region in self.regions], axis=0)
+        return flags
+
+    def _centred(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
+        for rows in chunks(
+            batches.length(batch), max(self.layout.width, *self.scorer.weights.shape)
+        ):
+            vectors = self._vectors(batches.take(batch, rows))
+            yield rows, (vectors if self.network is None else self.network(vectors)) - self.mean
 
     def _conform(self, observations: Any) -> Batch:
         batch = batches.as_batch(observations)
@@ -63,10 +80,10 @@ class VectorClassifier(Classifier):
     def _vectors(self, batch: Batch) -> np.ndarray:
         if self.encoder is not None:
             batch = encode(self.encoder, batch)
-            if batch.shape[1] != len(self.mean):
+            if batch.shape[1] != self.layout.width:
                 raise ValueError(
                     f"the encoder returned {batch.shape[1]:,} features, but the one that this "
-                    f"abstraction was learned with returned {len(self.mean):,}"
+                    f"abstraction was learned with returned {self.layout.width:,}"
                 )
         return self.layout.vectors(batch)
 
@@ -77,7 +94,12 @@ class VectorClassifier(Classifier):
             "source_form": self.source_form,
             "mean": self.mean,
             "basis": self.basis,
-            **self.scorer._asdict(),
+            "weights": self.scorer.weights,
+            "bias": self.scorer.bias,
+            "bumps": self.scorer.radial,
+            "sharpness": self.scorer.sharpness,
+            "network": self.network and network_to_tree(self.network),
+            "regions": self.regions,
         }
 
     @classmethod
@@ -89,12 +111,20 @@ class VectorClassifier(Classifier):
         mean: np.ndarray,
         basis: np.ndarray,
         bumps: tuple[tuple[np.ndarray, np.ndarray], ...],
+        network: dict[str, Any] | None = None,
+        regions: tuple[tuple[np.ndarray, np.ndarray, float], ...] = (),
         **linear: Any,
     ) -> "VectorClassifier":
         layout = Layout(form, categories)
-        scorer = Scorer(bumps=tuple(Bumps(*arrays) for arrays in bumps), **linear)
-        if mean.shape != (layout.width,) or scorer.weights.shape[1:] != scorer.bias.shape:
+        scorer = Scorer(radial=tuple(RadialBasis(*arrays) for arrays in bumps), **linear)
+        learned, probe = network and network_from_tree(network), np.zeros((1, layout.width))
+        if learned:
+            probe = learned(probe) if isinstance(learned, Layers) else mean[None]
+        if mean.shape != probe.shape[1:] or scorer.weights.shape[1:] != scorer.bias.shape:
             raise ValueError("the arrays of the classifier do not fit together")
-        if not np.isfinite(scorer(mean[None] * 0 @ basis)).all():
+        known = tuple(Region(*parts) for parts in regions)
+        if not all(region.fits(len(mean)) for region in known):
+            raise ValueError("the regions of the classifier do not fit it")
+        if not np.isfinite(scorer((probe - mean) @ basis)).all():
             raise ValueError("the classifier holds NaN or infinite values")
-        return cls(layout, mean, basis, scorer, source_form)
+        return cls(layout, mean, basis, scorer, source_form, None, learned or None, known)

@@ -16,6 +16,7 @@ from decoders.support.limits import check_model_size
 
 # A classifier that expects fewer errors than this leaves nothing for counting to gain.
 NEGLIGIBLE_ERROR = 0.01
+FEWEST_FACTORED = 4  # states, in a product of a controlled part and a distractor
 
 
 def auto(
@@ -54,13 +55,33 @@ class _Job:
     def by_the_better(self) -> Abstraction:
         if self.never_repeats:
             return self.by_classifier()
-        if not (self.has_measurements and routing.seldom_repeat(self.counts)):
+        if not self.has_measurements:
             return self.by_counting()
-        classified = self.by_classifier()
-        if _gain(classified) > 0 and (classified.expected_error or 0) < NEGLIGIBLE_ERROR:
-            return classified
-        counted = self.by_counting()
-        return classified if _gain(classified) > _gain(counted) else counted
+        if routing.seldom_repeat(self.counts):
+            classified = self.by_classifier()
+            if _gain(classified) > 0 and (classified.expected_error or 0) < NEGLIGIBLE_ERROR:
+                return classified
+            counted = self.by_counting()
+            if _gain(classified) > _gain(counted):
+                return classified
+        else:
+            counted = self.by_counting()
+            if counted.n_actions < 2 or counted.n_states < (
+                2 if self.n_states else FEWEST_FACTORED
+            ):
+                return counted
+            try:
+                classified = self.by_classifier()
+            except ValueError:  # counting takes much that cannot be made into vectors
+                return counted
+        return classified if self.prefers(classified, counted) else counted
+
+    def prefers(self, classified: Abstraction, counted: Abstraction) -> bool:
+        from decoders.methods.rich.rivalry import is_better_for_control
+
+        assert isinstance(self.data, Episodes)
+        rng = np.random.default_rng(self.seed)
+        return is_better_for_control(classified, counted, self.data, rng)
 
     def by_classifier(self, encoder: Callable[[Any], Any] | None = None) -> Abstraction:
         from decoders.methods.rich.decoder import decode_rich
@@ -91,9 +112,9 @@ class _Job:
 
     @cached_property
     def never_repeats(self) -> bool:
-        if not (isinstance(self.data, Episodes) and self.has_measurements):
+        if not (isinstance(data := self.data, Episodes) and self.has_measurements):
             return False
-        return routing.plainly_never_repeat(self.data) or routing.hardly_repeat(self.counts)
+        return routing.plainly_never_repeat(data) or routing.hardly_repeat(self.counts, data)
 
 
 def _gain(abstraction: Abstraction) -> float:

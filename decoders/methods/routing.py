@@ -31,7 +31,7 @@ def counts_if_repeating(data: Episodes | Counts) -> Counts | None:
         return data
     if not are_measurements(data.observations):
         return Counts.from_episodes(data)
-    if plainly_never_repeat(data) or hardly_repeat(counts := Counts.from_episodes(data)):
+    if plainly_never_repeat(data) or hardly_repeat(counts := Counts.from_episodes(data), data):
         return None
     return counts
 
@@ -56,16 +56,16 @@ def _has_fractions(part: np.ndarray) -> bool:
 
 def plainly_never_repeat(episodes: Episodes) -> bool:
     """Whether a sample has no two observations alike, which spares sorting them all."""
-    total = episodes.n_steps + episodes.n_episodes
+    logged = np.flatnonzero(~episodes.is_unlogged)
     width = sum(part[:1].size for part in batches.leaves(episodes.observations))
-    size = min(total, SAMPLE_ROWS, max(SAMPLE_NUMBERS // max(width, 1), 500))
-    rows = np.random.default_rng(0).choice(total, size, replace=False)
+    size = min(len(logged), SAMPLE_ROWS, max(SAMPLE_NUMBERS // max(width, 1), 500))
+    rows = np.random.default_rng(0).choice(logged, size, replace=False)
     return not width or len(Vocabulary.encode(batches.take(episodes.observations, rows))[0]) == size
 
 
-def hardly_repeat(counts: Counts) -> bool:
-    """Whether most observations are seen just once."""
-    return counts.n_contexts > 0.8 * counts.visits.sum()
+def hardly_repeat(counts: Counts, episodes: Episodes) -> bool:
+    """Whether most of the logged observations are seen just once."""
+    return counts.n_contexts > 0.8 * (counts.visits.sum() - episodes.is_unlogged.sum())
 
 
 def seldom_repeat(counts: Counts) -> bool:

@@ -31,37 +31,48 @@ class Whitening:
         """At most `most` components, largest first, of the rows that `read` gives by slices."""
         first = read(slice(0, 1))[0].astype(float)
         width = len(first)
-        sums, squares = np.zeros((2, width))
+        sums, squares, fingerprint = np.zeros((3, width))
+        rng = np.random.default_rng(0)
         for rows in chunks(n_rows, width):
             shifted = read(rows) - first  # so that a constant coordinate is exactly zero
             sums += shifted.sum(axis=0)
             squares += np.einsum("ij,ij->j", shifted, shifted)
+            fingerprint += np.einsum("i,ij->j", rng.normal(size=len(shifted)), shifted)
         mean = first + sums / n_rows
         deviation = np.sqrt(np.maximum(squares / n_rows - (sums / n_rows) ** 2, 0))
         varies = deviation > 1e-14 * np.abs(mean)
         if not varies.any():
             return cls(mean, np.zeros((width, 0)), np.zeros(0))
         typical = np.median(deviation[varies])
-        tamed = np.clip(deviation / typical, 1 / SCALE_RANGE, SCALE_RANGE)
-        scale = np.divide(tamed, deviation, out=np.zeros(width), where=varies)
+        # Flat pictures have many copies of each pixel. One stands for all, with their weight.
+        _, distinct, copies = np.unique(fingerprint[varies], return_index=True, return_counts=True)
+        order = np.argsort(distinct)
+        columns, copies = np.flatnonzero(varies)[distinct[order]], copies[order]
+        tamed = np.clip(deviation[columns] / typical, 1 / SCALE_RANGE, SCALE_RANGE)
+        scale = np.sqrt(copies) * tamed / deviation[columns]
 
         def scaled(rows: slice) -> np.ndarray:
-            return (read(rows) - mean) * scale
+            return (read(rows).take(columns, axis=1) - mean[columns]) * scale
 
-        sketch = _leading_components(scaled, n_rows, width) if width > WIDEST_EXACT else None
+        is_wide = len(columns) > WIDEST_EXACT
+        sketch = _leading_components(scaled, n_rows, len(columns)) if is_wide else None
         covariance = 0.0
         for rows in chunks(n_rows, width):
             block = scaled(rows) if sketch is None else scaled(rows) @ sketch
             covariance = covariance + block.T @ block
-        variance, basis = _eigenpairs(np.asarray(covariance) / n_rows, most)
-        basis = basis if sketch is None else sketch @ basis
-        return cls(mean, scale[:, None] * basis / np.sqrt(variance), np.sqrt(variance))
+        variance, axes = _eigenpairs(np.asarray(covariance) / n_rows, most)
+        axes = axes if sketch is None else sketch @ axes
+        basis = np.zeros((width, len(variance)))
+        basis[columns] = scale[:, None] * axes / np.sqrt(variance)
+        return cls(mean, basis, np.sqrt(variance))
 
     def apply(self, read: Reader, n_rows: int) -> np.ndarray:
         white = np.empty((n_rows, len(self.spread)), np.float32)
-        basis = self.basis.astype(np.float32)
+        used = np.flatnonzero(self.basis.any(axis=1))
+        mean, basis = self.mean[used], self.basis[used].astype(np.float32)
         for rows in chunks(n_rows, len(self.mean)):
-            np.matmul((read(rows) - self.mean).astype(np.float32), basis, out=white[rows])
+            centred = read(rows).take(used, axis=1) - mean
+            np.matmul(centred.astype(np.float32), basis, out=white[rows])
         return white
 
     def leading(self, count: int) -> "Whitening":

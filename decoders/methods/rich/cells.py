@@ -1,8 +1,10 @@
 """Cut a cloud of points into small cells by k-means, and tell which cells touch."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from decoders.support.kmeans import k_means, nearest, squared_distances
 
@@ -28,22 +30,66 @@ class Cells:
         reach = np.empty((len(centres), len(centres)))  # deviation along the line × its length
         for k, centre in enumerate(centres):
             offsets, lines = members[k] - centre, centres - centre
-            covariance = offsets.T @ offsets / len(offsets)
-            reach[k] = np.sqrt(np.abs(np.einsum("ij,ij->i", lines @ covariance, lines)))
+            root = offsets if len(offsets) <= len(centre) else np.linalg.qr(offsets, mode="r")
+            reach[k] = np.linalg.norm(lines @ root.T, axis=1) / np.sqrt(len(offsets))
         return cls(labels, centres, squared_distances(centres, centres) < GAP * (reach + reach.T))
 
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.labels, minlength=len(self.centres)) + 1e-9
 
-def hidden_gaps(white: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Directions, as columns, along which some group falls into two clouds.
+    def clouds(self) -> np.ndarray:
+        """A group for each cell, such that only gaps lie between the groups."""
+        return connected_components(self.touching, directed=False)[1]
+
+    def grouped(self, points: np.ndarray, count: int) -> np.ndarray:
+        """A group for each cell, by Ward's merging down to `count`, as other `points` show them."""
+        sums = np.zeros((len(self.centres), points.shape[1]))
+        np.add.at(sums, self.labels, points)
+        ward, group = Ward(sums / self.sizes[:, None], self.sizes), np.arange(len(self.centres))
+        for _ in range(len(group) - count):
+            kept, other = divmod(int(ward.cost.argmin()), len(group))
+            ward.merge(kept, other)
+            group[group == other] = kept
+        return np.unique(group, return_inverse=True)[1]
+
+
+class Ward:
+    """What it costs in squared distances to merge each pair of groups, as they are merged."""
+
+    def __init__(self, centres: np.ndarray, sizes: np.ndarray) -> None:
+        self.sizes, self.alive = sizes.copy(), np.ones(len(centres), bool)
+        self.cost = squared_distances(centres, centres) / (1 / sizes + 1 / sizes[:, None])
+        np.fill_diagonal(self.cost, np.inf)
+
+    def merge(self, kept: int, other: int) -> None:
+        """The update of Lance and Williams."""
+        cost, sizes, pair = self.cost, self.sizes, [kept, other]
+        merged = ((sizes[pair, None] + sizes) * cost[pair]).sum(axis=0) - sizes * cost[kept, other]
+        sizes[kept] += sizes[other]
+        cost[kept] = cost[:, kept] = merged / (sizes[kept] + sizes)
+        self.remove(other)
+
+    def remove(self, group: int) -> None:
+        self.alive[group] = False
+        self.cost[group] = self.cost[:, group] = np.inf
+
+
+def hidden_gaps(
+    white: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Directions, as columns, along which some group falls into two clouds, and labels split so.
 
     A projection misses the line between two states whose dynamics differ little. Other groups
     hardly vary along that line, so this one varies more than whitened data does, and more than
     along any distractor.
     """
     found = [np.empty((white.shape[1], 0), np.float32)]
-    for label in np.unique(labels):
-        members = white[np.flatnonzero(labels == label)[:GAP_SAMPLE]]
-        members -= members.mean(axis=0)
+    labels = labels.copy()
+    for label in np.flatnonzero(np.bincount(labels) >= 2 * SMALLEST_CLOUD):
+        rows = np.flatnonzero(labels == label)
+        members = white[rows[:GAP_SAMPLE]]
+        members -= (centre := members.mean(axis=0))
         direction = np.asarray(rng.normal(size=white.shape[1]), np.float32)
         for _ in range(POWER_ROUNDS):
             direction = (members @ direction) @ members
@@ -58,4 +104,6 @@ def hidden_gaps(white: np.ndarray, labels: np.ndarray, rng: np.random.Generator)
         is_apart = high.mean() - low.mean() > 0.8 * GAP * (high.std() + low.std())
         if is_apart and min(len(high), len(low)) >= SMALLEST_CLOUD:
             found.append(direction[:, None])
-    return np.hstack(found)
+            beyond = (white[rows] - centre) @ direction > (high.mean() + low.mean()) / 2
+            labels[rows[beyond]] = labels.max() + 1
+    return np.hstack(found), labels

@@ -59,6 +59,11 @@ class Chains:
         """The positions from which a step leads to the next position."""
         return np.flatnonzero(self.action >= 0)
 
+    @cached_property
+    def taken(self) -> np.ndarray:
+        """The action of each of `steps`."""
+        return self.action[self.steps]
+
     def split(self, most_steps: int, rng: np.random.Generator) -> tuple["Chains", "Chains"]:
         """Random runs for training, of about `most_steps` at most, and others to hold out."""
         steps = self.steps

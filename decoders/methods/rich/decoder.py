@@ -1,5 +1,6 @@
 """The decoder of rich observations from end to end: episodes in, an abstraction out."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -7,37 +8,38 @@ import numpy as np
 
 from decoders.abstraction.estimation import latent_model
 from decoders.abstraction.result import Abstraction
-from decoders.abstraction.scorer import Scorer
 from decoders.abstraction.vector_classifier import VectorClassifier
 from decoders.data import batches
 from decoders.data.batches import Batch
 from decoders.data.episodes import Episodes
 from decoders.data.vectors import Encoder, Layout, encode
 from decoders.methods.rich import judging
-from decoders.methods.rich.cells import Cells
-from decoders.methods.rich.chains import Chains, Sample
-from decoders.methods.rich.discriminants import Curved, Gaussian
-from decoders.methods.rich.markov import Dynamics, Inference
-from decoders.methods.rich.merging import MergePath
-from decoders.methods.rich.profiles import Profiles
-from decoders.methods.rich.refining import Fit, doubt, refine, settle
-from decoders.methods.rich.search import Guess, first_guess
+from decoders.methods.rich.chains import Chains
+from decoders.methods.rich.coverage import regions_of
+from decoders.methods.rich.features import Features
+from decoders.methods.rich.markov import Inference
+from decoders.methods.rich.proposals import View, controlled_views
+from decoders.methods.rich.refining import expected_error, settle
+from decoders.methods.rich.search import best_guess
+from decoders.methods.rich.states import States
 from decoders.support.limits import MAX_BELIEFS, MAX_MODEL_SIZE, require_at_most
-from decoders.support.whitening import WIDEST_EXACT, Reader, Whitening
+from decoders.support.whitening import WIDEST_EXACT
 
 # The classifier is learned from a sample within these bounds. The latent model uses every step.
 MOST_STEPS, MOST_NUMBERS = 200_000, 50_000_000
-MOST_MOMENTS = 20_000_000  # actions × components²
-ROWS_PER_COMPONENT = 8
-# Straight borders that are this sure, and agree with the cells, leave nothing for curved ones.
-CLEAN = 0.003
 # With this many steps a component, finding nothing is a result and not a lack of data.
 AMPLE = 50
 SHOWN_ABOVE = 3  # numbers of states above the chosen one whose evidence is reported
 
+Proposer = Callable[[Features, Layout, np.random.Generator], Iterable[View]]
+
 
 def decode_rich(
-    episodes: Episodes, n_states: int | None, rng: np.random.Generator, encoder: Encoder | None
+    episodes: Episodes,
+    n_states: int | None,
+    rng: np.random.Generator,
+    encoder: Encoder | None,
+    propose: Proposer = lambda features, _, rng: controlled_views(features, rng),
 ) -> Abstraction:
     actions, action = episodes.encode_actions()
     chains = Chains.of(episodes, action, len(actions))
@@ -50,18 +52,28 @@ def decode_rich(
         observations = encode(encoder, observations)
     layout = Layout.of(observations)
 
-    whitening, training, held_out = _samples(layout, observations, chains, rng)
-    fit, evidence = _learn(training, held_out, whitening.spread, n_states, rng)
-    ample = len(training.chains.steps) >= max(AMPLE * len(whitening.spread), 1_000)
-    verdict = judging.judge(fit.scorer(held_out.white), fit.dynamics, held_out.chains, ample)
+    features = sampled_features(layout, observations, chains, rng)
+    ample = len(features.training.steps) >= max(AMPLE * features.white.shape[1], 1_000)
+    states = _learn(features, propose(features, layout, rng), n_states, rng)
+    features, held_out = states.features, states.features.samples[1]
+    tested = states.refined.scorer(held_out.white)
+    verdict = judging.judge(tested, states.refined.dynamics, held_out.chains, ample)
     if n_states is None and verdict.outcome == "no structure":  # it was a fluke of the sample
-        fit, evidence = _one_state(training), {1: 0.0}
-        verdict = replace(verdict, abstraction=verdict.one_state)
-    del training
+        states, verdict = States.one(features), replace(verdict, abstraction=verdict.one_state)
 
-    classifier = VectorClassifier.of(layout, whitening, fit.scorer)
-    proba = classifier.predict_proba(observations).astype(np.float32)
-    model = _latent_model(settle(fit.dynamics, proba, chains, rounds=2)[1], chains)
+    scorer, training_proba, dynamics = states.refined
+    labels = training_proba.argmax(axis=1)
+    classifier = replace(
+        VectorClassifier.of(layout, features.whitening, scorer),
+        network=features.network,
+        regions=regions_of(features.read, features.whitening, features.white, labels, rng),
+    )
+    proba = np.empty((len(chains), classifier.n_states), np.float32)
+    rest = np.ones(len(chains), bool)
+    proba[features.rows], rest[features.rows] = scorer(features.white), False
+    for rows in np.array_split(np.flatnonzero(rest), rest.sum() // 10_000 + 1):
+        proba[rows] = classifier.predict_proba(batches.take(observations, rows))
+    model = _latent_model(settle(dynamics, proba, chains, rounds=2)[1], chains)
     if encoder is not None:
         form = batches.apply(lambda part: np.empty((0, *part.shape[1:])), episodes.observations)
         classifier = replace(classifier, source_form=form, encoder=encoder)
@@ -71,91 +83,38 @@ def decode_rich(
         actions.values,
         **model,
         method="rich",
-        expected_error=doubt(proba),
+        expected_error=expected_error(proba),
         verdict=verdict,
-        state_evidence={count: nats for count, nats in sorted(evidence.items()) if count <= most},
+        state_evidence={n: nats for n, nats in sorted(states.evidence.items()) if n <= most},
     )
 
 
-def _samples(
+def sampled_features(
     layout: Layout, observations: Batch, chains: Chains, rng: np.random.Generator
-) -> tuple[Whitening, Sample, Sample]:
-    """Split the runs, and whiten both parts by the training runs alone."""
-
-    def reader(part: Chains) -> Reader:
-        return lambda rows: layout.vectors(batches.take(observations, part.rows[rows]))
-
+) -> Features:
     most_steps = min(MOST_STEPS, MOST_NUMBERS // min(layout.width, WIDEST_EXACT))
-    training, held_out = chains.split(most_steps, rng)
-    most = min(len(training) // ROWS_PER_COMPONENT, (MOST_MOMENTS / chains.n_actions) ** 0.5)
-    whitening = Whitening.fit(reader(training), len(training), max(int(most), 2))
-    first, second = (Sample(c, whitening.apply(reader(c), len(c))) for c in (training, held_out))
-    return whitening, first, second
+    runs = chains.split(most_steps, rng)
+    rows = np.concatenate([part.rows for part in runs])
+    return Features.of(lambda at: layout.vectors(batches.take(observations, rows[at])), *runs)
 
 
 def _learn(
-    training: Sample,
-    held_out: Sample,
-    spread: np.ndarray,
-    n_states: int | None,
-    rng: np.random.Generator,
-) -> tuple[Fit, dict[int, float]]:
-    """The best classifier, and the evidence for each number of states."""
-    chains, white = training
-    if not len(spread) and (n_states or 1) > 1:
+    features: Features, views: Iterable[View], n_states: int | None, rng: np.random.Generator
+) -> States:
+    if not features.white.shape[1] and (n_states or 1) > 1:
         raise ValueError(
             f"the observations are all the same, so they cannot show {n_states} states"
         )
-    guess = Guess(np.ones((len(white), 1), np.float32), {1: 0.0})
-    if len(spread) and n_states != 1:
-        guess = first_guess(white, spread, chains, n_states, rng)
-    beliefs, evidence = guess
-
-    while (count := beliefs.shape[1]) > 1:
-        fit = _best_fit(training, held_out, spread, beliefs, rng)
-        # Sharper borders can show that two states were one all along.
-        labels = fit.proba.argmax(axis=1)
-        states = Cells(labels, np.eye(count), np.zeros((count, count), bool))
-        path = MergePath.of(states, Profiles.of(chains, labels, count, labels))
-        shift = path.evidence[count] - evidence[count]
-        evidence = {n: nats + shift for n, nats in evidence.items()} | path.evidence
-        if n_states is not None or path.best == count:
-            return fit, evidence
-        beliefs = fit.proba @ path.membership(path.best).astype(np.float32)
-    return _one_state(training), evidence
-
-
-def _one_state(training: Sample) -> Fit:
-    scorer = Scorer(np.zeros((training.white.shape[1], 1), np.float32), np.zeros(1, np.float32))
-    proba = scorer(training.white)
-    return Fit(scorer, proba, Dynamics.of_beliefs(proba, training.chains))
-
-
-def _best_fit(
-    training: Sample,
-    held_out: Sample,
-    spread: np.ndarray,
-    beliefs: np.ndarray,
-    rng: np.random.Generator,
-) -> Fit:
-    """Straight borders between the states, unless curved ones explain held-out runs better."""
-    chains, white = training
-    straight = refine(Gaussian(white), beliefs, chains, held_out)
-    disputed = np.mean(straight.proba.argmax(axis=1) != beliefs.argmax(axis=1))
-    if (doubt(straight.proba) < CLEAN and disputed < 10 * CLEAN) or not len(held_out.white):
-        return straight
-    curved = refine(Curved(white, spread, beliefs, rng), beliefs, chains, held_out)
-    first, second = (
-        fit.dynamics.infer(fit.scorer(held_out.white), held_out.chains).scores
-        for fit in (straight, curved)
-    )
-    gains = second - first
-    return curved if gains.mean() > gains.std() / np.sqrt(len(gains)) else straight
+    if not features.white.shape[1] or n_states == 1:
+        return States.one(features)
+    if (guess := best_guess(features, views, n_states, rng)) is None:
+        return States.one(features)
+    return States.of(guess, is_fixed=n_states is not None, rng=rng)
 
 
 def _latent_model(inference: Inference, chains: Chains) -> dict[str, Any]:
     beliefs, tallies, _ = inference
-    steps, action = chains.steps, chains.action[chains.steps]
+    steps, action = chains.steps, chains.taken
 
     def by_pair(values: np.ndarray) -> np.ndarray:
         sums = [np.bincount(action, state[steps] * values, chains.n_actions) for state in beliefs.T]

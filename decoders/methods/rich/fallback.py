@@ -9,7 +9,8 @@ from decoders.abstraction.result import Abstraction
 from decoders.abstraction.scorer import Scorer, features_of, softmax
 from decoders.abstraction.vector_classifier import VectorClassifier
 from decoders.data.vectors import MAX_MAGNITUDE, MAX_WIDTH, Layout
-from decoders.methods.rich.discriminants import Curved, Gaussian
+from decoders.methods.rich.coverage import regions_of
+from decoders.methods.rich.discriminants import LinearDiscriminant, RadialRegression
 from decoders.methods.rich.refining import SHARPNESSES
 from decoders.support.whitening import Whitening
 
@@ -37,24 +38,29 @@ def generalised(abstraction: Abstraction, rng: np.random.Generator) -> Abstracti
     vectors, n_tested = layout.vectors(contexts[chosen]), len(chosen) // 5
     n_fitted = len(chosen) - n_tested
     whitening = Whitening.fit(vectors[:n_fitted].__getitem__, n_fitted, MOST_COMPONENTS)
-    white, tested = np.split(whitening.apply(vectors.__getitem__, len(vectors)), [n_fitted])
+    every = whitening.apply(vectors.__getitem__, len(vectors))
+    white, tested = np.split(every, [n_fitted])
     beliefs, truth = beliefs[:n_fitted], beliefs[n_fitted:]
 
-    families = Gaussian(white), Curved(white, whitening.spread, beliefs, rng, rows_per_bump=2)
+    families = (
+        LinearDiscriminant(white),
+        RadialRegression(white, whitening.spread, beliefs, rng, rows_per_centre=2),
+    )
     candidates = (_sharpened(family.fit(beliefs), tested, truth) for family in families)
     scorer = max(candidates, key=lambda found: found[0])[1]
     labels = truth.argmax(axis=1)
     errors = np.count_nonzero(scorer(tested).argmax(axis=1) != labels)
     if errors + 1 > ERROR_RATIO * (n_tested - np.bincount(labels).max()):
         return abstraction
-    fallback = VectorClassifier.of(layout, whitening, scorer)
+    regions = regions_of(vectors.__getitem__, whitening, every, beliefs.argmax(axis=1), rng)
+    fallback = replace(VectorClassifier.of(layout, whitening, scorer), regions=regions)
     parts = table.contexts, table.posterior, table.visits, table.prior
     return replace(abstraction, classifier=GeneralisingTable(*parts, fallback))
 
 
 def _sharpened(scorer: Scorer, white: np.ndarray, truth: np.ndarray) -> tuple[float, Scorer]:
     """The best log-likelihood of the truth, and the scorer with the sharpness that gives it."""
-    log_odds = scorer.log_odds(features_of(white, scorer.bumps))
+    log_odds = scorer.log_odds(features_of(white, scorer.radial))
     score, sharpness = max(
         (float((truth * np.log(softmax(log_odds, value))).sum()), value)
         for value in SHARPNESSES.tolist()

@@ -14,6 +14,7 @@ from decoders.support.compiled import kernel
 # No classifier is trusted so far that the neighbours and rewards could never overrule it.
 LEAST_PROBABILITY = 1e-7
 IMAGINED_STEPS = 0.5
+NEGLIGIBLE = 1e-10  # a belief that is not worth propagating
 
 
 class Tallies(NamedTuple):
@@ -24,6 +25,20 @@ class Tallies(NamedTuple):
     visits: np.ndarray
     starts: np.ndarray
     finals: np.ndarray
+
+    @classmethod
+    def of_labels(cls, labels: np.ndarray, size: int, chains: Chains) -> "Tallies":
+        def count(shape: tuple[int, ...], *indices: np.ndarray) -> np.ndarray:
+            flat = np.ravel_multi_index(indices, shape)
+            return np.bincount(flat, minlength=np.prod(shape)).reshape(shape).astype(float)
+
+        steps, taken, n_actions = chains.steps, chains.taken, chains.n_actions
+        ends = slice(None), chains.first, chains.final & ~chains.first
+        return cls(
+            count((size, n_actions, size), labels[steps], taken, labels[steps + 1]),
+            count((n_actions, chains.n_levels, size), taken, chains.level[steps], labels[steps]),
+            *(count((size,), labels[rows]) for rows in ends),
+        )
 
 
 class Inference(NamedTuple):
@@ -107,7 +122,7 @@ def _forward_backward(  # type: ignore[no-untyped-def]
             ahead[:] = 0
             for s in range(size):
                 weight, row = beliefs[t - 1, s], transition[action[t - 1], s]
-                for u in range(size):
+                for u in range(size if weight > NEGLIGIBLE else 0):
                     ahead[u] += weight * row[u]
         total = 0.0
         for s in range(size):
@@ -132,7 +147,7 @@ def _forward_backward(  # type: ignore[no-untyped-def]
         for s in range(size):
             weight, row, flow = beliefs[t, s], transition[action[t], s], flows[action[t], s]
             total = 0.0
-            for u in range(size):
+            for u in range(size if weight > NEGLIGIBLE else 0):
                 total += row[u] * ahead[u]
                 flow[u] += weight * row[u] * ahead[u]
             behind[s] = total

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decoders.methods.rich.cells import Cells
+from decoders.methods.rich.cells import Cells, Ward
 from decoders.methods.rich.profiles import Profiles
-from decoders.support.kmeans import squared_distances
 
 DISSOLVED = -1
 # Ambiguous patterns of bits touch nothing, but are this much rarer than the states they blend.
 MINOR = 0.35
+MOST_BLENDS = 32  # tried at a time, the smallest first
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +35,16 @@ class MergePath:
             evidence[count], groups[count] = total, merger.group.copy()
             if count > 1:
                 total += merger.step()
-        # Every transition is in two profiles, that of its start and that of its end.
-        return cls(profiles, {n: (evidence[n] - total) / 2 for n in sorted(evidence)}, groups)
+        copies = 1 + profiles.has_past  # a transition is in the profiles of its start and its end
+        return cls(profiles, {n: (evidence[n] - total) / copies for n in sorted(evidence)}, groups)
 
     @property
     def best(self) -> int:
         return max(self.evidence, key=lambda count: self.evidence[count] - 1e-6 * count)
+
+    def labels(self, count: int | None = None) -> np.ndarray:
+        """The likeliest group of each cell, among `count` or else the best number."""
+        return self.membership(count or self.best).argmax(axis=1)
 
     def membership(self, count: int) -> np.ndarray:
         """The share of each cell that belongs to each of `count` groups."""
@@ -57,70 +61,58 @@ class _Merger:
 
     def __init__(self, cells: Cells, profiles: Profiles) -> None:
         count = len(cells.centres)
-        self.profiles, self.counts = profiles, profiles.counts.copy()
-        self.evidence = profiles.evidence(self.counts)
-        self.centres, self.touching = cells.centres.copy(), cells.touching.copy()
-        self.sizes = np.bincount(cells.labels, minlength=count) + 1e-9
-        self.group, self.alive = np.arange(count), np.ones(count, bool)
-        self.gain = np.full((count, count), np.nan)  # of merging a pair, found when first needed
-        self.cost = np.array([self._ward_costs(k) for k in range(count)])  # inf once refused
-        self.may_dissolve = True
+        self.profiles, self.columns = profiles, profiles.columns()
+        self.ward, self.touching = Ward(cells.centres, cells.sizes), cells.touching.copy()
+        self.group, self.may_dissolve = np.arange(count), True
+        self.gain = np.full((count, count), -np.inf)  # of merging a pair
+        self.cost = np.full((count, count), np.inf)  # Ward's, of the pairs that gain
+        for group in range(1, count):
+            self._weigh(group, np.arange(group))
 
     def step(self) -> float:
         """Remove one group, and return the gain in evidence."""
-        while np.isfinite(self.cost.flat[at := self.cost.argmin()]):
-            first, second = divmod(int(at), len(self.cost))
-            if self._weigh(first, second) >= 0:
-                return self._merge(first, second)
-            self.cost[first, second] = self.cost[second, first] = np.inf
+        if np.isfinite(self.cost.flat[at := self.cost.argmin()]):
+            return self._merge(*divmod(int(at), len(self.cost)))
         if self.may_dissolve and (gain := self._dissolve()) > 0:
             return gain
         self.may_dissolve = False
-        return self._merge(*divmod(int(np.nanargmax(self.gain)), len(self.gain)))
+        return self._merge(*divmod(int(self.gain.argmax()), len(self.gain)))
 
-    def _ward_costs(self, group: int) -> np.ndarray:
-        distances = squared_distances(self.centres, self.centres[[group]])[:, 0]
-        costs = np.where(self.alive, distances / (1 / self.sizes + 1 / self.sizes[group]), np.inf)
-        costs[group] = np.inf
-        return costs
-
-    def _weigh(self, first: int, second: int) -> float:
-        together = self.profiles.evidence(self.counts[first] + self.counts[second])
-        gain = float(together - self.evidence[first] - self.evidence[second])
-        self.gain[first, second] = self.gain[second, first] = gain
-        return gain
+    def _weigh(self, group: int, others: np.ndarray) -> None:
+        gains = self.profiles.merging_gains(self.columns, group, others)
+        costs = np.where(gains > -1e-9, self.ward.cost[group, others], np.inf)
+        self.gain[group, others] = self.gain[others, group] = gains
+        self.cost[group, others] = self.cost[others, group] = costs
 
     def _merge(self, kept: int, other: int) -> float:
-        gain, pair = float(self.gain[kept, other]), [kept, other]
-        self.centres[kept] = np.average(self.centres[pair], axis=0, weights=self.sizes[pair])
-        self.sizes[kept] += self.sizes[other]
-        self.counts[kept] += self.counts[other]
-        self.evidence[kept] += self.evidence[other] + gain
-        self.touching[kept] = self.touching[:, kept] = self.touching[pair].any(axis=0)
+        gain = float(self.gain[kept, other])
+        self.columns[:, kept] += self.columns[:, other]
+        self.touching[kept] = self.touching[:, kept] = self.touching[[kept, other]].any(axis=0)
+        self.ward.merge(kept, other)
         self._remove(other, into=kept)
-        self.cost[kept] = self.cost[:, kept] = self._ward_costs(kept)
-        self.gain[kept] = self.gain[:, kept] = np.nan
+        alive = np.flatnonzero(self.ward.alive)
+        self._weigh(kept, alive[alive != kept])
         return gain
 
     def _dissolve(self) -> float:
         """Dissolve the group that is best explained by the others, if that is a gain."""
-        alive = np.flatnonzero(self.alive)
+        alive, sizes = np.flatnonzero(self.ward.alive), self.ward.sizes
         if len(alive) < 3:
             return 0.0
-        others, counts, sizes = alive[:, None] != alive, self.counts[alive], self.sizes[alive]
-        shares, gains = self.profiles.as_mixtures(counts, counts, others)
-        bordering = (self.touching[np.ix_(alive, alive)] & others).any(axis=1)
-        gains = np.where(
-            bordering | (sizes < MINOR * shares @ sizes), gains - self.evidence[alive], 0
-        )
+        tried = alive[np.argsort(sizes[alive], kind="stable")[:MOST_BLENDS]]
+        others, counts = tried[:, None] != alive, self.columns[: len(self.profiles.block)].T
+        shares, gains = self.profiles.as_mixtures(counts[tried], counts[alive], others)
+        bordering = (self.touching[np.ix_(tried, alive)] & others).any(axis=1)
+        may_go = bordering | (sizes[tried] < MINOR * shares @ sizes[alive])
+        gains = np.where(may_go, gains - self.profiles.evidence(counts[tried]), 0)
         if gains.max() > 0:
-            chosen = alive[gains.argmax()]
+            chosen = tried[gains.argmax()]
             self.touching |= np.outer(self.touching[chosen], self.touching[chosen])
+            self.ward.remove(chosen)
             self._remove(chosen, into=DISSOLVED)
         return float(gains.max())
 
     def _remove(self, group: int, into: int) -> None:
         self.group[self.group == group] = into
-        self.alive[group] = False
         self.cost[group] = self.cost[:, group] = np.inf
-        self.gain[group] = self.gain[:, group] = np.nan
+        self.gain[group] = self.gain[:, group] = -np.inf

@@ -20,6 +20,7 @@ MOST_EXTENSIONS = 6
 # A signal of this size for each component fixes its direction to within a few per cent.
 PRECISE = 100
 LEAST_ERROR = 0.2
+MOST_WORK = 50_000_000_000  # steps × moments
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,81 +28,107 @@ class Moments:
     """Sums over the steps of each action, where x is (1, z) before a step and y is z after it.
 
     Attributes:
-        square, cross: Σ xxᵀ and Σ xyᵀ, as (A, 1 + d, 1 + d) and (A, 1 + d, d).
+        sums: Σ x(x, y)ᵀ, as (A, 1 + d, 1 + 2d).
+        surprises: The same over all steps, each weighted by u = 1[a] − π(a), and scaled so that
+            noise makes their sum of squares that of A − 1 standard normal matrices.
         outcomes: One row Σ z·o / √n for each standardised reward or ending o.
     """
 
-    square: np.ndarray
-    cross: np.ndarray
+    sums: np.ndarray
+    surprises: np.ndarray
     outcomes: np.ndarray
 
     @classmethod
-    def of(cls, white: np.ndarray, chains: Chains) -> "Moments":
-        width, action = white.shape[1], chains.action[chains.steps]
-        taken = np.unique(action)
-        square = np.zeros((len(taken), width + 1, width + 1))
-        cross = np.zeros((len(taken), width + 1, width))
-        outcomes = [_correlation(white, chains.steps + 1, chains.final[chains.steps + 1])]
-        for k, value in enumerate(taken):
-            steps = chains.steps[action == value]
-            for part in chunks(len(steps), width):
-                before = np.ones((len(steps[part]), width + 1), np.float32)
-                before[:, 1:] = white[steps[part]]
-                square[k] += before.T @ before
-                cross[k] += before.T @ white[steps[part] + 1]
-            outcomes.append(_correlation(white, steps, chains.reward[steps]))
-        return cls(square, cross, np.concatenate(outcomes))
+    def of(cls, white: np.ndarray, chains: Chains, policy: np.ndarray | None = None) -> "Moments":
+        """`policy` is the behaviour's, as (steps, A), or else the actions' frequencies."""
+        width, steps = white.shape[1], chains.steps
+        actions, taken, counts = np.unique(chains.taken, return_inverse=True, return_counts=True)
+
+        def summed(steps: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+            total = np.zeros((width + 1, 2 * width + 1))
+            for part in chunks(len(steps), 2 * width):
+                at = steps[part]
+                both = np.hstack([np.ones((len(at), 1), np.float32), white[at], white[at + 1]])
+                before = both[:, : width + 1]
+                total += (before if weights is None else before * weights[part, None]).T @ both
+            return total
+
+        sums = np.array([summed(steps[taken == k]) for k in range(len(actions))])
+        share = counts / len(steps)
+        if policy is None or len(policy) == 1 or len(actions) < 2:
+            surprises, variance = sums - share[:, None, None] * sums.sum(axis=0), counts
+        else:
+            used = steps[: MOST_WORK // sums.size]
+            weights = (chains.action[used, None] == actions) - policy[: len(used), actions]
+            surprises = np.array([summed(used, column) for column in weights.T])
+            variance = (weights**2).sum(axis=0) / (1 - share)
+        outcomes = [_correlation(white, steps + 1, chains.final[steps + 1])]
+        for k in range(len(actions)):
+            outcomes.append(
+                _correlation(white, steps[taken == k], chains.reward[steps[taken == k]])
+            )
+        return cls(sums, surprises / _unit(variance, width), np.concatenate(outcomes))
 
     @property
     def width(self) -> int:
-        return self.cross.shape[2]
+        return self.sums.shape[1] - 1
 
     def leading(self, width: int) -> "Moments":
-        rows = slice(width + 1)
-        square, cross = self.square[:, rows, rows], self.cross[:, rows, :width]
-        return Moments(square, cross, self.outcomes[:, :width])
-
-    def per_action(self, sums: np.ndarray) -> np.ndarray:
-        """Scale to unit noise. Rare actions count for less, since their noise is not normal."""
-        return sums / np.sqrt(self.square[:, :1, :1] + 2 * self.width)
+        columns = np.r_[: width + 1, self.width + 1 : self.width + 1 + width]
+        sums, surprises = (part[:, : width + 1, columns] for part in (self.sums, self.surprises))
+        return Moments(sums, surprises, self.outcomes[:, :width])
 
     def action_effects(self) -> np.ndarray:
         """What the action adds to a linear prediction of y from x, as (A, 1 + d, d).
 
-        Working with the prediction's errors keeps this at zero for anything that actions do not
-        move, even when the behaviour policy depends on the state.
+        It multiplies the surprise of the action by the error of the prediction. So it is zero for
+        anything that actions do not move, if either the policy or the prediction is right.
         """
-        square = self.square.sum(axis=0)
-        ridge = 1e-5 * square[0, 0] * np.eye(len(square))
-        pooled = np.linalg.solve(square + ridge, self.cross.sum(axis=0))
+        square, cross = np.split(self.sums.sum(axis=0), [self.width + 1], axis=1)
+        pooled = np.linalg.solve(square + 1e-5 * square[0, 0] * np.eye(len(square)), cross)
         # Where little is left to predict, as in slow dynamics, a small effect already stands out.
         explained, axes = np.linalg.eigh(pooled.T @ square @ pooled / square[0, 0])
         to_unit_errors = axes / np.sqrt(np.maximum(1 - explained, LEAST_ERROR)) @ axes.T
-        return self.per_action(self.cross - self.square @ pooled) @ to_unit_errors
+        return self.surprises @ (np.vstack([-pooled, np.eye(self.width)]) @ to_unit_errors)
 
-    def lag_covariances(self) -> np.ndarray:
-        """The covariance of z before and after each action, as (A, d, d)."""
-        means = self.square[:, 1:, :1] / self.square[:, :1, :1]
-        return self.per_action(self.cross[:, 1:] - means * self.cross[:, :1])
+    def lag_covariances(self, pooled: bool = False) -> np.ndarray:
+        """The covariance of z before and after each action as (A, d, d), or any as (1, d, d)."""
+        sums = self.sums.sum(axis=0)[None] if pooled else self.sums
+        means, cross = sums[:, 1:, :1] / sums[:, :1, :1], sums[:, :, self.width + 1 :]
+        return (cross[:, 1:] - means * cross[:, :1]) / _unit(sums[:, 0, 0], self.width)
 
-    def pooled(self) -> "Moments":
-        return Moments(self.square.sum(axis=0)[None], self.cross.sum(axis=0)[None], self.outcomes)
+
+def _unit(variance: np.ndarray, width: int) -> np.ndarray:
+    """The size of the noise. Rare actions count for less, since their noise is not normal."""
+    return np.sqrt(variance + 2 * width)[:, None, None]
+
+
+def moved_directions(moments: Moments) -> np.ndarray:
+    """An orthogonal basis of what actions move."""
+
+    def signal(part: Moments) -> np.ndarray:
+        effects = part.action_effects()
+        scatter = (effects.mT @ effects).sum(axis=0)
+        return _signal(scatter, (len(effects) - 1) * (part.width + 1))
+
+    found = [signal(moments.leading(width)) for width in _widths(moments.width)]
+    return _span([max(found, key=lambda signal: np.sum(signal**2))])
 
 
 def controlled_directions(moments: Moments) -> np.ndarray:
     """An orthogonal basis of what actions move, and of whatever pays or interacts with it."""
-    if len(moments.cross) < 2:
+    if len(moments.sums) < 2:
         return np.zeros((moments.width, 0))
     found = [_by_control(moments.leading(width)) for width in _widths(moments.width)]
     best = max(found, key=lambda signal: np.sum(signal**2))
     if not best.size:
-        return np.zeros((moments.width, 0))
-
+        best = found[-1]
     moments = moments.leading(len(best))
     seeds = [best, _by_outcomes(moments)]
-    basis = _span(seeds)
+    if not (basis := _span(seeds)).size:
+        return basis
     lagged = moments.lag_covariances()
-    predictable = _both_ways(moments.pooled().lag_covariances())
+    predictable = _both_ways(moments.lag_covariances(pooled=True))
     for _ in range(MOST_EXTENSIONS):
         partners = np.hstack([*(lagged @ basis), *(lagged.mT @ basis)])
         involved = partners @ partners.T - INVOLVEMENT * predictable
@@ -116,7 +143,7 @@ def predictable_directions(moments: Moments) -> np.ndarray:
 
     def signals(part: Moments) -> list[np.ndarray]:
         return [
-            _signal(_both_ways(part.pooled().lag_covariances()), 2 * part.width),
+            _signal(_both_ways(part.lag_covariances(pooled=True)), 2 * part.width),
             _by_outcomes(part),
         ]
 
@@ -124,9 +151,15 @@ def predictable_directions(moments: Moments) -> np.ndarray:
     return _span(max(found, key=lambda parts: sum(np.sum(part**2) for part in parts)))
 
 
-def paying_directions(moments: Moments) -> np.ndarray:
-    """An orthogonal basis of what predicts rewards and endings."""
-    return _span([_by_outcomes(moments)])
+def ranked_directions(moments: Moments) -> np.ndarray:
+    """Every direction, as long as the root of what it tells of control, the longest first."""
+    has_actions = len(moments.sums) > 1
+    effects = moments.action_effects() if has_actions else moments.lag_covariances()
+    scatter = _both_ways(effects[:, -moments.width :]) + moments.outcomes.T @ moments.outcomes
+    if has_actions:
+        scatter += effects[:, 0].T @ effects[:, 0]
+    values, vectors = np.linalg.eigh(scatter)
+    return (vectors * np.sqrt(np.maximum(values, 1)))[:, ::-1]
 
 
 def _by_outcomes(moments: Moments) -> np.ndarray:

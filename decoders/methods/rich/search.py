@@ -1,111 +1,173 @@
-"""A first guess at the states: project, cut into cells, and merge those that behave alike."""
+"""A first guess at the states: cut each view into cells, merge them, and keep the best."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from decoders.abstraction.radial import Bumps
 from decoders.methods.rich.cells import Cells, hidden_gaps
-from decoders.methods.rich.chains import Chains
+from decoders.methods.rich.features import Features
 from decoders.methods.rich.merging import MergePath
+from decoders.methods.rich.objective import Score, choose, is_clear
 from decoders.methods.rich.profiles import Profiles
-from decoders.methods.rich.projection import Moments, controlled_directions, predictable_directions
-from decoders.support.kmeans import k_means, nearest
-from decoders.support.whitening import Whitening
+from decoders.methods.rich.proposals import View, loudest_view, predictable_views
+from decoders.support.kmeans import nearest
 
-FEWEST_CELLS, CELLS_PER_DIRECTION, MOST_CELLS = 40, 8, 600
+FEWEST_CELLS, CELLS_PER_DIRECTION, MOST_CELLS = 40, 8, 400
 SMALLEST_CELL = 12  # on average
 # Cells can cover a space this small, whichever of its directions matter.
 FEW_DIMENSIONS = 3
-LIFTED_WIDTH = 96
-MOST_ROUNDS = 5
+MOST_ROUNDS, MOST_WIDENINGS = 5, 8
+MOST_WORK = 2_000  # cells merged in one view, after which each start gets a single round
 FIRM = 0.4
 
 
 class Guess(NamedTuple):
-    """Probabilities of the states as (N, S), and the log-evidence of each number of states."""
+    """The cells of a view, how they merge, and the held-out score of `n_states` groups of them."""
 
-    beliefs: np.ndarray
-    evidence: dict[int, float]
+    view: View
+    cells: Cells
+    path: MergePath
+    n_states: int
+    score: Score
+
+    @property
+    def beliefs(self) -> np.ndarray:
+        """Probabilities of the states for the training rows, as (N, S)."""
+        return self.path.membership(self.n_states).astype(np.float32)[self.cells.labels]
 
 
-def first_guess(
-    white: np.ndarray,
-    spread: np.ndarray,
-    chains: Chains,
-    n_states: int | None,
-    rng: np.random.Generator,
-) -> Guess:
-    """Use the first view in which the dynamics tell any states apart."""
+def best_guess(
+    features: Features, views: Iterable[View], n_states: int | None, rng: np.random.Generator
+) -> Guess | None:
+    """The best partition of any view. Only where control shows nothing does prediction decide."""
+    guesses: list[Guess] = []
 
-    def merge_cells(points: np.ndarray, labels: np.ndarray) -> tuple[Cells, MergePath]:
-        count = np.clip(CELLS_PER_DIRECTION * (points.shape[1] + 1), FEWEST_CELLS, MOST_CELLS)
-        count = max(min(count, len(points) // SMALLEST_CELL), 2 * (n_states or 1))
-        cells = Cells.of(points, count, rng)
-        return cells, _merge(cells, labels, chains)
+    def has_control() -> bool:
+        is_shown = (g.view.is_controlled or is_clear(g.score.control) for g in guesses)
+        return features.training.n_actions > 1 and any(is_shown)
 
-    for view in _views(white, spread, chains, rng):
-        if not view.shape[1]:
-            continue
-        points = white if view.shape[1] < white.shape[1] <= FEW_DIMENSIONS else view
+    def best() -> Guess | None:
+        return guesses[choose([g.score for g in guesses], has_control())] if guesses else None
+
+    def consider(views: Iterable[View]) -> None:
+        for view in views:
+            found = _Search(view, n_states, rng).guesses(best(), has_control())
+            guesses.extend(guess for guess in found if guess.path.best > 1)
+
+    consider(views)
+    if not any(is_clear(guess.score.control) for guess in guesses):
+        if features.training.n_actions > 1:
+            guesses[:] = [guess for guess in guesses if guess.view.is_controlled]
+        consider(predictable_views(features, rng))
+    if not guesses and n_states:
+        guesses += _Search(loudest_view(features, max(n_states, 8)), n_states, rng).guesses()
+        if not guesses:
+            raise ValueError(
+                f"more states ({n_states:,}) than there are different observations to learn from"
+            )
+    return best()
+
+
+@dataclass(eq=False)
+class _Search:
+    """The partitions of one view."""
+
+    view: View
+    n_states: int | None
+    rng: np.random.Generator
+    work: int = 0
+
+    def guesses(self, rival: Guess | None = None, by_control: bool = True) -> Iterator[Guess]:
+        """Nothing, if neither the cells nor their first groupings come near the rival."""
+        points, features = self.view.points, self.view.features
         # Dynamics of rank r have at least r + 1 states. Rough directions may hold distractors.
-        firm = view[:, view.var(axis=0) > FIRM]
-        cells, path = merge_cells(points, nearest(firm, k_means(firm, firm.shape[1] + 1, rng)))
-        for _ in range(MOST_ROUNDS if path.best > 1 and points is view else 0):
-            labels = path.membership(path.best).argmax(axis=1)[cells.labels]
-            if not (hidden := hidden_gaps(white, labels, rng)).size:
+        training = points[: len(features.training)]
+        firm = training[:, training.var(axis=0) > FIRM]
+        if points.shape[1] < features.white.shape[1] <= FEW_DIMENSIONS:
+            points = features.white
+        if (cut := self._cut(points)) is None:
+            return
+        coarse, clouds = cut.cells.grouped(firm, firm.shape[1] + 1), cut.cells.clouds()
+        starts = [coarse, clouds] if clouds.max() > coarse.max() else [coarse]
+        if rival is not None and not (self.view.is_controlled and len(coarse) < 2 * FEWEST_CELLS):
+            scores = (self._score(g[cut.labels]) for g in [*starts, np.arange(len(coarse))])
+            gains, bar = (
+                (score.gains(by_control) for score in scores),
+                rival.score.gains(by_control),
+            )
+            is_vouched = self.view.is_controlled
+            if not any((is_vouched or is_clear(g)) and not is_clear(bar - g) for g in gains):
+                return
+        # A policy that looks at a distractor marks the past with it, but not the future.
+        tries = [(start, features.behaviour.is_blind) for start in starts]
+        if not features.behaviour.is_blind:
+            tries.append((coarse, True))
+        if (moved := self.view.moved) is not None and moved.shape[1] < points.shape[
+            1
+        ] < FEWEST_CELLS:
+            tries.append((cut.cells.grouped(moved[: len(training)], moved.shape[1] + 1), False))
+        for start, past in tries:
+            yield from self._grown(cut, start[cut.cells.labels], past)
+
+    def _grown(self, cut: "_Cut", labels: np.ndarray, past: bool) -> Iterator[Guess]:
+        """Widen the view while that shows more states. Gives the last stage, and the first."""
+        white = self.view.features.white
+        path = self._merge(cut.cells, labels, past)
+        stages = [(cut, path)]
+        may_widen = cut.points.shape[1] < min(white.shape[1], MOST_CELLS / CELLS_PER_DIRECTION)
+        for _ in range(MOST_WIDENINGS if path.best > 1 and may_widen else 0):
+            if self.work > MOST_WORK:
                 break
-            points = np.hstack([points, white @ hidden])
-            wider = merge_cells(points, labels)
-            if wider[1].best <= path.best:
+            labels = path.labels()[cut.cells.labels]
+            hidden, labels = hidden_gaps(white[: len(labels)], labels, self.rng)
+            if not hidden.size or not (wider := self._cut(np.hstack([cut.points, white @ hidden]))):
                 break
-            cells, path = wider
-        if path.best > 1 and len(cells.centres) >= (n_states or 1):
-            break
-    else:
-        # States that were asked for can still follow the largest differences in appearance.
-        view = (white * (spread / spread[0]).astype(np.float32))[:, : max(n_states or 1, 8)]
-        cells, path = merge_cells(view, nearest(view, k_means(view, 2, rng)))
-    if len(cells.centres) < (n_states or 1):
-        raise ValueError(
-            f"more states ({n_states:,}) than the {len(cells.centres):,} different observations "
-            "that there are to learn from"
-        )
-    beliefs = path.membership(n_states or path.best).astype(np.float32)[cells.labels]
-    return Guess(beliefs, path.evidence)
+            if (longer := self._merge(wider.cells, labels, past)).best <= path.best:
+                break
+            cut, path = wider, longer
+            stages = [(cut, path), stages[-1]]
+        for cut, path in stages:
+            count = self.n_states or path.best
+            score = self._score(path.labels(count)[cut.labels])
+            yield Guess(self.view._replace(points=cut.points), cut.cells, path, count, score)
+
+    def _cut(self, points: np.ndarray) -> "_Cut | None":
+        """None, if the points are too few to show the states that were asked for."""
+        training, held_out = np.split(points, [len(self.view.features.training)])
+        count = np.clip(CELLS_PER_DIRECTION * (points.shape[1] + 1), FEWEST_CELLS, MOST_CELLS)
+        count = max(min(count, len(training) // SMALLEST_CELL), 2 * (self.n_states or 1))
+        cells = Cells.of(training, count, self.rng)
+        if len(cells.centres) < (self.n_states or 1):
+            return None
+        tested = nearest(held_out, cells.centres.astype(np.float32))
+        return _Cut(points, cells, np.concatenate([cells.labels, tested]))
+
+    def _merge(self, cells: Cells, labels: np.ndarray, past: bool) -> MergePath:
+        """Merge cells by how they lead to coarse labels, and again with the result as the labels.
+
+        The cells themselves would not do as labels. Two cells that differ only in a slow
+        distractor each lead to their own kind, and would stay apart.
+        """
+        chains, found = self.view.features.training, labels.max() + 1
+        for _ in range(MOST_ROUNDS):
+            profiles = Profiles.of(chains, cells.labels, len(cells.centres), labels, past)
+            path = MergePath.of(cells, profiles)
+            self.work += len(cells.centres)
+            if path.best in (1, found) or self.work > MOST_WORK:
+                break
+            found, labels = path.best, path.labels()[cells.labels]
+        return path
+
+    def _score(self, labels: np.ndarray) -> Score:
+        features = self.view.features
+        return Score.of(labels, features.training, features.held_out, features.behaviour)
 
 
-def _views(
-    white: np.ndarray, spread: np.ndarray, chains: Chains, rng: np.random.Generator
-) -> Iterator[np.ndarray]:
-    """Projections that may show the states. The earlier ones are proof against more distractors."""
-    yield from _linear_views(white, chains)
-    count = min(LIFTED_WIDTH, len(white) // 50 + 2)
-    lifted = Bumps.covering(white, np.diag(spread), count, rng)(white)
-    whitening = Whitening.fit(lifted.__getitem__, len(lifted), count)
-    if len(whitening.spread):
-        yield from _linear_views(whitening.apply(lifted.__getitem__, len(lifted)), chains)
+class _Cut(NamedTuple):
+    """Points, the cells of the training ones, and the cell of every one."""
 
-
-def _linear_views(white: np.ndarray, chains: Chains) -> Iterator[np.ndarray]:
-    moments = Moments.of(white, chains)
-    for find in controlled_directions, predictable_directions:
-        basis = find(moments).astype(np.float32)
-        yield white[:, : len(basis)] @ (basis / np.linalg.norm(basis, axis=0).max(initial=1e-9))
-
-
-def _merge(cells: Cells, labels: np.ndarray, chains: Chains) -> MergePath:
-    """Merge cells by how they lead to coarse labels, and again with the result as the labels.
-
-    The cells themselves would not do as labels. Two cells that differ only in a slow distractor
-    each lead to their own kind, and would stay apart.
-    """
-    found = 0
-    for _ in range(MOST_ROUNDS):
-        path = MergePath.of(cells, Profiles.of(chains, cells.labels, len(cells.centres), labels))
-        if path.best in (1, found):
-            break
-        found = path.best
-        labels = path.membership(found).argmax(axis=1)[cells.labels]
-    return path
+    points: np.ndarray
+    cells: Cells
+    labels: np.ndarray

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.cluster.hierarchy import fcluster, ward
 from scipy.stats import dirichlet_multinomial, multinomial
 
-from decoders import Episodes, decode
+from decoders import Episodes, decode, misclassification
 from decoders.methods.rich.cells import Cells
 from decoders.methods.rich.chains import Chains, reward_levels
 from decoders.methods.rich.markov import Dynamics
@@ -78,7 +79,7 @@ def test_any_small_data_gives_a_proper_model(lengths, width, n_states, seed):
 def test_whitening_keeps_exactly_the_directions_that_vary(seed, rank):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(200, rank)) @ rng.normal(size=(rank, 9)) * 10.0 ** rng.integers(-6, 6, 9)
-    x = np.column_stack([x, np.full(200, 0.3)])
+    x = np.column_stack([x, np.full(200, 0.3), x[:, 0]])
     white = Whitening.fit(x.__getitem__, 200, 10).apply(x.__getitem__, 200)
     assert white.T @ white / 200 == pytest.approx(np.eye(rank), abs=1e-3)
 
@@ -87,7 +88,24 @@ def test_the_evidence_is_a_dirichlet_multinomial():
     counts = np.array([[3.0, 1, 0, 2], [1, 3, 4, 2]])
     ordered = multinomial.logpmf(counts[0], 6, [0.25] * 4) - 6 * np.log(0.25)
     expected = dirichlet_multinomial.logpmf(counts[0], [1, 1, 1, 1], 6) - ordered
-    assert Profiles(counts, np.zeros(4, int)).evidence(counts[0]) == pytest.approx(expected)
+    assert Profiles(counts, np.zeros(4, int)).evidence(counts)[0] == pytest.approx(expected)
+
+
+@given(SEEDS)
+def test_the_gain_of_a_merge_is_the_change_in_evidence(seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(rng.random((5, 6)) * 3) + np.eye(5, 6) + np.eye(5, 6, 1)
+    profiles = Profiles(counts, np.array([0, 0, 0, 1, 1, 2]))
+    apart = profiles.evidence(counts)
+    expected = profiles.evidence(counts[1:] + counts[0]) - apart[1:] - apart[0]
+    assert profiles.merging_gains(profiles.columns(), 0, np.arange(1, 5)) == pytest.approx(expected)
+
+
+@given(SEEDS, st.integers(1, 9))
+def test_cells_are_grouped_as_scipy_does_by_wards_method(seed, count):
+    points = np.random.default_rng(seed).normal(size=(10, 3))
+    groups = Cells(np.arange(10), points, np.eye(10, dtype=bool)).grouped(points, count)
+    assert misclassification(fcluster(ward(points), count, "maxclust"), groups) == 0
 
 
 @pytest.mark.parametrize(("touching", "expected"), [(True, 2), (False, 3)])

@@ -1,0 +1,42 @@
+"""The `neural` method: a learned encoder proposes views, beside those of the linear route."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from decoders.abstraction.result import Abstraction
+from decoders.data.episodes import Episodes
+from decoders.data.vectors import Encoder, Layout
+from decoders.methods.neural.availability import require_torch
+from decoders.methods.rich.decoder import decode_rich
+from decoders.methods.rich.features import Features
+from decoders.methods.rich.proposals import View, controlled_views, learned_views
+
+N_CODES = 10
+
+
+def neural(
+    episodes: Episodes,
+    n_states: int | None,
+    seed: int,
+    *,
+    encoder: Encoder | None = None,
+    network: Any = None,
+    device: str | None = None,
+    effort: float = 1.0,
+) -> Abstraction:
+    require_torch("neural")
+    from decoders.methods.neural.objectives import ActionCentred
+    from decoders.methods.neural.training import train
+
+    def propose(features: Features, layout: Layout, rng: np.random.Generator) -> Iterator[View]:
+        objective = partial(ActionCentred, n_codes=N_CODES)
+        trained = train(features, layout, objective, rng, network, device, effort)
+        yield from learned_views(features.through(trained.network, trained.outputs), trained.codes)
+        yield from controlled_views(features, rng)
+
+    found = decode_rich(episodes, n_states, np.random.default_rng(seed), encoder, propose)
+    return replace(found, method="neural")
