@@ -16,8 +16,8 @@ from decoders.sources.tables.remarks import Remark, Remarks
 from decoders.sources.tables.rows import read_flags, read_observations
 
 MOST_COPIES = 4096
-# Not every end is followed by its reset: one copy's rows may stop there, and another's begin.
-SHARE_OF_ENDS = 0.75
+# The pattern need not hold everywhere: one copy's rows may stop, and another's begin.
+SHARE_OF_ROWS, SHARE_OF_ENDS = 0.9, 0.75
 
 
 def find_stride(chunks: Iterable[pa.Table]) -> int | None:
@@ -29,9 +29,10 @@ def find_stride(chunks: Iterable[pa.Table]) -> int | None:
             continue
         before, after = _codes(chunk[: 2 * MOST_COPIES])
         strides = np.flatnonzero(before[1 : MOST_COPIES + 1] == after[0]) + 1
-        if not len(strides):
+        links = {int(k): np.count_nonzero(before[k:] == after[:-k]) for k in strides}
+        stride = max(links, key=links.__getitem__, default=0)
+        if not stride or links[stride] < SHARE_OF_ROWS * (len(before) - stride):
             return None
-        stride = int(max(strides, key=lambda k: np.count_nonzero(before[k:] == after[:-k])))
         if not (n_ends := stops[:-stride].sum()):
             continue
         resets = chunk.filter(_resets(chunk, stride))

@@ -21,6 +21,7 @@ from decoders.support.inputs import suffixes
 SEPARATORS = ",\t;|"
 HEADER_LINES = 30  # how far down a header may be
 LONGEST_ROW = 1 << 20
+BLOCK_BYTES_A_COLUMN = 1 << 11  # each block costs time for every column, however few its rows
 CHUNK_BYTES = 1 << 27  # long cells make a chunk end before its number of rows
 
 
@@ -95,7 +96,7 @@ class CsvTable(TableFile):
         numbers = [str(at) for at in range(len(self.header))]
         reading = pyarrow.csv.ReadOptions(
             use_threads=False,  # or errors would not know their row
-            block_size=LONGEST_ROW,
+            block_size=max(LONGEST_ROW, BLOCK_BYTES_A_COLUMN * len(numbers)),
             skip_rows=self.first_row - 1,
             column_names=numbers,
             encoding=self.encoding,

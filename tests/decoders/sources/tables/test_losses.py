@@ -63,6 +63,10 @@ def test_an_autoreset_is_no_transition(tmp_path):
     assert read_text(tmp_path, text, autoreset=False).n_steps == 3
 
 
+def test_one_chance_meeting_in_a_shuffled_log_is_no_autoreset(tmp_path):
+    assert read_text(tmp_path, "obs,next_obs,done a,b,1 b,c,0 a,d,0 c,a,0 b,d,0").n_steps == 5
+
+
 def vector_log(copies, mode):
     """What a user would log, and which of its rows are real."""
     settings = {"max_episode_steps": 9, "vector_kwargs": {"autoreset_mode": mode}}
