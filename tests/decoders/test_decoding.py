@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import decoders
 from decoders.data import batches
 from decoders.data.windows import first_windows, next_windows, windowed
+from decoders.report import write_report
 from tests.decoders.worlds import dirichlet, roll_out
 
 TRANSITION = dirichlet(3, concentration=0.5)
@@ -205,3 +206,42 @@ def test_continuous_actions_are_binned_on_request(tmp_path):
         [[0.5], [1.5], [2.5]],
         atol=0.01,
     )
+
+
+FORMS = {
+    "ids": lambda ids: ids,
+    "text": lambda ids: ids.astype(str),
+    "vectors": lambda ids: ids[:, None] + np.random.default_rng(ids).random((len(ids), 6)) / 2,
+    "dicts": lambda ids: {"id": ids, "parts": (ids % 2, np.ones((len(ids), 2)))},
+}
+
+
+@settings(max_examples=12)
+@given(
+    st.lists(st.lists(st.integers(0, 3), min_size=2, max_size=40), min_size=1, max_size=4),
+    st.sampled_from(list(FORMS)),
+    st.tuples(st.booleans(), st.booleans(), st.booleans()),
+    st.sampled_from([1, 2]),
+)
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
+def test_any_small_log_gets_a_verdict_and_a_report(tmp_path, walks, form, has, history):
+    episodes = decoders.Episodes.from_arrays(
+        [FORMS[form](np.array(walk)) for walk in walks],
+        [np.array(walk[1:]) % 3 for walk in walks] if has[0] else None,
+        [np.array(walk[1:]) * 1e150 for walk in walks] if has[1] else None,
+        [has[2]] * len(walks),
+    )
+
+    def first_number(batch):
+        first = batches.leaves(batch)[0]
+        return first.reshape(len(first), -1)[:, 0].astype(float).astype(int)
+
+    found = decoders.decode(
+        episodes,
+        method=lambda *_: SimpleNamespace(predict=first_number, n_states=5),
+        history=history,
+    )
+    assert found.pair_counts.sum() <= episodes.n_steps
+    assert not (found.verdict.helps and found.verdict.findings)
+    write_report(found, episodes, tmp_path / "report.html")
+    assert ">nan" not in (tmp_path / "report.html").read_text(encoding="utf-8")
