@@ -2,7 +2,8 @@
 
 Accuracy on fresh episodes, or return, as the mean of 3 seeds ± its standard error. `auto` and
 `neural` are not told the number of states, and the baselines are. The rival is the best baseline of
-each row. `bmdp compare --seeds 3` prints every method and score.
+each row. Networks ran on `tangled` and `video` only, and `two-phase` on ids only.
+`bmdp compare --seeds 3` prints every method and score.
 """
 
 import os
@@ -15,12 +16,14 @@ SEEDS = 3
 OURS = ("auto", "neural")
 # Networks take most of the time, so they run only where linear methods fail.
 FOR_NETWORKS = ["tangled", "video"]
+OF_IDS = ["two-state", "zipf", "sticky", "corrupted", "t-maze"]
 
 
 def run():
     # Set COMPARE_FOLDER to keep the runs, and to resume them.
     settings = {"seeds": SEEDS, "out": os.environ.get("COMPARE_FOLDER")}
     lines = compare(FOR_NETWORKS, ["neural", "inverse-model"], **settings).summary()
+    lines += compare(OF_IDS, "two-phase", **settings).summary()
     lines = compare("standard", "quick", **settings).summary() + lines
     ran = [line for line in lines if line["not_run"] < SEEDS]
     for problem in PROBLEM_GROUPS["standard"]:

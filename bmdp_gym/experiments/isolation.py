@@ -3,6 +3,7 @@
 import faulthandler
 import signal
 import tempfile
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
@@ -39,7 +40,9 @@ def isolated(
     """
     waiting = deque(enumerate(items))
     running: dict[Any, tuple[Any, Any, Path]] = {}
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        # A worker that has grown is replaced between two items, which loses nothing.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
 
         def start(worker: Any) -> None:
             index, item = waiting.popleft()

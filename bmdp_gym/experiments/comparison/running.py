@@ -25,9 +25,9 @@ from decoders.support.files import PathLike
 from decoders.support.limits import require_at_most
 from decoders.support.progress import track
 
-BASELINES = ["kmeans", "pca-kmeans", "cca-kmeans", "svd-kmeans", "two-phase"]
+BASELINES = ["kmeans", "pca-kmeans", "cca-kmeans", "svd-kmeans"]
 METHOD_GROUPS = {
-    "standard": ["auto", "neural", *BASELINES, "inverse-model"],
+    "standard": ["auto", "neural", *BASELINES, "two-phase", "inverse-model"],
     "quick": ["auto", *BASELINES],
     "baselines": BASELINES,
 }

@@ -85,7 +85,7 @@ class Comparison:
                 for line, value in zip(lines, values, strict=True)
             ]
             grid.append([Cell(problem + unit), *cells])
-        what = "accuracy, or return," if measure == "score" else measure.replace("_", " ")
+        what = "accuracy or return" if measure == "score" else measure.replace("_", " ")
         return self._typeset(grid, 1, what, style, median)
 
     def details(self, *, style: str = "text", median: bool = False) -> str:
@@ -115,7 +115,10 @@ class Comparison:
 
     def figure(self) -> "Figure":
         """Each problem's own score, with a dot and a standard error for each method."""
-        return dot_plot([line | {"method": _label(line)} for line in self._lines.values()])
+        figure = dot_plot([line | {"method": _label(line)} for line in self._lines.values()])
+        if figure.legends and any(row["told"] for row in self.rows):
+            figure.legends[0].set_title(f"{TOLD} told the number of states", {"size": 8})
+        return figure
 
     def save(self, folder: PathLike, *, median: bool = False) -> None:
         """Write results.csv, summary.csv, table.md, table.tex and figure.png."""
@@ -183,7 +186,7 @@ def _shown(line: Row, name: str, median: bool) -> str:
         return f"{round(line[name] * answered)} of {answered}"
     decimals = 0 if name == "states" else 2
     decimals = max(0, min(decimals, 2 - int(math.log10(max(abs(value), 1)))))
-    text = f"{value:.{decimals}f}"
+    text = f"{value:z.{decimals}f}"
     spread = line[f"{name}_standard_error"]
     if spread is not None and not median:
         text += f" ± {spread:.{decimals}f}"

@@ -1,9 +1,9 @@
 """k-means on the singular vectors of the counts."""
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, hstack
+from scipy.sparse import csr_array, diags_array, eye_array, hstack
+from scipy.sparse.linalg import aslinearoperator, eigsh
 from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from decoders.abstraction.context_table import ContextTable
 from decoders.data.counts import Counts
@@ -19,13 +19,19 @@ def svd_kmeans(episodes: Episodes, n_states: int, seed: int) -> ContextTable:
     """
     counts = countable(episodes, n_states)
     matrix, degree = _scaled_counts(counts)
-    state = np.random.default_rng(seed).integers(2**31)
-    size = min(2 * n_states, counts.n_contexts)
-    left, values, _ = randomized_svd(matrix, size, n_iter=15, random_state=state)
+    size, rng = min(2 * n_states, counts.n_contexts - 1), np.random.default_rng(seed)
+    if not size:
+        return ContextTable.of_labels(counts, np.zeros(1, int), 1)
+    # The diagonal of M·Mᵀ is each context's own noise, and swamps the signal of sparse counts.
+    # Adding 1 to it instead changes no vector, and keeps the solver from a matrix of zeros.
+    operator, diagonal = aslinearoperator(matrix), diags_array(matrix.power(2).sum(axis=1))
+    gram = operator @ operator.T - aslinearoperator(diagonal - eye_array(len(degree)))
+    values, vectors = eigsh(gram, size, which="LA", v0=rng.random(len(degree)), tol=1e-4)
+    embedding = (vectors * np.sqrt(abs(values - 1)))[:, ::-1]
     context, weights = counts.contexts.lookup(episodes.observations), counts.visits.astype(float)
     labellings = []
     for dimension in (n_states, 2 * n_states):
-        points = (left * values)[:, :dimension]
+        points = embedding[:, :dimension]
         as_frequencies = points * (np.sqrt(degree + degree.mean()) / np.maximum(degree, 1))[:, None]
         for rows in (normalize(points), as_frequencies):
             labellings.append(fitted_k_means(rows, weights, n_states, seed).predict(rows))

@@ -12,6 +12,7 @@ from decoders.data.episodes import Episodes
 SAMPLE, SAMPLE_A_CLUSTER = 4_000, 20
 MOST_STARTS, FINAL_ROUNDS = 10, 3
 WORK = 2 * 10**7  # points × dimensions × clusters, which the starts share
+OVERHEAD = 16  # the fixed cost of a distance, in dimensions
 
 
 def fitted_k_means(points: np.ndarray, weights: np.ndarray, n_clusters: int, seed: int) -> KMeans:
@@ -19,7 +20,8 @@ def fitted_k_means(points: np.ndarray, weights: np.ndarray, n_clusters: int, see
     rng = np.random.default_rng(seed)
     n_clusters = min(n_clusters, len(points))
     sample = rng.permutation(len(points))[: max(SAMPLE, SAMPLE_A_CLUSTER * n_clusters)]
-    starts = int(np.clip(WORK // (len(sample) * points.shape[1] * n_clusters), 1, MOST_STARTS))
+    work = len(sample) * (points.shape[1] + OVERHEAD) * n_clusters
+    starts = int(np.clip(WORK // work, 1, MOST_STARTS))
     # Sums that are split over threads round differently.
     with threadpool_limits(1, "openmp"), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct points than clusters
