@@ -52,6 +52,8 @@ def combination_lock(
     Actions: a good state's key k keeps its letter and k + 1 mod 4 swaps it; with probability
     `alpha` the two trade places. The others kill.
     Rewards: surviving the last step pays 1 with probability ½.
+    Episodes start in good state 0. Vectors show the one-hot letter but not the level, padded to
+    3 + horizon. The published emissions are `bernoulli` and `gaussian`.
     """
     alpha = checks.number("alpha", alpha, most=1)
     moves = deadly_levels(horizon, 4)
@@ -81,6 +83,8 @@ def diabolical_lock(
     Reinforcement Learning".
     Actions: a good state's key leads to either good state, evenly. The others kill.
     Rewards: the last key pays 1. Dying pays 0.1 with probability ½.
+    Episodes start in either good state. Vectors show the one-hot letter, then the one-hot level.
+    The published emission is `hadamard`.
     """
     moves = deadly_levels(horizon, checks.whole_number("n_actions", n_actions, least=2))
     keys = instance_rng(instance_seed).integers(n_actions, size=(horizon, 2))

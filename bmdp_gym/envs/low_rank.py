@@ -42,6 +42,7 @@ def low_rank(
 ) -> BlockMDP:
     """Transitions and rewards that are linear in features of a few dimensions.
 
+    p(x′ | x, a) = ⟨φ(x, a), μ(x′)⟩ with φ on the simplex, and each context is a latent state.
     Each of `rank` factors leads mostly to its own group of contexts.
     Actions: φ(x, a) is the mean of two Dirichlet(concentration) draws, one of them shared by the
     group of x. With `one_hot` the group and action fix one factor, which makes a block MDP.

@@ -95,9 +95,10 @@ def cost_matrix(name: str, cost: Any, size: int) -> np.ndarray:
 class LQREnv(gym.Env):
     """Linear dynamics with Gaussian noise and a quadratic cost.
 
+    s′ = dynamics·s + control·a + noise·ζ, where ζ and the first state are standard normal.
     Actions: any vector. `dynamics` (d, d) and `control` (d, m) are by default drawn at random,
     with d = m = `dimension` and dynamics of spectral radius 0.95.
-    Rewards: minus the cost of the state and of the action. A cost is a matrix, or a multiple of I.
+    Rewards: −sᵀ·state_cost·s − aᵀ·action_cost·a. A cost is a matrix, or a multiple of I.
     """
 
     def __init__(

@@ -19,6 +19,7 @@ def binary_tree(
     From Krishnamurthy, Agarwal and Langford, "PAC Reinforcement Learning with Rich Observations".
     Actions: 0 and 1 lead from node k to the nodes 2k + 1 and 2k + 2. The root is node 0.
     Rewards: 1 for reaching `leaf`, counted from 0 on the left and by default drawn at random.
+    No agent can expect to find it in fewer than 2ᴴ⁻¹ episodes, even from a class that holds Q*.
     """
     n_leaves = 2 ** checks.whole_number("the depth (horizon)", horizon, most=MAX_DEPTH)
     if leaf is None:

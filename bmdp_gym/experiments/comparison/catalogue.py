@@ -10,7 +10,7 @@ SLOW_BITS = {"distractors": 10, "distractor_kind": "flipping", "distractor_scale
 DOOR_KEY = {"task": "MiniGrid-DoorKey-5x5-v0", "tile_size": 4, "distractor": "tint"}
 FOUR_ROOMS = {"task": "MiniGrid-FourRooms-v0", "tile_size": 2}
 CONTROL: dict[str, Any] = {"steps": 25_000, "score": "return", "n_states": 200}
-PERSISTENT = CONTROL | {"policy": "persistent", "epsilon": 0.1}
+PERSISTENT: dict[str, Any] = CONTROL | {"policy": "persistent", "epsilon": 0.1}
 
 STANDARD = [
     # Its reward would give the state away.

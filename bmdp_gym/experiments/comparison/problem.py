@@ -12,6 +12,7 @@ import numpy as np
 from bmdp_gym.corruption import corrupt_rollouts
 from bmdp_gym.envs.naming import full_id, is_own, make_env
 from bmdp_gym.experiments.comparison.behaviour import BEHAVIOURS, play
+from bmdp_gym.experiments.definition import as_json
 from bmdp_gym.model.emissions.aliased import Aliased
 from bmdp_gym.simulation.playing import require_memory
 from bmdp_gym.simulation.rollouts import Rollouts
@@ -28,7 +29,8 @@ class Problem:
     """A seed fixes the instance of this package's environments, and all the noise.
 
     Attributes:
-        env, keywords: The environment, named as for `bmdp record`.
+        env, keywords: The environment, named as for `bmdp record`, with keywords in plain JSON.
+            Workers know an environment of your own by the name `module:Name-v0`.
         steps, horizon: The budget, and the longest episode.
         policy: What logs the data: "uniform", "persistent", "greedy" or "distracted".
         epsilon: The chance that a step of the policy is uniformly random instead.
@@ -58,6 +60,10 @@ class Problem:
     worst_return: float = 0.0
 
     def __post_init__(self) -> None:
+        try:
+            as_json([dict(part) for part in (self.keywords, self.corrupt, self.fresh_keywords)])
+        except (AttributeError, TypeError, ValueError):
+            raise ValueError("a problem's keywords must be dicts of plain JSON") from None
         checks.whole_number("steps", self.steps)
         checks.whole_number("horizon", self.horizon)
         checks.one_of("policy", self.policy, BEHAVIOURS)

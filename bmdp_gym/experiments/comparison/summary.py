@@ -117,7 +117,7 @@ class Comparison:
         """Each problem's own score, with a dot and a standard error for each method."""
         figure = dot_plot([line | {"method": _label(line)} for line in self._lines.values()])
         if figure.legends and any(row["told"] for row in self.rows):
-            figure.legends[0].set_title(f"{TOLD} told the number of states", {"size": 8})
+            figure.legends[0].set_title(f"{TOLD} told the number of states")
         return figure
 
     def save(self, folder: PathLike, *, median: bool = False) -> None:

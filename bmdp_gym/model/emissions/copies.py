@@ -46,7 +46,8 @@ class Copies(Emission):
         self._pixels = order[pixels]
         self._empty = np.zeros(len(order), dtype=np.float32)
         self._empty[order] = WALL * np.tile(layout < 0, boards).ravel()
-        self._low, self._high = np.float32([0 - REACH * self._noise, 1 + REACH * self._noise])
+        self._low = np.float32(0 - REACH * self._noise)
+        self._high = np.float32(1 + REACH * self._noise)
 
     def space(self) -> gym.Space:
         return gym.spaces.Box(self._low, self._high, self._shape)

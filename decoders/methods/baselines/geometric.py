@@ -25,7 +25,7 @@ SHARPNESS = 1e3  # k-means has no doubts, so its probabilities are all but 0 and
 def kmeans(episodes: Episodes, n_states: int, seed: int) -> VectorClassifier:
     """k-means on the observations. Vectors, whose units may differ, are also tried standardised."""
     cloud = Cloud.of(episodes)
-    scales = [np.ones(cloud.layout.width, np.float32)]
+    scales: list[np.ndarray] = [np.ones(cloud.layout.width, np.float32)]
     if not (isinstance(episodes.observations, np.ndarray) and episodes.observations.ndim > 2):
         deviation = cloud.points.std(axis=0)
         scales.append(1 / np.where(deviation > 0, deviation, 1))
