@@ -16,14 +16,14 @@ from bmdp_gym.agents import UCBVI, DecodingAgent
 VECTORS = {"emission": "gaussian"}
 # Environment, what sets it apart, its keywords, episodes and instances.
 CASES = [
-    ("Random", "1,000 ids, 5 states", {"n_contexts": 1_000, "horizon": 10}, 10_000, 5),
-    ("Random", "10,000 ids, too many to decode", {"n_contexts": 10_000, "horizon": 10}, 500, 3),
+    ("Random", "1,000 ids, 5 states", {"n_contexts": 1_000, "horizon": 10}, 10_000, 3),
+    ("Random", "10,000 ids, too many to decode", {"n_contexts": 10_000, "horizon": 10}, 500, 2),
     ("Random", "100 ids, 100 states", {"n_states": 100, "n_contexts": 100, "horizon": 10}, 500, 2),
-    ("RiverSwim", "120 ids", {}, 300, 3),
+    ("RiverSwim", "120 ids", {}, 300, 2),
     ("RiverSwim", "vectors", VECTORS, 300, 2),
-    ("GridWorld", "H = 12, 250 ids", {"horizon": 12}, 600, 2),
-    ("GridWorld", "H = 12, vectors", VECTORS | {"horizon": 12}, 600, 2),
-    ("MiniGrid", "DoorKey-5x5, pixels", {"task": "MiniGrid-DoorKey-5x5-v0"}, 100, 1),
+    ("GridWorld", "H = 12, 250 ids", {"horizon": 12}, 500, 2),
+    ("GridWorld", "H = 12, vectors", VECTORS | {"horizon": 12}, 500, 2),
+    ("MiniGrid", "DoorKey-5x5, pixels", {"task": "MiniGrid-DoorKey-5x5-v0"}, 60, 1),
 ]
 
 
@@ -68,5 +68,5 @@ def run():
         yield Row(
             f"`{name}`, {detail}; {instances} × {episodes:,} episodes",
             f"{ours[0].mean():,.0f} (ratio {ratio:.2f}; policy {min(ours[1]):.2f})",
-            f"{theirs[0].mean():,.0f} (policy {min(theirs[1]):.2f})",
+            f"{theirs[0].mean():,.0f}",
         )

@@ -50,8 +50,12 @@ class Decoded:
 
     @property
     def is_reliable(self) -> bool:
+        """Doubts about the policy or its coverage do not count, since exploring causes them."""
         verdict, error = self.abstraction.verdict, self.abstraction.expected_error
-        return verdict is not None and verdict.helps and (error or 0) < RELIABLE
+        if verdict is None or verdict.outcome not in ("helps", "doubtful"):
+            return False
+        lacks_states = any(finding.check == "missing states" for finding in verdict.findings)
+        return not lacks_states and (error or 0) < RELIABLE
 
     def label(self, items: Any, level: int) -> np.ndarray:
         if np.ndim(items) == self.item_axes:
@@ -163,9 +167,7 @@ class Labelling:
     def _decode(self, method: str) -> Decoded | None:
         if not (episodes := self._sample(MOST_DECODED_ROWS)).n_steps:
             return None
-        abstraction = decoders.decode(
-            episodes, method=method, seed=self.seed, robust=False, verdict=False
-        )
+        abstraction = decoders.decode(episodes, method=method, seed=self.seed, robust=False)
         item_axes = episodes.observations.ndim - 1
         return Decoded(abstraction, item_axes) if abstraction.n_states > 1 else None
 

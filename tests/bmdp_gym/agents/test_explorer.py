@@ -44,6 +44,13 @@ def test_a_loose_bound_costs_at_most_twice_the_episodes():
     assert mean_return(env, loose.policy, 50) > 0.97
 
 
+def test_levels_that_behave_alike_share_what_they_learn():
+    env = make("RiverSwim", n_states=4, horizon=12, emission="gaussian")
+    learned = Explorer(4).learn(env, episodes=600)
+    assert len(learned.returns) < 300
+    assert exact_share(env, learned.policy, np.eye(4).__getitem__) > 0.95
+
+
 def test_a_noisy_lock_is_opened():
     env = make("DiabolicalLock", horizon=7, noise=0.3)
     assert mean_return(env, Explorer(3).learn(env, episodes=1_200).policy) > 0.8
@@ -76,7 +83,6 @@ def test_a_lock_whose_keys_often_fail_is_opened():
 @pytest.mark.parametrize(
     ("name", "max_states", "keywords"),
     [
-        ("RiverSwim", 5, {"n_states": 5, "horizon": 12}),
         ("GridWorld", 9, {"size": 3, "horizon": 6}),
         ("Random", 5, {"horizon": 5, "distractors": 10, "distractor_kind": "loud"}),
     ],
