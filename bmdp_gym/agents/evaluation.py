@@ -29,7 +29,7 @@ from bmdp_gym.support import checks
 from decoders import Counts, Episodes, StateMap, read
 from decoders.support.files import PathLike
 
-METHODS = ("auto", "model", "doubly robust")
+METHODS = ("auto", "model-based", "doubly robust")
 FOLDS = 10
 RELABELLINGS = 10
 SURE = 1e-3  # an expected share of steps in the wrong state that is not worth accounting for
@@ -41,7 +41,7 @@ class Estimate:
     """A policy's return, with a 95% interval from `low` to `high`.
 
     Attributes:
-        method: "model" or "doubly robust".
+        method: "model-based" or "doubly robust".
         logged: The mean return of the log's own episodes, or None if another reward was given.
         cross_validated: Whether the policy was planned from this log, and that was allowed for.
         warnings: The reasons not to rely on the interval.
@@ -81,10 +81,10 @@ def evaluate(
             actions. A function may be random, or return the chance of each action as a list or a
             dict. It must have no memory, since it is asked in no order.
         abstraction, horizon, discount, reward, robust, action_bins: As for `plan`.
-        method: "model" solves the estimated model. "doubly robust" also corrects the model by the
+        method: "model-based" solves the estimated model. "doubly robust" also corrects it by the
             steps on which the logger acted as the policy would, weighted by the logged
-            propensities, or else by estimated ones. "auto" takes it if there are propensities,
-            or observations matter beyond their states.
+            propensities, or else by estimated ones. "auto" takes that unless observations repeat,
+            behave like their states, and have no propensities.
     """
     span, method = Span.of(horizon, discount), checks.one_of("method", method, METHODS)
     rng = np.random.default_rng(checks.whole_number("the seed", seed, least=0))
@@ -131,7 +131,7 @@ def evaluate(
         centre,
         low,
         high,
-        method="doubly robust" if estimator.doubly_robust else "model",
+        method="doubly robust" if estimator.doubly_robust else "model-based",
         logged=mean_return(log.numbered.episodes, span) if reward is None else None,
         cross_validated=replanned,
         warnings=tuple(found),
@@ -176,7 +176,7 @@ class Estimator:
             rewards or moves or not log.repeats or log.numbered.episodes.propensities is not None
         )
         return cls(
-            span, reward, rewards, moves, in_doubt if method == "auto" else method != "model"
+            span, reward, rewards, moves, in_doubt if method == "auto" else method != "model-based"
         )
 
     def reservations(self, log: DecodedLog) -> list[str]:

@@ -30,7 +30,7 @@ def assert_close(estimate, exact, width):
 
 
 @settings(max_examples=5)
-@given(st.integers(0, 10**6), st.sampled_from(["model", "doubly robust"]))
+@given(st.integers(0, 10**6), st.sampled_from(["model-based", "doubly robust"]))
 def test_a_policy_that_goes_by_the_context_and_the_step(instance, method):
     model, data, states = logged("Random", 1000, horizon=5, n_contexts=30, instance_seed=instance)
     table = np.random.default_rng(instance).integers(3, size=(5, 30))
