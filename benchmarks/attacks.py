@@ -1,30 +1,32 @@
 """Decoding under attack.
 
-The budget, as a share of all observations, at which the mean error first reaches 0.1, from the runs
-of `bmdp experiment attacks`: the two-state problem with 100 contexts at T = 30, H = 100, ε = 0.35,
-without rewards. It is interpolated between the budgets that were tried. Every decoder meets the
-same data and is told that there are two states, and a run that raises counts as 0.5. The oracle
-knows the true model and the true state of every other context, but not that there is an attack.
-[Corruption](corruption.md#where-no-decoder-can-win) says why some targets are out of reach.
+With two states: the budget, as a share of all observations, at which the mean error of 2 runs of
+`bmdp experiment attacks` first reaches 0.1, interpolated. The oracle knows the true model and the
+true state of every other context, but not that there is an attack. With eight states: the error at
+one budget. The problems and what decoders are told are as under random corruption.
+[Corruption](corruption.md#where-no-decoder-can-win) says which attacks cannot be beaten.
 """
 
 import dataclasses
 import tempfile
 
+from benchmarks.corruption import eight_state_row
 from benchmarks.harness import Row
 from bmdp_gym import experiments
 from bmdp_gym.corruption.adversaries import ADVERSARIES
 from bmdp_gym.experiments import attacks
 
+EIGHT_STATES = {"rewire": 0.02, "decoy-block": 0.1, "hubs": 0.1, "decoy-episodes": 0.35}
 
-def run(repeats=16):
+
+def run(repeats=2):
     experiment = dataclasses.replace(attacks.EXPERIMENT, plot=None)
     with tempfile.TemporaryDirectory() as folder:
         results = experiments.run(experiment, folder, repeats=repeats, sweeps=list(ADVERSARIES))
     for attack in ADVERSARIES:
         yield row_of(attack, results.where(sweep=attack))
-    failed = sum(map(bool, results.column("failure")))
-    yield Row(f"Runs that raised, of {len(results):,}", str(failed))
+    for attack, budget in EIGHT_STATES.items():
+        yield eight_state_row(f"under `{attack}` at {budget}", attack=attack, budget=budget)
 
 
 def row_of(attack, results):
@@ -37,10 +39,5 @@ def row_of(attack, results):
         method: f"over {largest}" if budget is None else f"{budget:.3f}"
         for method, budget in budgets.items()
     }
-    case = "`{}`: robust (two-phase {two-phase}, plain {plain}, oracle {oracle})"
-    case = case.format(attack, **shown)
-    if budgets["two-phase"] is None:
-        return Row(case, shown["robust"])
-    held = largest if budgets["robust"] is None else budgets["robust"]
-    ratio = held / budgets["two-phase"]
-    return Row(case, f"{shown['robust']}, {ratio:.1f} × two-phase")
+    rivals = "two-phase {two-phase}, plain {plain}, oracle {oracle}".format(**shown)
+    return Row(f"2 states, budget of `{attack}`", shown["robust"], rivals)

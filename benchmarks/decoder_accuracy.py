@@ -2,14 +2,13 @@
 
 The default decoder on 100-step episodes of the uniform policy, with rewards withheld, since the
 oracle does not use them. The oracle knows the model and the true state of every other context. On
-`Random`, each S has 100 contexts a state and two instances at each of several amounts of data,
-and a run enters a row if the oracle's own error on it is under that row's bound.
-
-The oracle's knowledge is worth more than 0.01 near that bound, so a second yardstick is a sampler
-of the posterior that starts from the true labels. What it gets wrong is left open by the data.
+`Random`, S is 3, 5, 8, 12, 16 or 20, with 100 contexts a state and two instances of each, and a run
+enters a row if the oracle's own error on it is under that row's bound. That knowledge is worth more
+than 0.01 near the bound, so a second yardstick is a sampler that starts from the true labels.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -27,7 +26,8 @@ from decoders.methods.counting.posterior import sample
 from decoders.support.parallel import map_in_order
 
 STATES = (3, 5, 8, 12, 16, 20)
-TRANSITIONS = (10, 15, 20, 30)
+TRANSITIONS = (10, 15, 20)
+EFFORT = 4
 
 
 def trial(setting: dict[str, Any]) -> dict[str, float]:
@@ -36,17 +36,19 @@ def trial(setting: dict[str, Any]) -> dict[str, float]:
     env = BlockEnv(name, 100, instance_seed=seed, **keywords)
     model = env.model
     data = without_rewards(bmdp_gym.simulate(env, model.n_contexts * per_context // 100, seed=seed))
-    abstraction = decoders.decode(data, model.n_states, seed=seed)
-    oracle = oracle_error(model, data)
-    is_judged = name == "Random" and oracle < 0.02
+    decode = partial(decoders.decode, data, seed=seed, verdict=False)
+    abstraction, oracle = decode(model.n_states), oracle_error(model, data)
+    error, is_random = decoding_error(model, abstraction), name == "Random"
+    is_lost = is_random and oracle < 0.05 and error > 0.1
     return {
         "n_states": model.n_states,
         "per_context": per_context,
         "oracle": oracle,
-        "sampler": sampler_error(model, data, seed) if name == "Random" else 0,
-        "error": decoding_error(model, abstraction),
+        "sampler": sampler_error(model, data, seed) if is_random else 0.0,
+        "error": error,
         "claimed": abstraction.expected_error,
-        "chosen": decoders.decode(data, seed=seed).n_states if is_judged else 0,
+        "chosen": decode().n_states if is_random and oracle < 0.02 else 0,
+        "patient": decoding_error(model, decode(model.n_states, effort=EFFORT)) if is_lost else 0.0,
     }
 
 
@@ -63,12 +65,12 @@ def measure(settings: list[dict[str, Any]]) -> np.recarray:
 
 
 def two_state_rows() -> Iterator[Row]:
-    for per_context, _target in (4, 0.16), (3, 0.25):
+    for per_context in 4, 3:
         setting = {"name": "TwoState", "n_contexts": 10**4, "per_context": per_context}
-        runs = measure([setting | {"seed": seed} for seed in range(6)])
-        case = f"`TwoState`, n = 10⁴, ε = 0.3, {per_context} transitions a context, 6 runs"
+        runs = measure([setting | {"seed": seed} for seed in range(4)])
+        case = f"`TwoState`, n = 10⁴, ε = 0.3, {per_context} transitions a context, 4 runs"
         measured = f"{runs.error.mean():.3f} (claimed {runs.claimed.mean():.3f})"
-        yield Row(case, measured)
+        yield Row(case, measured, f"the oracle {runs.oracle.mean():.3f}")
 
 
 def random_rows() -> Iterator[Row]:
@@ -82,20 +84,14 @@ def random_rows() -> Iterator[Row]:
         kept = runs[(runs.oracle < 0.05) & (runs.per_context == per_context)]
         gap = kept.error - kept.oracle
         case = f"`Random`, {per_context} transitions a context, oracle under 0.05: error above it"
+        by_sampler = np.sum(kept.error - kept.sampler <= 0.01)
         measured = f"within 0.01 in {np.sum(gap <= 0.01)} of {len(gap)} runs"
-        if np.any(gap > 0.01):
-            missed = ", ".join(map(str, np.unique(kept.n_states[gap > 0.01])))
-            measured += (
-                f"; median {np.median(gap):.3f}, worst {gap.max():.3f}; misses at S = {missed}"
-            )
-        yield Row(case, measured)
+        yield Row(case, measured, f"within 0.01 of the sampler in {by_sampler}")
 
-    kept = runs[runs.oracle < 0.05]
-    gap = kept.error - kept.sampler
-    measured = f"within 0.01 in {np.sum(gap <= 0.01)} of {len(gap)} runs"
-    if len(far := kept[gap > 0.01]):
-        measured += f"; the others claim errors of {far.claimed.min():.2f} or more"
-    yield Row("The same runs: error above the sampler's", measured)
+    if len(lost := runs[(runs.oracle < 0.05) & (runs.error > 0.1)]):
+        measured = f"{len(lost)}, which claim errors of {lost.claimed.min():.2f} or more"
+        patient = f"{np.sum(lost.patient > 0.1)} with `effort={EFFORT}`"
+        yield Row("Those runs with an error over 0.1", measured, patient)
 
     kept = runs[runs.oracle < 0.02]
     is_right = kept.chosen == kept.n_states

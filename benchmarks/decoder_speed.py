@@ -1,104 +1,96 @@
-"""Speed and memory of the decoders.
+"""Speed and memory of the counting decoder.
 
-`Random` with S = 4 and A = 3, from arrays to a finished abstraction, verdict and episode
-reliability included. A pass is SciPy's `N @ Z` plus `N.T @ Z` for the pooled CSR counts and a dense
-n × S array, timed in the same process. Memory is the peak of a new process, input arrays included.
+From arrays to a finished abstraction, with its verdict and checks, in processor time. A build is
+SciPy making one CSR matrix of the same transitions, in the same process. Memory is the peak of a
+new process, with its input arrays of 24 bytes a step. The large problems are `Random` with S = 4
+given, A = 3 and rewards. The ratings are simulated: 943 users whose tastes drift.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 import bmdp_gym
 import decoders
-from benchmarks.harness import Row, best_seconds, in_new_process, peak_gigabytes
+from benchmarks.harness import Row, in_new_process, peak_gigabytes
 from bmdp_gym.envs import BlockEnv
+from bmdp_gym.theory.contexts import without_rewards
 
 HORIZON, N_STATES = 100, 4
 
 
-def draw(folder: Path, n_contexts: int, n_transitions: int, with_rewards: bool) -> None:
+def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[float, Any]:
+    start = time.process_time()
+    result = work(*arguments, **keywords)
+    return time.process_time() - start, result
+
+
+def draw(folder: Path, n_contexts: int) -> None:
     env = BlockEnv("Random", HORIZON, n_contexts=n_contexts, n_states=N_STATES, n_actions=3)
-    episodes = bmdp_gym.simulate(env, n_transitions // HORIZON).episodes
-    arrays = {"observations": episodes.observations, "actions": episodes.actions}
-    arrays |= {"rewards": episodes.rewards} if with_rewards else {}
-    shaped = {name: array.reshape(episodes.n_episodes, -1) for name, array in arrays.items()}
-    np.savez(folder / "arrays.npz", **shaped)
+    episodes = bmdp_gym.simulate(env, 20 * n_contexts // HORIZON).episodes
+    names = "observations", "actions", "rewards"
+    arrays = {name: getattr(episodes, name).reshape(episodes.n_episodes, -1) for name in names}
+    np.savez(folder / "arrays.npz", **arrays)
     np.save(folder / "truth.npy", env.model.decoding)
 
 
-def decode(folder: Path, method: str, repeats: int) -> dict[str, float]:
-    arrays, truth, results = dict(np.load(folder / "arrays.npz")), np.load(folder / "truth.npy"), []
+def decode(folder: Path, method: str) -> str:
+    arrays, truth = dict(np.load(folder / "arrays.npz")), np.load(folder / "truth.npy")
 
-    def work() -> None:
+    def work(arrays: dict[str, np.ndarray]) -> decoders.Abstraction:
         episodes = decoders.Episodes.from_arrays(**arrays)
-        results[:] = [decoders.decode(episodes, N_STATES, method=method)]
+        return decoders.decode(episodes, N_STATES, method=method, verdict=method == "auto")
 
-    warm_up = {name: array[:30] % 100 for name, array in arrays.items()}
-    decoders.decode(decoders.Episodes.from_arrays(**warm_up), 2, method=method)
-    seconds, gigabytes = best_seconds(work, repeats), peak_gigabytes()
-    error = decoders.misclassification(truth, results[0].predict(np.arange(len(truth))))
-    matrix = decoders.Counts.from_episodes(decoders.Episodes.from_arrays(**arrays)).matrix()
-    dense = np.random.default_rng(0).random((matrix.shape[0], N_STATES))
-    passes = seconds / best_seconds(lambda: (matrix @ dense, matrix.T @ dense), 5)
-    return {"seconds": seconds, "gigabytes": gigabytes, "passes": passes, "error": error}
+    work({name: array[:2_500] % 100 for name, array in arrays.items()})  # loads the kernels
+    (seconds, found), gigabytes = timed(work, arrays), peak_gigabytes()
+    error = decoders.misclassification(truth, found.predict(np.arange(len(truth))))
+    ends = arrays["observations"][:, :-1].ravel(), arrays["observations"][:, 1:].ravel()
+    builds = seconds / timed(csr_array, (np.ones(len(ends[0])), ends))[0]
+    return f"{builds:.1f} builds ({seconds:.1f} s), {gigabytes:.2f} GB, error {error:.4f}"
 
 
-def measure(
-    n_contexts: int,
-    n_transitions: int,
-    method: str = "auto",
-    rewards: bool = False,
-    repeats: int = 2,
-) -> dict[str, float]:
+def measure(n_contexts: int, *methods: str) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
-        in_new_process(draw, Path(folder), n_contexts, n_transitions, rewards)
-        return in_new_process(decode, Path(folder), method, repeats)
+        in_new_process(draw, Path(folder), n_contexts)
+        return [in_new_process(decode, Path(folder), method) for method in methods]
 
 
-def compilation_seconds() -> float:
-    """`bmdp demo` with an empty cache of kernels, less the same with a full one."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "bmdp_gym", "demo"]
-        settings = {"cwd": folder, "env": os.environ | {"NUMBA_CACHE_DIR": folder}}
-        cold, warm = (
-            best_seconds(
-                lambda: subprocess.run(command, capture_output=True, check=True, **settings), 1
-            )
-            for _ in range(2)
-        )
-    return cold - warm
+def ratings(n_items: int = 1_700, n_users: int = 943) -> decoders.Episodes:
+    """Each user rates items that are popular and suit their taste, and none twice."""
+    rng = np.random.default_rng(0)
+    genres, quality = rng.normal(size=(n_items, 6)), rng.normal(3.5, 0.5, n_items)
+    items, stars = [], []
+    for length in np.clip(rng.lognormal(4.3, 0.95, n_users), 20, 700).astype(int):
+        taste, appeal, seen = rng.normal(size=6), -np.log(np.arange(n_items) + 30), []
+        for _ in range(length):
+            taste = 0.9 * taste + 0.44 * rng.normal(size=6)
+            seen.append((appeal + 0.9 * genres @ taste + rng.gumbel(size=n_items)).argmax())
+            appeal[seen[-1]] = -np.inf
+        items.append(np.array(seen))
+        stars.append(rng.normal(quality[seen[:-1]] + rng.normal(0, 0.4), 0.9).round().clip(1, 5))
+    return decoders.Episodes.from_arrays(items, rewards=stars)
 
 
 def run() -> Iterator[Row]:
-    seconds = compilation_seconds()
-    yield Row("First-use compilation", f"{seconds:.0f} s")
-    for rewards, note in (False, ""), (True, ", with rewards"):
-        seconds = measure(1_000, 30_000, rewards=rewards, repeats=7)["seconds"]
-        case = f"n = 1,000, 30,000 transitions, warm{note}"
-        yield Row(case, f"{seconds:.3f} s")
+    yield Row("n = 10⁶, 2 × 10⁷ transitions", *measure(10**6, "auto"))
+    ours, rival = measure(10**5, "auto", "svd-kmeans")
+    yield Row("n = 10⁵, 2 × 10⁶ transitions", ours, f"`svd-kmeans`, unchecked: {rival}")
 
-    def summary(result: dict[str, float]) -> str:
-        return (
-            "{passes:.1f} passes ({seconds:.1f} s), {gigabytes:.2f} GB, error {error:.4f}".format(
-                **result
-            )
+    envs = (BlockEnv("TwoState", HORIZON, n_contexts=2_000, epsilon=e) for e in (0, 0.3))
+    noise, structure = (without_rewards(bmdp_gym.simulate(env, 500)) for env in envs)
+    for n_states, how in (None, "chosen"), (2, "given"):
+        slow, quick = (
+            min(timed(decoders.decode, data, n_states)[0] for _ in range(2))
+            for data in (noise, structure)
         )
+        case = f"n = 2,000, 50,000 transitions of noise, S {how}"
+        yield Row(case, f"{slow:.2f} s, {slow / quick:.1f} times", f"with structure: {quick:.2f} s")
 
-    small, large = measure(10**5, 2 * 10**6), measure(10**6, 2 * 10**7)
-    yield Row("n = 10⁵, 2 × 10⁶ transitions", summary(small))
-    for result, note in (large, ""), (measure(10**6, 2 * 10**7, rewards=True), ", with rewards"):
-        result["passes"] <= 30 and result["gigabytes"] <= 1.5
-        yield Row(f"n = 10⁶, 2 × 10⁷ transitions{note}", summary(result))
-    passes, memory = (large[key] / small[key] for key in ("passes", "gigabytes"))
-    measured = f"{passes:.2f} times the passes, {memory:.1f} times the memory"
-    yield Row("From n = 10⁵ to 10⁶", measured)
-
-    result = measure(20_000, 2 * 10**6, "two-phase", repeats=1)
-    case = "Two-phase, n = 20,000, 2 × 10⁶ transitions"
-    yield Row(case, summary(result))
+    seconds, found = timed(decoders.decode, data := ratings())
+    case = f"{data.n_steps:,} ratings of 1,700 items, S chosen"
+    yield Row(case, f"{seconds:.1f} s, {found.n_states} states")

@@ -44,17 +44,19 @@ def run() -> Iterator[Row]:
     with (folder / "tags.csv").open(encoding="utf-8", newline="") as file:
         tagged = list(csv.DictReader(file))
     counts, runs = decoders.count(folder / "log.csv"), []
-    for seed in range(5):
-        start = time.perf_counter()
+    for seed in range(2):
+        start = time.process_time()
         abstraction = decoders.decode(folder / "log.csv", N_STATES, seed=seed)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         runs.append(
             (mutual_information(abstraction, counts), many_to_one(abstraction, tagged), seconds)
         )
 
     low, high = np.min(runs, axis=0), np.max(runs, axis=0)
     spans = [f"{least:.3f} to {most:.3f}" for least, most in zip(low, high, strict=True)]
-    yield Row("Mutual information in nats, 5 seeds", spans[0])
-    yield Row("Many-to-one accuracy", spans[1])
-    yield Row("The same, against the aim", spans[1])
-    yield Row("Time", f"{low[2]:.0f} to {high[2]:.0f} s")
+    rival = decoders.decode(folder / "log.csv", N_STATES, method="svd-kmeans", verdict=False)
+    by_rival = mutual_information(rival, counts), many_to_one(rival, tagged)
+    cases = "Mutual information in nats, 2 seeds", "Many-to-one accuracy"
+    for case, span, other in zip(cases, spans, by_rival, strict=False):
+        yield Row(case, span, f"`svd-kmeans` {other:.3f}")
+    yield Row("Processor time", f"{low[2]:.0f} to {high[2]:.0f} s")

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from decoders import gather
 from decoders.data.counts import Counts
 from decoders.data.vocabulary import UNSEEN, Vocabulary
+from decoders.sources import gather
 from decoders.support.checks import whole_number
 from decoders.support.kmeans import cluster
 from decoders.support.limits import MAX_BELIEFS, MAX_STATES, require_at_most

@@ -62,7 +62,7 @@ def trial(method: str, seed: int, attack: str, budget: float) -> Row:
     env, data = draw_data(seed, attack, budget)
     if method == "oracle":
         return {"error": theory.oracle_error(env.model, data)}
-    abstraction = decoders.decode(data, 2, seed=seed, **DECODERS[method])
+    abstraction = decoders.decode(data, 2, seed=seed, verdict=False, **DECODERS[method])
     return {"error": decoding_error(env.model, abstraction)}
 
 

@@ -61,7 +61,8 @@ def trial(method: str, seed: int, **setting: Any) -> Row:
     env, data = draw_data(seed, **setting)
     if method == "oracle":
         return {"error": theory.oracle_error(env.model, data)}
-    return {"error": decoding_error(env.model, decoders.decode(data, 2, method=method, seed=seed))}
+    abstraction = decoders.decode(data, 2, method=method, seed=seed, verdict=False)
+    return {"error": decoding_error(env.model, abstraction)}
 
 
 def chance(**setting: Any) -> Row:

@@ -59,3 +59,21 @@ def roll_out(transition, sizes, episodes, horizon, *, seed=0, zipf=0.0, policy=N
         visits = states == state
         observations[visits] = rng.choice(members, visits.sum(), p=odds / odds.sum())
     return World(observations, np.transpose(actions), decoding)
+
+
+def family(name, n_states, seed=0):
+    """Transitions (S, A, S) of one kind of structure, for an even number of states."""
+    rng, states = np.random.default_rng(seed), np.arange(n_states)
+    same, ahead = np.eye(n_states), np.roll(np.eye(n_states), 1, axis=1)
+    in_fours = states[:, None] // 4 == states // 4
+    odds = {
+        "sticky": [0.7 * same + 0.3 / n_states],
+        "nested": [0.5 * same + 0.1 * in_fours + 0.1 / n_states],
+        "disconnected": [same],
+        "periodic": [ahead],
+        "bipartite": [0.4 / n_states * (states[:, None] % 2 != states % 2) + same[states ^ 1]],
+        "chain": [np.eye(n_states, k=k) + 0.3 * same for k in (1, -1)],
+        "random": [rng.dirichlet(np.full(n_states, 0.2), n_states) for _ in range(2)],
+    }[name]
+    odds = np.stack(odds, axis=1)
+    return odds / odds.sum(axis=2, keepdims=True)

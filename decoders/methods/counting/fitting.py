@@ -18,6 +18,9 @@ from decoders.methods.counting.side_information import (
     trusting,
 )
 
+# Past this many edges, earlier labels rest on nearly the same data, and have tried the rewards.
+ASKED_ONCE = 50_000
+
 
 @dataclass(frozen=True, eq=False)
 class Fitter:
@@ -66,10 +69,11 @@ class Fitter:
         def searched(variances: Variances) -> Partition:
             return Search(weighed(variances), self.n_states, 0, self.rng).run(labels)
 
+        is_settled = labels is not None and graph.n_edges > ASKED_ONCE
         if labels is None and rewards.differ_within_states(rewards.overall):
             labels = searched(rewards.overall).labels
         variances = rewards.variances(labels)
-        if labels is not None and rewards.differ_within_states(variances):
+        if labels is not None and not is_settled and rewards.differ_within_states(variances):
             bold = searched(trusting(variances))
             left = rewards.variances(bold.labels)
             cost = Partition(graph, labels).blocks.of_transitions - bold.blocks.of_transitions

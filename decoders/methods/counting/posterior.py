@@ -80,7 +80,7 @@ def infer(partition: Partition, effort: float, rng: np.random.Generator) -> Post
             partition.propagation.converge(int(effort * CONVERGENCE_SWEEPS))
         )
     elif partition.is_beyond_chance and can_propagate(graph, n_states):
-        partition = partition.propagated(int(4 + 8 * effort))  # good labels need only be softened
+        partition = partition.propagated(round(2 + 4 * effort))  # good labels need only be softened
     run = partition.propagation
     proba, flows = (run.beliefs, run.flows) if run else (proba, blocks.flows)
     return Posterior(partition, hedged(proba, partition, -partition.evidence), flows)

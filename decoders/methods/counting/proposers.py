@@ -27,7 +27,7 @@ Proposals = Iterator[Partition]
 
 # When it chooses the number of states, the search starts from this many and stops at that many.
 FIRST_GUESS, MAX_CHOSEN = 8, 200
-SHALLOW_DEPTH, KRYLOV_DEPTH = 3, 6
+SHALLOW_DEPTH, KRYLOV_DEPTH = 2, 6
 # The budget is this many visits to an edge for each context, counting contexts within these
 # bounds. So sparse data gets the most sweeps, and it is there that the spectrum misses most.
 VISITS, BUDGETED_CONTEXTS = 5_000, (2_000, 20_000)
@@ -91,6 +91,8 @@ def split_by_spectrum(
         return
     leaves = spectral.bisect(best, rng) & _splittable(best, n_states)[best.labels]
     finer = Partition(best.graph, 2 * best.labels + leaves)
+    if best.graph.n_edges <= LARGE:  # states that lead to each other must come to split alike
+        finer = finer.polished()
     splits = islice(merge_path(finer), finer.n_states - best.n_states)
     if any(blocks.evidence > best.blocks.evidence for _, blocks in splits):
         yield finer
@@ -135,7 +137,7 @@ def restart(best: Partition, n_states: int | None, budget: Budget, rng: Generato
     if not best.is_beyond_chance and suits_propagation(best.graph, len(kinds)):
         # Agreement with the truth starts near 1/√n and grows geometrically.
         n_sweeps = round(3.5 * math.log(best.graph.n_contexts))
-        for _ in range(math.ceil(budget.effort * best.graph.n_contexts / 200)):
+        for _ in range(math.ceil(budget.effort * best.graph.n_contexts / 100)):
             if not budget.spend((n_sweeps + 10) * len(kinds) / 2):
                 return
             yield Partition.believed(

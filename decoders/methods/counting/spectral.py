@@ -36,8 +36,10 @@ def embed(graph: Graph, n_vectors: int, depth: int, rng: np.random.Generator) ->
         projected[begin:end, :end] = overlap
         block -= overlap @ basis[:end]
     values, vectors = np.linalg.eigh(projected)
-    leading = (vectors * np.maximum(values, 0))[:, : -n_vectors - 1 : -1]
-    return basis.T @ leading.astype(np.float32)
+    leading = slice(None, -n_vectors - 1, -1)
+    scaled, last = (vectors * np.maximum(values, 0))[:, leading], vectors[-width:, leading]
+    # With what the last product left over, this is the operator times the vectors: one step more.
+    return basis.T @ scaled.astype(np.float32) + block.T @ last.astype(np.float32)
 
 
 def _first_block(graph: Graph, width: int, rng: np.random.Generator) -> np.ndarray:
