@@ -1,7 +1,6 @@
 """Workers for code that may hang or crash, which must cost one run and not the experiment."""
 
 import faulthandler
-import signal
 import tempfile
 import warnings
 from collections import deque
@@ -15,6 +14,8 @@ from typing import Any
 
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
+
+from bmdp_gym.experiments.runner import ignoring_interrupts
 
 # One thread each makes times and results the same for any number of workers. A dumb terminal
 # keeps their progress bars off the caller's.
@@ -47,7 +48,8 @@ def isolated(
         def start(worker: Any) -> None:
             index, item = waiting.popleft()
             note = Path(folder, str(index))
-            running[worker.submit(work, item, partial(_time_limit, note))] = worker, item, note
+            with ignoring_interrupts():
+                running[worker.submit(work, item, partial(_time_limit, note))] = worker, item, note
 
         try:
             for _ in range(min(jobs or cpu_count(), cpu_count(), len(waiting))):
@@ -71,8 +73,7 @@ def isolated(
 
 
 def _new_worker() -> Any:
-    ignore_interrupts = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=ENVIRONMENT, **ignore_interrupts)
+    return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=ENVIRONMENT)
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def run(
     if pending := [one for one in runs if one not in journal.outcomes]:
         journal.prepare_to_append(header["release"])
         work = partial(_attempt, experiment.trial, experiment.if_failed, experiment.measures, seed)
-        with _ignoring_interrupts():
+        with ignoring_interrupts():
             outcomes = map_in_order(work, pending, jobs=jobs, scheduler=scheduler)
         try:
             for index, outcome in enumerate(track(outcomes, experiment.name, len(pending))):
@@ -73,7 +73,7 @@ def run(
 
 
 @contextmanager
-def _ignoring_interrupts() -> Iterator[None]:
+def ignoring_interrupts() -> Iterator[None]:
     """Workers that start now leave Ctrl-C to this process, instead of printing tracebacks."""
     if threading.current_thread() is not threading.main_thread():
         yield

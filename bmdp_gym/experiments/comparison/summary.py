@@ -31,7 +31,6 @@ HEADINGS = {
 }
 REFERENCES = {"states": "true_states", "return": "best_return"}
 HIGHER_IS_BETTER = (
-    "score",
     "accuracy",
     "adjusted_mutual_information",
     "return",
@@ -75,15 +74,16 @@ class Comparison:
         for problem, lines in by_problem.items():
             name = lines[0]["score"] if measure == "score" else measure
             unit = " (return)" if measure == "score" and name == "return" else ""
-            values = [_centre(line, name, median) for line in lines]
-            best = max((round(value, 2) for value in values if value is not None), default=None)
-            cells = [
-                Cell(
-                    _with_status(line, _shown(line, name, median)),
-                    measure in HIGHER_IS_BETTER and bool(value) and round(value, 2) == best,
-                )
-                for line, value in zip(lines, values, strict=True)
-            ]
+            texts = [_with_status(line, _shown(line, name, median)) for line in lines]
+            values = {
+                index: round(_centre(line, name, median), 2)
+                for index, (line, text) in enumerate(zip(lines, texts, strict=True))
+                if name in HIGHER_IS_BETTER
+                and _centre(line, name, median) is not None
+                and text not in (FAILED, TIMED_OUT)
+            }
+            best = [index for index, value in values.items() if value == max(values.values())]
+            cells = [Cell(text, index in best) for index, text in enumerate(texts)]
             grid.append([Cell(problem + unit), *cells])
         what = "accuracy or return" if measure == "score" else measure.replace("_", " ")
         return self._typeset(grid, 1, what, style, median)

@@ -9,7 +9,7 @@ from bmdp_gym.support import checks
 
 OVERLAYS = ("none", "noise", "patch", "tint")
 TINT_CORRELATION = 0.95  # from one step to the next
-PATCH_COLOUR = np.float32([255, 0, 255])
+PATCH_COLOUR = np.array([255, 0, 255], np.float32)
 PATCH_SHARE = 0.25  # of the frame's shorter side
 
 

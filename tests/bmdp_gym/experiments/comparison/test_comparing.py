@@ -141,6 +141,11 @@ def test_failures_count_and_declining_some_seeds_gains_nothing():
     assert "**0.90 (1 timed out)** | 0.80 |" in result.table(style="markdown", median=True)
 
 
+def test_a_failure_is_never_the_best():
+    result = Comparison(rows("a", 0.0) + rows("c", "failed"))
+    assert "| p | **0.00** | failed |" in result.table(style="markdown")
+
+
 def test_names_stay_text(tmp_path):
     Comparison(rows(r"=a|<b>_$\frac$ 5%", 0.5)).save(tmp_path)
     assert r"=a\|\<b\>\_\$\\frac\$ 5%" in (tmp_path / "table.md").read_text(encoding="utf-8")
