@@ -19,16 +19,20 @@ from decoders.support.files import PathLike
 CompleteMap = Abstraction | Classifier
 
 
-def load(path: PathLike, *, encoder: Callable[[Any], Any] | None = None) -> Abstraction:
+def load(
+    path: PathLike, *, encoder: Callable[[Any], Any] | None = None, network: Any = None
+) -> Abstraction:
     """Read an abstraction that `Abstraction.save` wrote. No code in the file is run.
 
-    A file cannot hold the `encoder` that `decode` was given, so give the same one again.
+    A file cannot hold the code of an `encoder` or `network` given to `decode`, so give it again.
     """
     abstraction = read_tree(path, _build)
     if isinstance(tree := abstraction.classifier, HistoryTree):
-        base = with_code(tree.base, str(path), encoder)
+        base = with_code(tree.base, str(path), encoder, network)
         return replace(abstraction, classifier=replace(tree, base=base))
-    return replace(abstraction, classifier=with_code(abstraction.classifier, str(path), encoder))
+    return replace(
+        abstraction, classifier=with_code(abstraction.classifier, str(path), encoder, network)
+    )
 
 
 def as_state_map(

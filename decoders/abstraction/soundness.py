@@ -70,16 +70,14 @@ def _is_distribution(value: Any, shape: tuple[int, ...]) -> bool:
 def _is_verdict(verdict: Any) -> bool:
     if not isinstance(verdict, Verdict) or not isinstance(verdict.outcome, str):
         return False
+    if not all(type(flag) is bool for flag in (verdict.exogenous, verdict.may_have_seen)):
+        return False
     numbers = [verdict.abstraction, verdict.one_state, verdict.held_out, verdict.by_outcomes]
-    if (
-        verdict.table is not None
-        or verdict.exogenous is True
-        or verdict.outcome == "table is better"
-    ):
+    if verdict.table is not None or verdict.exogenous or verdict.outcome == "table is better":
         numbers.append(verdict.table)  # type: ignore[arg-type]
     if verdict.visible_states is not None:
         numbers.append(verdict.visible_states)
-    numbers += [verdict.episodes_left_out, verdict.exogenous, verdict.may_have_seen]
+    numbers.append(verdict.episodes_left_out)
     for finding in verdict.findings + verdict.passed:
         if not all(isinstance(text, str) for text in (finding.check, finding.text, finding.remedy)):
             return False
