@@ -75,10 +75,10 @@ class Outcomes:
             return np.concatenate([getattr(part, name) for part in parts])
 
         context, action, row = _number_pairs(joined("context"), joined("action"))
-        sums = (np.bincount(row, joined(name)) for name in ("steps", "ended", "reward_sum"))
+        steps, ended, sums = (np.bincount(row, joined(n)) for n in ("steps", "ended", "reward_sum"))
         extremes = (float(np.min(ranges)), float(np.max(ranges))) if ranges else None
         squares = np.concatenate([part.rescaled(*_scale_of_squares(extremes))[1] for part in parts])
-        return cls(context, action, *sums, np.bincount(row, squares), extremes)
+        return cls(context, action, steps, ended, sums, np.bincount(row, squares), extremes)
 
     def rescaled(self, origin: float, unit: float) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's sum of (reward − origin) / unit, and of its squares."""

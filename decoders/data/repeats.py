@@ -110,7 +110,10 @@ def _hashes(episodes: Episodes, codes: np.ndarray, action: np.ndarray) -> np.nda
     is_step[episodes.last_rows] = False
     rows = np.zeros(len(codes), np.uint64)
     paid = [] if episodes.rewards is None else [Vocabulary.encode(episodes.rewards)[1]]
-    for where, column in [(..., codes), *((is_step, column) for column in [action, *paid])]:
+    for where, column in [
+        (np.ones_like(is_step), codes),
+        *((is_step, column) for column in [action, *paid]),
+    ]:
         factors = rng.integers(2**64, size=step.max() + 1, dtype=np.uint64)
         rows[where] += (column + 1).astype(np.uint64) * factors[step[where]]
     own = np.where(episodes.lengths, episodes.has_terminated, np.arange(len(first_rows)))

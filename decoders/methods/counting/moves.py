@@ -84,7 +84,7 @@ def move(
         sizes[state] += sign
         members[state] += sign
 
-    def rise(row: int, n_factors: int) -> int:
+    def rise(row: np.int64, n_factors: int) -> int:
         """Multiply each state's odds by Γ(count + own) / Γ(count), or for a total divide them."""
         steps, is_total = own[row], np.uint32(row >= len(total))
         if steps > MULTIPLIED or steps != int(steps):

@@ -1,11 +1,12 @@
 """Where the search starts, and the proposers of other labellings.
 
-A proposer takes the best partition so far, the number of states if it is given, the round's budget
-and a generator. It yields partitions with any number of states, or none if it does not apply.
+A proposer takes the best partition so far and the round. It yields partitions with any number of
+states, or none if it does not apply.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -38,18 +39,32 @@ FACTOR_SWEEPS, GIBBS_SWEEPS = 120, 100
 MAX_CHAINS = 5
 
 
-class Budget:
-    """The sweeps that proposers may still spend in this round."""
+@dataclass
+class Round:
+    """What the proposers of one round share.
 
-    def __init__(self, graph: Graph, effort: float) -> None:
-        visits = effort * VISITS * np.clip(graph.n_contexts, *BUDGETED_CONTEXTS)
-        self.effort, self.sweeps = effort, visits / (graph.n_edges + OVERHEAD)
+    Attributes:
+        record: Takes a number of states and the evidence met with for it.
+        sweeps: The budget that is left.
+    """
+
+    n_states: int | None
+    effort: float
+    rng: Generator
+    record: Callable[[int, float], None]
+    sweeps: float
 
     def spend(self, sweeps: float) -> bool:
         """Take so many sweeps, if they are left."""
         is_left = sweeps <= self.sweeps
         self.sweeps -= sweeps * is_left
         return is_left
+
+
+def budget(graph: Graph, effort: float) -> float:
+    """The sweeps over the edges that a round may spend."""
+    visits = effort * VISITS * np.clip(graph.n_contexts, *BUDGETED_CONTEXTS)
+    return visits / (graph.n_edges + OVERHEAD)
 
 
 def most_states(graph: Graph) -> int:
@@ -72,76 +87,72 @@ def spectral_start(graph: Graph, n_states: int | None, rng: Generator) -> Partit
     return spectral.clustered(graph, embedding, n_states, rng)
 
 
-def split_by_profile(
-    best: Partition, n_states: int | None, budget: Budget, rng: Generator
-) -> Proposals:
+def split_by_profile(best: Partition, turn: Round) -> Proposals:
     """Split states whose contexts differ in their neighbours' states or in their covariates."""
-    if (finer := split(best, rng, _splittable(best, n_states))) is not best:
+    if (finer := split(best, turn.rng, _splittable(best, turn.n_states))) is not best:
         yield finer
 
 
-def split_by_spectrum(
-    best: Partition, n_states: int | None, budget: Budget, rng: Generator
-) -> Proposals:
+def split_by_spectrum(best: Partition, turn: Round) -> Proposals:
     """Split every state by what the states leave unexplained in the graph.
 
     States that differ only in how they lead to each other, as persistent ones do, have one profile.
     """
-    if n_states and best.graph.n_edges > LARGE and not has_spare_state(best):
+    if turn.n_states and best.graph.n_edges > LARGE and not has_spare_state(best):
         return
-    leaves = spectral.bisect(best, rng) & _splittable(best, n_states)[best.labels]
+    leaves = spectral.bisect(best, turn.rng) & _splittable(best, turn.n_states)[best.labels]
     finer = Partition(best.graph, 2 * best.labels + leaves)
     if best.graph.n_edges <= LARGE:  # states that lead to each other must come to split alike
         finer = finer.polished()
-    splits = islice(merge_path(finer), finer.n_states - best.n_states)
-    if any(blocks.evidence > best.blocks.evidence for _, blocks in splits):
-        yield finer
+    for _, blocks in islice(merge_path(finer), finer.n_states - best.n_states):
+        if blocks.evidence > best.blocks.evidence:
+            yield finer
+            return
+        turn.record(len(blocks.sizes), blocks.gain)
 
 
-def add_weak_state(
-    best: Partition, n_states: int | None, budget: Budget, rng: Generator
-) -> Proposals:
+def add_weak_state(best: Partition, turn: Round) -> Proposals:
     """One more state, which may pay for no single labelling and yet for the sum over all."""
-    is_open = not n_states and best.is_weak and suits_propagation(best.graph, best.n_states + 1)
-    if is_open and budget.spend(CONVERGENCE_SWEEPS):
-        finer = split(best, rng, _splittable(best, None), at_least=1, at_most=1)
+    is_open = (
+        not turn.n_states and best.is_weak and suits_propagation(best.graph, best.n_states + 1)
+    )
+    if is_open and turn.spend(CONVERGENCE_SWEEPS):
+        finer = split(best, turn.rng, _splittable(best, None), at_least=1, at_most=1)
         yield finer.polished().propagated()
 
 
-def sample_from_factors(
-    best: Partition, n_states: int | None, budget: Budget, rng: Generator
-) -> Proposals:
+def sample_from_factors(best: Partition, turn: Round) -> Proposals:
     """Start many weak states from a few learned factors, and let them drift under the posterior.
 
     The best labelling freezes around noise before such states can form, and samples do not.
     """
     graph = best.graph
-    wanted = n_states or min(2 * FIRST_GUESS, graph.n_contexts // 10, most_states(graph))
+    wanted = turn.n_states or min(2 * FIRST_GUESS, graph.n_contexts // 10, most_states(graph))
     is_dense = graph.n_edges >= 5 * graph.n_contexts  # or else the factors are far from Gaussian
     if wanted < 4 or not is_dense or not (best.gain <= 0 or has_spare_state(best)):
         return
-    if not budget.spend(FACTOR_SWEEPS * factors.sweep_cost(graph) + GIBBS_SWEEPS):
+    if not turn.spend(FACTOR_SWEEPS * factors.sweep_cost(graph) + GIBBS_SWEEPS):
         return
-    embedding = factors.embed(graph, wanted - 1, FACTOR_SWEEPS, rng)
-    walk = Walk(spectral.clustered(graph, embedding, wanted, rng))
+    embedding = factors.embed(graph, wanted - 1, FACTOR_SWEEPS, turn.rng)
+    walk = Walk(spectral.clustered(graph, embedding, wanted, turn.rng))
     for _ in range(MAX_CHAINS):
-        walk.sweep(np.tile(np.arange(graph.n_contexts), GIBBS_SWEEPS), rng)
+        walk.sweep(np.tile(np.arange(graph.n_contexts), GIBBS_SWEEPS), turn.rng)
         yield walk.partition()
-        if not budget.spend(GIBBS_SWEEPS):
+        if not turn.spend(GIBBS_SWEEPS):
             return
 
 
-def restart(best: Partition, n_states: int | None, budget: Budget, rng: Generator) -> Proposals:
+def restart(best: Partition, turn: Round) -> Proposals:
     """Belief propagation from random models, for as long as nothing has been found."""
-    kinds = best.blocks.kinds if n_states else np.append(best.blocks.kinds, np.int16(0))
+    kinds = best.blocks.kinds if turn.n_states else np.append(best.blocks.kinds, np.int16(0))
     if not best.is_beyond_chance and suits_propagation(best.graph, len(kinds)):
         # Agreement with the truth starts near 1/√n and grows geometrically.
         n_sweeps = round(3.5 * math.log(best.graph.n_contexts))
-        for _ in range(math.ceil(budget.effort * best.graph.n_contexts / 100)):
-            if not budget.spend((n_sweeps + 10) * len(kinds) / 2):
+        for _ in range(math.ceil(turn.effort * best.graph.n_contexts / 100)):
+            if not turn.spend((n_sweeps + 10) * len(kinds) / 2):
                 return
             yield Partition.believed(
-                from_random_model(best.graph, kinds, n_sweeps, rng).converge(10)
+                from_random_model(best.graph, kinds, n_sweeps, turn.rng).converge(10)
             )
 
 

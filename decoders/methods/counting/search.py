@@ -13,7 +13,7 @@ from decoders.methods.counting import proposers
 from decoders.methods.counting.graph import Graph
 from decoders.methods.counting.merges import merge_path
 from decoders.methods.counting.partition import Partition
-from decoders.methods.counting.proposers import Budget, most_states
+from decoders.methods.counting.proposers import Round, budget, most_states
 from decoders.methods.counting.splits import split
 
 # In order of cost.
@@ -55,10 +55,12 @@ class Search:
         return self.best
 
     def round_gains(self) -> bool:
-        budget = Budget(self.graph, self.effort)
+        turn = Round(
+            self.n_states, self.effort, self.rng, self.record, budget(self.graph, self.effort)
+        )
         needed = max(self.best.evidence, 0) + 1 + WORTHWHILE * self.graph.arrivals.sum()
         for propose in PROPOSERS:
-            for proposal in propose(self.best, self.n_states, budget, self.rng):
+            for proposal in propose(self.best, turn):
                 self.consider(proposal)
                 if self.best.evidence > needed:
                     return True

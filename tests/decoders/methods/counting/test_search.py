@@ -1,9 +1,11 @@
 """The search finds every state. Each proposer and later step has a case that needs it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from decoders import Counts, decode
+from decoders import Counts, decode, misclassification
 from decoders.methods.counting import holdout
 from decoders.methods.counting.decoder import decode_counts
 from decoders.methods.counting.fitting import Fitter
@@ -43,11 +45,62 @@ def test_states_that_persist_are_all_found():
     world = roll_out(family("sticky", 12), 20, 72, 100)
     abstraction = decode(world.episodes())
     assert (abstraction.n_states, world.error(abstraction)) == (12, 0)
+    assert set(abstraction.state_evidence) >= set(range(1, 15))
 
 
-def test_every_state_that_is_asked_for_is_used():
-    abstraction = decode(roll_out(dirichlet(3), 25, 60, 10).episodes(), 20, verdict=False)
-    assert len(set(abstraction.predict(abstraction.contexts))) == 20
+def error_of(found, truth):
+    return misclassification(truth.labels, found.labels)
+
+
+def test_profiles_split_a_large_graph_by_what_the_spectrum_cannot_see(monkeypatch):
+    monkeypatch.setattr("decoders.methods.counting.proposers.LARGE", 0)
+    world, rng = roll_out(two_state(0), 100, 5_000, 2), np.random.default_rng(0)
+    world.observations[:, 0] = rng.choice(np.flatnonzero(world.decoding), 5_000)
+    _, truth = searched(world, 1)
+    assert error_of(Search(truth.graph, None, 0, rng).run(0 * truth.labels), truth) == 0
+
+
+def test_weak_states_have_evidence_although_no_single_labelling_has():
+    _, truth = searched(roll_out(two_state(0.3), 500, 42, 100), 1)
+    found = Search(truth.graph, 2, 0, np.random.default_rng(0)).run(truth.labels)
+    assert found.gain < 0
+    assert found.is_beyond_chance
+
+
+def test_a_weak_state_is_added_to_those_found():
+    found, truth = searched(roll_out(dirichlet(3, seed=1), 300, 45, 100, seed=1), effort=0)
+    search = Search(found.graph, None, 1, np.random.default_rng(0))
+    assert error_of(search.run(np.minimum(truth.labels, 1)), truth) < 0.15
+
+
+def test_restarts_find_states_that_the_spectrum_misses():
+    assert error_of(*searched(roll_out(two_state(0.3), 1_000, 68, 100, seed=2), 2)) < 0.25
+
+
+def test_how_often_a_context_is_seen_settles_doubts():
+    world = roll_out(two_state(0.3), [400, 100], 35, 100)
+    assert world.error(decode(world.episodes(), 2, robust=False, verdict=False)) < 0.02
+
+
+def test_without_blocks_no_context_would_predict_better_in_another_state():
+    world = roll_out(dirichlet(60, 1, 0.02), 1, 200, 10)
+    counts = Counts.from_episodes(world.episodes())
+    labels = decode(counts, 4).predict(counts.contexts.values)
+    graph = Fitter.of(counts, 4, 1, None).graph()
+    others = (np.where(np.arange(len(labels)) == x, s, labels) for x in range(60) for s in range(4))
+    best = max(Partition(graph, other).blocks.likelihood for other in others)
+    assert Partition(graph, labels).blocks.likelihood > best - 0.05
+
+
+def test_every_state_that_is_asked_for_is_used(monkeypatch):
+    def blurred(found, *_):
+        return replace(found, proba=found.proba * [1, 0.1, 0.1] * 0.5 + [0.4, 0.03, 0.03])
+
+    monkeypatch.setattr("decoders.methods.counting.decoder.with_visit_counts", blurred)
+    world = roll_out(dirichlet(3), 10, 200, 10)
+    abstraction = decode(world.episodes(), 3, verdict=False)
+    assert sorted(np.bincount(abstraction.predict(abstraction.contexts))) == [1, 1, 28]
+    assert abstraction.predict_proba(abstraction.contexts)[:, 1:].max() < 0.51
 
 
 @pytest.mark.parametrize("seed", range(3))
