@@ -68,5 +68,5 @@ def run():
         yield Row(
             f"`{name}`, {detail}; {instances} × {episodes:,} episodes",
             f"{ours[0].mean():,.0f} (ratio {ratio:.2f}; policy {min(ours[1]):.2f})",
-            f"{theirs[0].mean():,.0f}",
+            f"{theirs[0].mean():,.0f} (policy {min(theirs[1]):.2f})",
         )

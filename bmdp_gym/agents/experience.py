@@ -62,7 +62,7 @@ def changing_with_step(steps: Steps, horizon: int) -> np.ndarray:
     Asking again as the data grows does not add to the chance of a false alarm, since a Bayes
     factor is a martingale.
     """
-    n_actions = steps.action.max() + 1
+    n_actions = int(steps.action.max()) + 1
     pairs, pair = np.unique(steps.context * n_actions + steps.action, return_inverse=True)
     mean_reward = np.bincount(pair, steps.reward) / np.bincount(pair)
     pays_well = steps.reward > mean_reward[pair]

@@ -88,6 +88,7 @@ class _Run:
     def learn(self) -> ExploredPolicy:
         history = self.history
         self._learn_the_noise()
+        # The first number is for levels that lose states, the second for those that only have room.
         tries = searching_tries = FIRST_TRIES
         covered_at, was_sure, search_ends = 0, False, math.inf
         while self._has_budget:
@@ -129,7 +130,7 @@ class _Run:
     def _model(self, *, refit: bool) -> Model:
         self.labelling.update(refit=refit)
         if self.pooled or self.labelling.refitted_at == self.history.n_episodes:
-            self.pooled = levels_are_alike(self.labelling, self.n_actions, self.rng)
+            self.pooled = levels_are_alike(self.labelling)
         return Model.of(self.labelling, self.n_actions, pooled=self.pooled)
 
     def _cover(self, model: Model, tries: int, searching_tries: int) -> bool:

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bmdp_gym.agents.experience import Steps, changing_with_step
 from bmdp_gym.agents.explorer.labelling import Labelling
 from bmdp_gym.support.dynamic_programming import Backup, backward_induction
 
 # A policy's choice among actions that were seldom tried is shaded by this many standard errors.
 CAUTION = 0.5
-# Levels differ if they tell this many standard errors more about outcomes than shuffled ones do.
-DIFFERENT = 4.0
 
 
 class Table:
@@ -113,27 +112,15 @@ class Model:
         return backup
 
 
-def levels_are_alike(labelling: Labelling, n_actions: int, rng: np.random.Generator) -> bool:
+def levels_are_alike(labelling: Labelling) -> bool:
     """Whether the level says nothing about a step's outcome, given its state and action."""
     if not labelling.labeller.is_shared:
         return False
-    history, labels = labelling.history, labelling.labels
+    history, labels = labelling.history, labelling.labels.astype(np.int64)
     level, episode = np.nonzero(labels[:-1] >= 0)
-    pair = labels[level, episode].astype(np.int64) * n_actions + history.actions[episode, level]
-    order, shuffled = np.argsort(pair, kind="stable"), np.lexsort((rng.random(len(pair)), pair))
-    place = pair[order] * history.horizon + level[order]
-    reward = history.rewards[episode, level]
-    pays_well = reward > np.bincount(pair, reward)[pair] / np.bincount(pair)[pair]
-    for outcome in labels[level + 1, episode] + 1, pays_well:
-        real, chance = (
-            _tally(place * (int(outcome.max()) + 1) + outcome[rows])[1]
-            for rows in (order, shuffled)
-        )
-        excess = 2 * (real @ np.log(real) - chance @ np.log(chance))
-        freedom = len(chance) - len(_tally(place)[1])
-        if excess > DIFFERENT * np.sqrt(4 * freedom + 10):
-            return False
-    return True
+    action, reward = history.actions[episode, level], history.rewards[episode, level]
+    steps = Steps(level, labels[level, episode], action, labels[level + 1, episode], reward)
+    return not changing_with_step(steps, history.horizon).size
 
 
 def _tally(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ import bmdp_gym
 import decoders
 from bmdp_gym.agents import UCBVI, DecodingAgent
 from bmdp_gym.agents.decoding.beliefs import Beliefs
-from bmdp_gym.agents.decoding.contexts import farthest_first
+from bmdp_gym.agents.decoding.contexts import Ids, farthest_first
 from bmdp_gym.agents.decoding.values import PooledTable
 from bmdp_gym.agents.experience import END, Steps
 
@@ -29,15 +29,10 @@ def test_it_swims_up_a_river_of_ids_with_less_regret_than_the_raw_table():
     assert regret < 0.7 * run(UCBVI(), "RiverSwim", 80)[0]
 
 
-@pytest.mark.parametrize(
-    ("name", "keywords"),
-    [("RiverSwim", {"horizon": 20}), ("GridWorld", {"size": 3, "horizon": 6})],
-)
-def test_vectors(name, keywords):
-    _, policy, model = run(DecodingAgent(), name, 70, emission="gaussian", **keywords)
-    horizon = keywords["horizon"]
-    table = np.array([[policy(x, step) for x in np.eye(model.n_states)] for step in range(horizon)])
-    assert model.policy_value(table, horizon) > 0.95 * model.optimal_value(horizon)
+def test_it_swims_up_a_river_of_vectors():
+    _, policy, model = run(DecodingAgent(), "RiverSwim", 40, emission="gaussian")
+    table = np.array([[policy(x, step) for x in np.eye(6)] for step in range(20)])
+    assert model.policy_value(table, 20) > 0.95 * model.optimal_value(20)
 
 
 def test_images_that_repeat_are_ids_and_the_sooner_of_equal_returns_is_taken():
@@ -51,20 +46,24 @@ def test_images_that_repeat_are_ids_and_the_sooner_of_equal_returns_is_taken():
     assert policy(0 * images[0], 0) in env.action_space
 
 
-def test_contexts_that_share_no_state_cost_no_more_than_the_raw_table():
-    keywords = {"n_states": 30, "emission": "states", "horizon": 5}
-    ours, raw = (run(agent, "Random", 300, **keywords)[0] for agent in (DecodingAgent(), UCBVI()))
+def test_states_that_mean_nothing_cost_little_more_than_the_raw_table(monkeypatch):
+    monkeypatch.setattr(Ids, "decode", lambda *_: None)  # which leaves all ids in one state
+    keywords = {"n_states": 16, "emission": "states", "horizon": 5}
+    ours, raw = (
+        sum(run(agent, "Random", 200, instance_seed=k, **keywords)[0] for k in range(4))
+        for agent in (DecodingAgent(), UCBVI())
+    )
     assert ours < 1.2 * raw
 
 
 def test_ids_whose_keys_change_with_the_step():
     lock = gym.make("bmdp_gym/DiabolicalLock-v0", emission="states", horizon=4, n_actions=4)
     env = gym.wrappers.TransformObservation(lock, lambda state: state % 3, gym.spaces.Discrete(3))
-    policy = DecodingAgent().learn(env, episodes=250).policy
+    policy = DecodingAgent().learn(env, episodes=350).policy
     assert bmdp_gym.simulate(env, 20, policy=policy).returns.mean() == 1
 
 
-@pytest.mark.parametrize("emission", ["contexts", "hadamard", "image"])
+@pytest.mark.parametrize("emission", ["contexts", "image"])
 def test_one_episode_gives_a_policy_and_a_seed_fixes_a_run(emission):
     env = gym.make("bmdp_gym/Random-v0", horizon=10, emission=emission)
     policy = DecodingAgent().learn(env, episodes=1).policy

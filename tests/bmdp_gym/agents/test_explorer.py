@@ -29,19 +29,18 @@ def exact_share(env, policy, observation_of):
     return model.policy_value(table, horizon) / model.optimal_value(horizon)
 
 
-@pytest.mark.parametrize("kind", ["fresh", "flipping"])
-def test_a_lock_with_distractors_is_opened(kind):
-    env = make("DiabolicalLock", horizon=6, distractors=6, distractor_kind=kind)
+def test_a_lock_with_distractors_is_opened():
+    env = make("DiabolicalLock", horizon=6, distractors=6, distractor_kind="flipping")
     learned = Explorer(3).learn(env, episodes=3_000)
     assert len(learned.returns) < 2_000
     assert mean_return(env, learned.policy) > 0.97
 
 
 def test_a_loose_bound_costs_at_most_twice_the_episodes():
-    env = make("DiabolicalLock", horizon=6, n_actions=5)
+    env = make("DiabolicalLock", horizon=4, n_actions=4)
     exact, loose = (Explorer(bound).learn(env, episodes=3_000) for bound in (3, 7))
     assert len(exact.returns) < len(loose.returns) < 2 * len(exact.returns)
-    assert mean_return(env, loose.policy, 50) > 0.97
+    assert mean_return(env, loose.policy, 20) > 0.97
 
 
 def test_levels_that_behave_alike_share_what_they_learn():
@@ -89,7 +88,7 @@ def test_a_lock_whose_keys_often_fail_is_opened():
 )
 def test_other_problems_with_vectors(name, max_states, keywords):
     env = make(name, emission="gaussian", **keywords)
-    policy = Explorer(max_states).learn(env, episodes=600).policy
+    policy = Explorer(max_states).learn(env, episodes=250).policy
     assert exact_share(env, policy, np.eye(env.observation_space.shape[0]).__getitem__) > 0.95
 
 

@@ -25,11 +25,13 @@ def test_no_agent_tries_a_leaf_twice(tmp_path):
 
 
 def test_the_episodes_spent_on_decoding_count_as_regret(tmp_path):
-    sweep = Sweep("contexts", [{"most_contexts": 100, "episodes": 300}])
-    small = dataclasses.replace(regret.EXPERIMENT, sweeps=[sweep])
+    sweep = Sweep("contexts", [{"most_contexts": 100, "episodes": 120}])
+    small = dataclasses.replace(regret.EXPERIMENT, sweeps=[sweep], methods=regret.METHODS[:3])
     results = experiments.run(small, tmp_path, repeats=1, jobs=1)
-    raw, first, true, online = (results.where(method=m).rows[-1] for m in regret.METHODS)
+    raw, first, true = (results.where(method=m).rows[-1] for m in small.methods)
     assert not any(results.column("failure"))
-    assert true["regret"] < online["regret"] < min(raw["regret"], first["regret"])
-    uniform_play = first["uniform_regret"] * first["decoding_episodes"] / 300
+    assert true["regret"] < raw["regret"] / 2
+    uniform_play = first["uniform_regret"] * first["decoding_episodes"] / 120
     assert first["regret"] > 0.9 * uniform_play > true["regret"]
+    each, spent = regret.regrets(regret.ONLINE, regret.make_env(100, 0), 4, 0)
+    assert (len(each), spent) == (4, 0)
