@@ -80,6 +80,10 @@ class DecodingPolicy:
 class _Run:
     """The state of one call to `learn`."""
 
+    plan: OptimisticPlan
+    tries: np.ndarray  # of each row and action, up to the present step
+    news: float  # how much more must be learned before the next plan
+
     def __init__(self, world: Interaction, memory: Memory) -> None:
         self.world, self.memory, self.experience = world, memory, Experience()
         self.seed = int(world.rng.integers(2**31))

@@ -152,10 +152,11 @@ def farthest_first(points: np.ndarray, count: int) -> tuple[np.ndarray, float]:
     From Gonzalez, "Clustering to Minimize the Maximum Intercluster Distance". Unlike k-means, it
     gives an outlier a centre however many points lie elsewhere.
     """
-    chosen, distances = [], np.full(len(points), np.inf)
+    chosen: list[int] = []
+    distances = np.full(len(points), np.inf)
     norms = np.einsum("ij,ij->i", points, points)
     while len(chosen) < count and distances.max() > 1e-9 * norms.max():
-        chosen.append(last := distances.argmax())
+        chosen.append(last := int(distances.argmax()))
         np.minimum(distances, norms + norms[last] - 2 * (points @ points[last]), out=distances)
     return points[chosen], math.sqrt(max(distances.max(), 0))
 
