@@ -14,13 +14,15 @@ FLOOR = 0.01
 class Scorer(NamedTuple):
     """A linear map of the features. It gives log-odds or, with radial bases, rough probabilities.
 
-    The probabilities are raised to the power `sharpness`, which calibrates them.
+    The probabilities are raised to the power `sharpness`, which calibrates them. With
+    `continuous`, the states are cells of a continuous one, and the map always gives log-odds.
     """
 
     weights: np.ndarray
     bias: np.ndarray
     radial: tuple[RadialBasis, ...] = ()
     sharpness: float = 1.0
+    continuous: bool = False
 
     def __call__(self, white: np.ndarray) -> np.ndarray:
         proba = np.empty((len(white), len(self.bias)), np.float32)
@@ -32,7 +34,7 @@ class Scorer(NamedTuple):
 
     def log_odds(self, features: np.ndarray) -> np.ndarray:
         scores = features @ self.weights + self.bias
-        return np.log(np.maximum(scores, FLOOR)) if self.radial else scores
+        return np.log(np.maximum(scores, FLOOR)) if self.radial and not self.continuous else scores
 
 
 def features_of(white: np.ndarray, radial: tuple[RadialBasis, ...]) -> np.ndarray:

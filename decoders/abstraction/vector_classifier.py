@@ -49,6 +49,11 @@ class VectorClassifier(Classifier):
     def n_states(self) -> int:
         return len(self.scorer.bias)
 
+    @property
+    def is_approximate(self) -> bool:
+        """Whether the states are cells of a continuous state."""
+        return bool(self.scorer.continuous)
+
     def predict_proba(self, observations: Any) -> np.ndarray:
         batch = self._conform(observations)
         proba = np.empty((batches.length(batch), self.n_states))
@@ -98,6 +103,7 @@ class VectorClassifier(Classifier):
             "bias": self.scorer.bias,
             "bumps": self.scorer.radial,
             "sharpness": self.scorer.sharpness,
+            "continuous": self.scorer.continuous,
             "network": self.network and network_to_tree(self.network),
             "regions": self.regions,
         }

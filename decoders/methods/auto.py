@@ -25,16 +25,22 @@ def auto(
     seed: int,
     *,
     robust: bool = True,
+    effort: float = 1.0,
     encoder: Encoder | None = None,
 ) -> Abstraction:
-    job = _Job(data, n_states, seed, robust)
+    job = _Job(data, n_states, seed, robust, effort)
     return job.by_the_better() if encoder is None else job.by_classifier(encoder)
 
 
 def counts(
-    data: Episodes | Counts, n_states: int | None, seed: int, *, robust: bool = True
+    data: Episodes | Counts,
+    n_states: int | None,
+    seed: int,
+    *,
+    robust: bool = True,
+    effort: float = 1.0,
 ) -> Abstraction:
-    return replace(_Job(data, n_states, seed, robust).by_counting(), method="counts")
+    return replace(_Job(data, n_states, seed, robust, effort).by_counting(), method="counts")
 
 
 def rich(
@@ -51,6 +57,7 @@ class _Job:
     n_states: int | None
     seed: int
     robust: bool
+    effort: float = 1.0
 
     def by_the_better(self) -> Abstraction:
         if self.never_repeats:
@@ -95,7 +102,9 @@ class _Job:
         counts, rng = self.counts, np.random.default_rng(self.seed)
         check_model_size(counts.n_contexts, counts.n_actions, self.n_states or 1)
         episodes = self.data if isinstance(self.data, Episodes) else None
-        abstraction = decode_counts(counts, episodes, self.n_states, self.robust, rng)
+        abstraction = decode_counts(
+            counts, episodes, self.n_states, self.robust, rng, effort=self.effort
+        )
         if not routing.are_measurements(counts.contexts.values):
             return abstraction
         from decoders.methods.rich.fallback import generalised

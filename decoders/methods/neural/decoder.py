@@ -29,13 +29,14 @@ def neural(
     effort: float = 1.0,
 ) -> Abstraction:
     require_torch("neural")
-    from decoders.methods.neural.objectives import ActionCentred
+    from decoders.methods.neural.objectives import Control
     from decoders.methods.neural.training import train
 
     def propose(features: Features, layout: Layout, rng: np.random.Generator) -> Iterator[View]:
-        objective = partial(ActionCentred, n_codes=N_CODES)
+        objective = partial(Control, n_codes=N_CODES, n_actions=features.training.n_actions)
         trained = train(features, layout, objective, rng, network, device, effort)
-        yield from learned_views(features.through(trained.network, trained.outputs), trained.codes)
+        learned = features.through(trained.network, trained.outputs)
+        yield from learned_views(learned, *np.split(trained.codes, 2, axis=1))
         yield from controlled_views(features, rng)
 
     found = decode_rich(episodes, n_states, np.random.default_rng(seed), encoder, propose)

@@ -6,7 +6,8 @@ from torch import nn
 from decoders.methods.neural.training import Batch
 
 RIDGE = 1e-3
-LONGEST_GAP, INVERSE_HIDDEN = 4, 128
+INVERSE_HIDDEN = 64
+CENTRED_WEIGHT = 0.2
 
 
 class ActionCentred(nn.Module):
@@ -42,27 +43,45 @@ class InverseModel(nn.Module):
     """The log-likelihood of an action, given the codes before it and up to a few steps after it.
 
     Lamb et al., "Guaranteed Discovery of Control-Endogenous Latent States with Multi-Step Inverse
-    Models", with continuous codes.
+    Models", with continuous codes, and with the behaviour policy as the prior.
     """
 
-    def __init__(self, width: int, n_codes: int, n_actions: int) -> None:
+    def __init__(self, width: int, n_codes: int, n_actions: int, longest_gap: int = 4) -> None:
         super().__init__()
-        self.codes, self.pair = nn.Linear(width, n_codes), nn.Linear(2 * n_codes, INVERSE_HIDDEN)
-        self.gap = nn.Embedding(LONGEST_GAP, INVERSE_HIDDEN)
+        self.codes = nn.Linear(width, n_codes)
+        self.before, self.after = (nn.Linear(n_codes, INVERSE_HIDDEN) for _ in range(2))
+        self.gap = nn.Embedding(longest_gap, INVERSE_HIDDEN)
         self.head = nn.Sequential(nn.ReLU(), nn.Linear(INVERSE_HIDDEN, n_actions))
         nn.init.zeros_(self.gap.weight)
 
     def forward(self, outputs: torch.Tensor, batch: Batch) -> torch.Tensor:
         codes, steps = self.codes(outputs), batch.steps
-        total = codes.sum() * 0
-        for gap in range(min(LONGEST_GAP, len(steps))):
-            first = (steps[gap:] - steps[: len(steps) - gap] == gap).nonzero()[:, 0]
-            pairs = torch.cat([codes[steps[first]], codes[steps[first] + gap + 1]], dim=1)
-            log_odds = self.head(self.pair(pairs) + self.gap.weight[gap])
-            total = total - nn.functional.cross_entropy(
-                log_odds, batch.action[first], reduction="sum"
-            )
-        return total / max(len(steps), 1)
+        gaps = torch.arange(len(self.gap.weight), device=steps.device)
+        later = nn.functional.pad(steps, (0, len(gaps)), value=-1).unfold(0, len(gaps), 1)[:-1]
+        first, gap = (later == steps[:, None] + gaps).nonzero().T
+        before, after = self.before(codes)[steps[first]], self.after(codes)[steps[first] + gap + 1]
+        log_odds = self.head(before + after + self.gap(gap)) + batch.policy[first].log()
+        losses = nn.functional.cross_entropy(log_odds, batch.action[first], reduction="sum")
+        return -losses / max(len(steps), 1)
+
+
+class Control(nn.Module):
+    """Both objectives, each with codes of its own.
+
+    The action-centred one finds the state from a cold start, even in clutter, but also rewards its
+    products with slow distractors. The likelihood of the action starts slowly, and does not.
+    """
+
+    def __init__(self, width: int, n_codes: int, n_actions: int) -> None:
+        super().__init__()
+        self.centred = ActionCentred(width, n_codes)
+        self.inverse = InverseModel(width, n_codes, n_actions, longest_gap=2)
+
+    def codes(self, outputs: torch.Tensor) -> torch.Tensor:
+        return torch.cat([self.inverse.codes(outputs), self.centred.codes(outputs)], dim=1)
+
+    def forward(self, outputs: torch.Tensor, batch: Batch) -> torch.Tensor:
+        return CENTRED_WEIGHT * self.centred(outputs, batch) + self.inverse(outputs, batch)
 
 
 def _whitened(codes: torch.Tensor) -> torch.Tensor:

@@ -19,7 +19,7 @@ from decoders.support.progress import track
 
 STRETCHES, STRETCH = 24, 17  # in a batch, and observations in each
 UPDATES, UPDATES_PER_STEP = 1_500, 0.25  # the second shortens the training on small logs
-RATE, USERS_RATE, DECAY = 3e-3, 1e-3, 1e-2
+RATE, USERS_RATE, DECAY = 6e-3, 1e-3, 1e-2
 CHECKS, PATIENCE, MOST_TESTED = 15, 5, 2_500
 ROWS_AT_ONCE = 512
 
@@ -56,6 +56,8 @@ def train(
     device: str | None,
     effort: float,
 ) -> Trained:
+    if not 0 < effort < np.inf:
+        raise ValueError(f"the effort must be a positive number, got {effort!r}")
     place = _device(device)
     with _seeded(int(rng.integers(2**63)), place):
         backbone = BuiltIn(features, layout) if network is None else Users(network, layout)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ REWARD_LEVELS = 6
 # Long episodes are cut, so that even a single one can be split into training and held-out runs.
 LONGEST_RUN, FEWEST_RUNS = 200, 50
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.125, 5_000
+COLUMNS = "rows", "action", "reward", "level", "first", "final"
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +77,17 @@ class Chains:
         cut, end = np.searchsorted(np.cumsum(sizes), [held_out, held_out + most_steps], "right")
         return self._runs(starts[cut:end], sizes[cut:end]), self._runs(starts[:cut], sizes[:cut])
 
+    def joined(self, other: "Chains") -> "Chains":
+        parts: Any = {n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in COLUMNS}
+        return replace(self, **parts)
+
+    def head(self, n_rows: int) -> "Chains":
+        return self._runs(np.zeros(1, int), np.array([min(n_rows, len(self)) - 1]))
+
     def _runs(self, starts: np.ndarray, n_steps: np.ndarray) -> "Chains":
         ends = np.cumsum(n_steps + 1)
         at = np.repeat(starts + n_steps + 1 - ends, n_steps + 1) + np.arange((n_steps + 1).sum())
-        names = "rows", "action", "reward", "level", "first", "final"
-        columns = {name: getattr(self, name)[at] for name in names}
+        columns = {name: getattr(self, name)[at] for name in COLUMNS}
         columns["action"][ends - 1] = -1
         return replace(self, **columns)
 

@@ -15,9 +15,10 @@ from decoders.data.episodes import Episodes
 from decoders.data.vectors import Encoder, Layout, encode
 from decoders.methods.rich import judging
 from decoders.methods.rich.chains import Chains
+from decoders.methods.rich.continuous import cells_of
 from decoders.methods.rich.coverage import regions_of
 from decoders.methods.rich.features import Features
-from decoders.methods.rich.markov import Inference
+from decoders.methods.rich.markov import Tallies
 from decoders.methods.rich.proposals import View, controlled_views
 from decoders.methods.rich.refining import expected_error, settle
 from decoders.methods.rich.search import best_guess
@@ -73,7 +74,11 @@ def decode_rich(
     proba[features.rows], rest[features.rows] = scorer(features.white), False
     for rows in np.array_split(np.flatnonzero(rest), rest.sum() // 10_000 + 1):
         proba[rows] = classifier.predict_proba(batches.take(observations, rows))
-    model = _latent_model(settle(dynamics, proba, chains, rounds=2)[1], chains)
+    if scorer.continuous:
+        beliefs, tallies = proba, Tallies.of_labels(proba.argmax(axis=1), proba.shape[1], chains)
+    else:
+        beliefs, tallies, _ = settle(dynamics, proba, chains, rounds=2)[1]
+    model = _latent_model(beliefs, tallies, chains)
     if encoder is not None:
         form = batches.apply(lambda part: np.empty((0, *part.shape[1:])), episodes.observations)
         classifier = replace(classifier, source_form=form, encoder=encoder)
@@ -83,7 +88,7 @@ def decode_rich(
         actions.values,
         **model,
         method="rich",
-        expected_error=expected_error(proba),
+        expected_error=None if scorer.continuous else expected_error(proba),
         verdict=verdict,
         state_evidence={n: nats for n, nats in sorted(states.evidence.items()) if n <= most},
     )
@@ -107,13 +112,14 @@ def _learn(
         )
     if not features.white.shape[1] or n_states == 1:
         return States.one(features)
+    if (cells := cells_of(features, n_states, rng)) is not None:
+        return States.of_cells(features, cells)
     if (guess := best_guess(features, views, n_states, rng)) is None:
         return States.one(features)
     return States.of(guess, is_fixed=n_states is not None, rng=rng)
 
 
-def _latent_model(inference: Inference, chains: Chains) -> dict[str, Any]:
-    beliefs, tallies, _ = inference
+def _latent_model(beliefs: np.ndarray, tallies: Tallies, chains: Chains) -> dict[str, Any]:
     steps, action = chains.steps, chains.taken
 
     def by_pair(values: np.ndarray) -> np.ndarray:

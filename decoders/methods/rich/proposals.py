@@ -19,6 +19,7 @@ from decoders.support.whitening import WIDEST_EXACT, Whitening
 
 RADIAL_WIDTH = 96
 NARROWEST_SCREENED = 32
+FIRM_CODES = 4  # the variance of the largest, so that those a third as long still count
 FEW_DIRECTIONS, JUMP_WIDTH, MOST_JUMP_STEPS = 12, 64, 20_000
 QUIET = 0.25  # the median step's squared length, over the mean's
 LEAST_DRIFT = 2e-4  # of the largest
@@ -60,20 +61,27 @@ def controlled_views(features: Features, rng: np.random.Generator) -> Iterator[V
             yield View("radial", features, _projected(radial, moved), False)
 
 
-def learned_views(features: Features, codes: np.ndarray) -> Iterator[View]:
-    """A network's codes, with the most telling directions first, cut off at several widths.
+def learned_views(features: Features, inverse: np.ndarray, codes: np.ndarray) -> Iterator[View]:
+    """A network's codes for an inverse model as they are, and its action-centred ones by rank.
 
-    Spare codes fill with products of the state and a slow distractor, which tell a little less.
+    The latter are cut off at two widths, since spare ones fill with products of the state and a
+    slow distractor, which tell a little less.
     """
     n_rows = len(features.training)
+    if features.training.n_actions > 1:
+        centred = inverse - inverse.mean(axis=0)
+        variance, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+        if variance[-1] > 0:
+            points = _projected(centred, axes) * np.float32(FIRM_CODES / variance[-1]) ** 0.5
+            yield View("inverse codes", features, points, False)
     white = Whitening.fit(codes.__getitem__, n_rows, codes.shape[1]).apply(
         codes.__getitem__, len(codes)
     )
     if not white.size:
         return
     basis = ranked_directions(Moments.of(white, features.training, features.behaviour.training))
-    for width in sorted({-(-len(basis) // parts) for parts in (4, 2, 1)}):
-        yield View("learned", features, _projected(white, basis[:, :width]), False)
+    for width in sorted({-(-len(basis) // parts) for parts in (2, 1)}):
+        yield View("centred codes", features, _projected(white, basis[:, :width]), False)
 
 
 def predictable_views(features: Features, rng: np.random.Generator) -> Iterator[View]:

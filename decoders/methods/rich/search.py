@@ -131,7 +131,22 @@ class _Search:
         for cut, path in stages:
             count = self.n_states or path.best
             score = self._score(path.labels(count)[cut.labels])
+            if self.view.features.network is not None and not self.n_states:
+                count, score = self._fewest(cut, path, score)
             yield Guess(self.view._replace(points=cut.points), cut.cells, path, count, score)
+
+    def _fewest(self, cut: "_Cut", path: MergePath, score: Score) -> tuple[int, Score]:
+        """The fewest groups that held-out runs find as good.
+
+        A network has learned the accidents of the training runs, so these speak for too many.
+        """
+        count, bar = path.best, score.prediction
+        while count > 2:
+            fewer = self._score(path.labels(count - 1)[cut.labels])
+            if is_clear(bar - fewer.prediction):
+                break
+            count, score = count - 1, fewer
+        return count, score
 
     def _cut(self, points: np.ndarray) -> "_Cut | None":
         """None, if the points are too few to show the states that were asked for."""

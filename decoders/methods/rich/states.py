@@ -8,6 +8,7 @@ from decoders.abstraction.scorer import Scorer, features_of
 from decoders.methods.rich.cells import Cells
 from decoders.methods.rich.discriminants import LinearDiscriminant, RadialRegression
 from decoders.methods.rich.features import Features
+from decoders.methods.rich.markov import Dynamics, Tallies
 from decoders.methods.rich.merging import MergePath
 from decoders.methods.rich.profiles import Profiles
 from decoders.methods.rich.refining import Refined, expected_error, refine
@@ -29,6 +30,14 @@ class States(NamedTuple):
     def one(cls, features: Features, evidence: dict[int, float] | None = None) -> "States":
         scorer = Scorer(np.zeros((features.white.shape[1], 1), np.float32), np.zeros(1, np.float32))
         return cls(features, Refined.of(scorer, features.samples[0]), evidence or {1: 0.0})
+
+    @classmethod
+    def of_cells(cls, features: Features, scorer: Scorer) -> "States":
+        """Cells of a continuous state, whose number no evidence chose."""
+        chains, white = features.samples[0]
+        proba = scorer(white)
+        dynamics = Dynamics.of(Tallies.of_labels(proba.argmax(axis=1), proba.shape[1], chains))
+        return cls(features, Refined(scorer, proba, dynamics), {})
 
     @classmethod
     def of(cls, guess: Guess, is_fixed: bool, rng: np.random.Generator) -> "States":
