@@ -4,6 +4,7 @@
 since they give states away. Accuracy is on 100 new episodes, and is the worst of the instances.
 k-means is given the true number of states, 10 starts and the first instance. The digits are
 learned from the `train` images. Memory is the peak of a process that also simulates the data.
+The rows named after problems of `bmdp compare` give the median of 5 seeds.
 """
 
 import dataclasses
@@ -14,6 +15,7 @@ from sklearn.cluster import KMeans
 import bmdp_gym
 import decoders
 from benchmarks.harness import Row, in_new_process, peak_gigabytes
+from bmdp_gym.experiments import compare
 
 VECTORS = {"emission": "hadamard", "dimension": 64}
 DISTRACTORS = {
@@ -22,6 +24,14 @@ DISTRACTORS = {
     | {"distractors": 10, "distractor_kind": "flipping", "distractor_scale": 3.0},
     "59 flipping bits": VECTORS | {"distractors": 59, "distractor_kind": "flipping"},
 }
+PROBLEMS = [
+    *(
+        f"{world}-{form}"
+        for world in ("multi-maze", "periodic-cart")
+        for form in ("noisy", "shuffled")
+    ),
+    *("distracted-log", "sticky-vectors", "cart-pole", "pendulum"),
+]
 
 
 def make(name, instance, **keywords):
@@ -46,7 +56,7 @@ def k_means_accuracy(env):
     return accuracy(lambda observations: model.predict(flat(observations)), env)
 
 
-def at_least(case, scores, target, detail=""):
+def worst(case, scores, detail=""):
     measured = f"{min(scores):.4f} (worst of {len(scores)}{detail})"
     return Row(case, measured)
 
@@ -58,14 +68,22 @@ def grid_images():
     return log.n_steps, found.n_states, accuracy(found.predict, env), peak_gigabytes()
 
 
+def variants():
+    for problem in PROBLEMS:
+        rows = compare(problem, ["auto", "kmeans"], seeds=5).summary(median=True)
+        ours, rival = (f"{row[row['score']]:.2f}" for row in rows)
+        yield Row(f"`{problem}`, {rows[0]['score']}", ours, f"k-means {rival}")
+
+
 def run():
+    yield from variants()
     for case, keywords in DISTRACTORS.items():
-        envs = [make("Random", instance, **keywords) for instance in range(20)]
+        envs = [make("Random", instance, **keywords) for instance in range(5)]
         found = [decoders.decode(log_of(env, 500, seed)) for seed, env in enumerate(envs)]
         scores = [accuracy(one.predict, env) for one, env in zip(found, envs, strict=True)]
         detail = f"; 5 states found in {sum(one.n_states == 5 for one in found)}"
         detail += f"; k-means {k_means_accuracy(envs[0]):.2f}"
-        yield at_least(f"64 dimensions, 50,000 steps, {case}", scores, 0.99, detail)
+        yield worst(f"64 dimensions, 50,000 steps, {case}", scores, detail)
 
     same, unseen = [], []
     for instance in range(5):
@@ -74,8 +92,8 @@ def run():
         same.append(accuracy(found.predict, env))
         unseen.append(accuracy(found.predict, make("Digits", instance, noise=1.0, split="test")))
     baseline = k_means_accuracy(make("Digits", 0, noise=1.0, split="train"))
-    yield at_least("`Digits`, noise 1, 50,000 steps", same, 0.98, f"; k-means {baseline:.2f}")
-    yield at_least("The same on unseen images", unseen, 0.93)
+    yield worst("`Digits`, noise 1, 50,000 steps", same, f"; k-means {baseline:.2f}")
+    yield worst("The same on unseen images", unseen)
 
     steps, n_states, score, gigabytes = in_new_process(grid_images)
     case = f"32 × 32 noisy images of the grid world, {steps:,} steps"

@@ -19,7 +19,7 @@ from decoders.support.kmeans import k_means, nearest
 MOST_DIMENSIONS, MOST_ACTIONS, FEWEST_STEPS, MOST_ROWS = 16, 32, 1_000, 50_000
 STEPS_PER_PAIR, MOST_CELLS, N_SIZES = 20, 400, 5  # each size has half the cells of the last
 # How much values and advantages count in a metric, against the observations as a whole.
-VALUE_WEIGHTS = 0, 0, 0.5, 1.5
+VALUE_WEIGHTS = 0.5, 1.5
 DISCOUNT, HORIZON, EPISODES = 0.995, 300, 24
 ANCHORS, NEIGHBOURS = 6_000, 6
 HARD = 1e4  # the sharpness of a border that is a matter of definition
@@ -43,14 +43,12 @@ def cells_of(features: Features, n_states: int | None, rng: np.random.Generator)
     inputs, width = model.inputs(model.points), model.points.shape[1]
     # Whitening would inflate the slight differences between coordinates that move together.
     looks = np.linalg.pinv(features.whitening.basis)
-    looks = model.directions.T @ (looks / np.maximum(np.linalg.norm(looks, axis=0), 1e-300))
-    axes, sizes, _ = np.linalg.svd(looks, full_matrices=False)
-    plain = np.zeros((inputs.shape[1], width), np.float32)
-    plain[:width] = axes * sizes / np.linalg.norm(sizes)
+    standard = looks / np.maximum(np.linalg.norm(looks, axis=0), 1e-300)
+    plain, raw = (_metric(model.directions.T @ x, inputs.shape[1]) for x in (standard, looks))
     finest = int(np.clip(len(chains.steps) // (STEPS_PER_PAIR * chains.n_actions), 32, MOST_CELLS))
     if chains.reward.any():
         valued = _value_axes(model, inputs, rng)
-        metrics = [np.hstack([plain, weight * valued]) for weight in VALUE_WEIGHTS]
+        metrics = [plain, raw, *(np.hstack([plain, weight * valued]) for weight in VALUE_WEIGHTS)]
         counts = [n_states or finest >> halvings for halvings in range(N_SIZES)]
     else:
         metrics, counts = [plain], [n_states or finest // 2]
@@ -61,6 +59,14 @@ def cells_of(features: Features, n_states: int | None, rng: np.random.Generator)
     radial = model.radial._replace(projection=model.directions @ model.radial.projection)
     linear = np.vstack([model.directions @ weights[:width], weights[width:-1]])
     return Scorer(linear, weights[-1], (radial,), HARD, continuous=True)
+
+
+def _metric(looks: np.ndarray, n_inputs: int) -> np.ndarray:
+    """Weights on the inputs under which points lie as `points @ looks` do, with a spread of 1."""
+    axes, sizes, _ = np.linalg.svd(looks, full_matrices=False)
+    return np.eye(n_inputs, len(axes), dtype=np.float32) @ (
+        axes * sizes / np.linalg.norm(sizes)
+    ).astype(np.float32)
 
 
 def _cut(
