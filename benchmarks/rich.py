@@ -70,8 +70,8 @@ def grid_images():
 
 def variants():
     for problem in PROBLEMS:
-        rows = compare(problem, ["auto", "kmeans"], seeds=5).summary(median=True)
-        ours, rival = (f"{row[row['score']]:.2f}" for row in rows)
+        rows = compare(problem, ["auto", "kmeans"], seeds=5).summary()
+        ours, rival = (f"{row[row['score'] + '_median']:.2f}" for row in rows)
         yield Row(f"`{problem}`, {rows[0]['score']}", ours, f"k-means {rival}")
 
 

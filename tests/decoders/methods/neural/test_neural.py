@@ -46,10 +46,13 @@ def test_its_file_is_arrays_alone(learned, log, tmp_path):
     assert loaded.unseen(np.full((1, 8), 30.0)).all()
 
 
-def test_the_inverse_model_finds_it_too():
-    found = decode(parity_log(2_000)[0], 2, method="inverse-model", effort=0.3, verdict=False)
-    fresh, state = parity_log(500, seed=1)
-    assert misclassification(state, found.predict(fresh.observations)) < 0.02
+def test_the_inverse_model_ignores_what_actions_do_not_move():
+    rng = np.random.default_rng(0)
+    state = np.r_[0, (action := rng.integers(2, size=1_000))]
+    vectors = rng.normal(0, [0.1, 5, 5], (1_001, 3)) + np.outer(state, [1, 0, 0])
+    log = Episodes.from_arrays([vectors], [action])
+    found = decode(log, 2, method="inverse-model", effort=0.2, verdict=False)
+    assert misclassification(state, found.predict(vectors)) < 0.02
 
 
 def test_the_seed_fixes_the_result_and_the_callers_generator_is_untouched(log):
@@ -64,7 +67,7 @@ def test_the_seed_fixes_the_result_and_the_callers_generator_is_untouched(log):
     assert (first == weights(0)).all() and (first != weights(1)).any()
 
 
-@pytest.mark.parametrize("shape", [(7,), (12, 12), (13, 40, 3), (2, 33, 31)])
+@pytest.mark.parametrize("shape", [(7,), (12, 12, 3), (21, 31), (2, 12, 13)])
 def test_numpy_runs_the_built_in_network_as_pytorch_does(shape):
     from decoders.methods.neural.backbones import BuiltIn
 

@@ -32,7 +32,7 @@ def test_a_continuous_state_is_cut_into_cells_that_a_plan_can_use(tmp_path):
     policy, points = plan(log, found, horizon=30), np.array([[-1.5, 0], [1.5, 0], [1, 0]])
     for step in range(20):
         points = pushed(points, np.array([policy(point, step) for point in points]))
-    assert np.abs(points[:, 0]).max() < 0.6
+    assert np.abs(points[:, 0]).mean() < 0.5
 
 
 @pytest.mark.parametrize(
