@@ -148,7 +148,9 @@ def restart(best: Partition, turn: Round) -> Proposals:
     if not best.is_beyond_chance and suits_propagation(best.graph, len(kinds)):
         # Agreement with the truth starts near 1/√n and grows geometrically.
         n_sweeps = round(3.5 * math.log(best.graph.n_contexts))
-        for _ in range(math.ceil(turn.effort * best.graph.n_contexts / 100)):
+        # Sampling finds the given states of a small problem later, but cannot add any.
+        n_restarts = best.graph.n_contexts / 100 + (0 if turn.n_states else 10)
+        for _ in range(math.ceil(turn.effort * n_restarts)):
             if not turn.spend((n_sweeps + 10) * len(kinds) / 2):
                 return
             yield Partition.believed(

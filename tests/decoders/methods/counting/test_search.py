@@ -77,6 +77,11 @@ def test_restarts_find_states_that_the_spectrum_misses():
     assert error_of(*searched(roll_out(two_state(0.3), 1_000, 68, 100, seed=2), 2)) < 0.25
 
 
+def test_restarts_choose_two_states_in_most_small_logs_near_the_limit():
+    worlds = (roll_out(two_state(0.3), 50, 20, 32, seed=seed) for seed in range(6))
+    assert sum(searched(world)[0].n_states == 2 for world in worlds) >= 5
+
+
 def test_how_often_a_context_is_seen_settles_doubts():
     world = roll_out(two_state(0.3), [400, 100], 35, 100)
     assert world.error(decode(world.episodes(), 2, robust=False, verdict=False)) < 0.02
@@ -117,7 +122,7 @@ def test_the_work_spent_on_noise_follows_the_effort(monkeypatch):
     for effort in 0.01, 1, 3:
         assert searched(world, effort=effort)[0].n_states == 1
         spent.append(len(sweeps) - sum(spent))
-    assert spent[0] < spent[1] < spent[2] < 600
+    assert spent[0] < spent[1] < min(spent[2], 500)
 
 
 @pytest.mark.parametrize("effort", [0, -1, np.nan, np.inf])
