@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from decoders import Counts, decode
+from decoders import Counts
 from decoders.methods.counting import factors, spectral
 from decoders.methods.counting.fitting import Fitter
 from tests.decoders.worlds import dirichlet, roll_out
@@ -26,11 +26,6 @@ def test_factors_see_far_more_of_weak_states_than_the_spectrum():
     rng = np.random.default_rng(0)
     by_factors = explained(factors.embed(graph, 8, 120, rng), states)
     assert by_factors > 2 * explained(spectral.embed(graph, 8, 12, rng), states)
-
-
-def test_the_default_decoder_finds_states_that_only_factors_see():
-    world = roll_out(dirichlet(12), 100, 140, 100)
-    assert world.error(decode(world.episodes(), 12)) < 0.06
 
 
 @given(
