@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/pip install --no-compile
 
 .PHONY: demo test benchmarks
 
@@ -20,9 +21,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --editable .
+	$(INSTALL) --quiet --editable .
 	touch $@
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --editable ".[dev,dask,minigrid]"
+	$(INSTALL) --quiet --editable ".[dev,dask,minigrid]"
 	touch $@ $(VENV)/installed

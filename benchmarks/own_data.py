@@ -18,7 +18,6 @@ import decoders
 from benchmarks.harness import Row
 
 CASES = {"Taxi": 300, "CliffWalking": 300, "Blackjack": 3000}
-TOLERANCE = 0.05  # nats a transition that fresh episodes may differ by
 
 
 def record(name, episodes, seed):
@@ -71,12 +70,9 @@ def run():
             abstraction = decoders.decode(dataset, n_states)
             blocks, table = fresh_gains(abstraction, decoders.count(dataset), fresh)
             outcome = abstraction.verdict.outcome
-            {
-                "helps": blocks > 0 and blocks > table - TOLERANCE,
-                "table is better": table > blocks - TOLERANCE,
-            }.get(outcome, max(blocks, table) < TOLERANCE)
             how = "given" if n_states else "chosen"
             yield Row(
                 f"{name}, {episodes:,} episodes, {abstraction.n_states} states ({how})",
-                f'"{outcome}"; fresh gains: abstraction {blocks:.2f}, table {table:.2f}',
+                f'"{outcome}"; gains {blocks:.2f}',
+                f"the table gains {table:.2f}",
             )

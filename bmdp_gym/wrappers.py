@@ -199,7 +199,7 @@ class DecodeVectorObservation(gym.vector.VectorWrapper):
             begins = ended
         if "final_obs" in info:  # where same-step autoreset puts an episode's last observation
             final = info["final_obs"].copy()
-            for index in np.flatnonzero(info["_final_obs"]):
+            for index in np.flatnonzero(info["_final_obs"]).tolist():
                 final[index] = self._shown(self._tracker.final_state(index, final[index], actions))
             info = info | {"final_obs": final}
         return (

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from decoders.abstraction.diagnostics.examination import examined
 from decoders.abstraction.loading import load
 from decoders.abstraction.result import Abstraction
 from decoders.abstraction.state_maps import StateMap
+from decoders.abstraction.verdict import Verdict
 from decoders.data.action_bins import binned, centres_of
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
@@ -99,7 +99,7 @@ def decode(
         if found.n_states == 1 and found.expected_error is not None:
             # Finding no second state does not show that there is none, so claim a blind guess.
             found = replace(found, expected_error=0.5)
-        judged = examined(found, data, unsure) if verdict else None
+        judged = _examined(found, data, unsure) if verdict else None
     reliability = found.episode_reliability
     if kept is not None and reliability is not None:
         reliability = np.ones(len(kept))  # positions stay those of the source
@@ -123,7 +123,7 @@ def assess(source: Any, state_map: StateMap | PathLike, **options: Any) -> Abstr
     name = type(state_map).__name__ if ours is None else ours.method
     with one_thread():
         found = Judge(data, name, of_windows=history > 1).of_fitted(state_map)
-        return replace(found, verdict=examined(found, data), action_bins=action_bins)
+        return replace(found, verdict=_examined(found, data), action_bins=action_bins)
 
 
 def _data(source: Any, options: dict[str, Any], takes_counts: bool) -> Episodes | Counts:
@@ -137,6 +137,12 @@ def _data(source: Any, options: dict[str, Any], takes_counts: bool) -> Episodes 
     if not (data.n_steps if isinstance(data, Episodes) else data.n_transitions):
         raise ValueError("no transitions: every episode has fewer than two observations")
     return data
+
+
+def _examined(found: Abstraction, data: Episodes | Counts, unsure: float | None = None) -> Verdict:
+    from decoders.abstraction.diagnostics.examination import examined  # SciPy is slow to import
+
+    return examined(found, data, unsure)
 
 
 def _with_memory(call: Call, windows: Episodes) -> StateMap:

@@ -105,6 +105,6 @@ def test_agents_never_look_behind_the_environment():
 
 @pytest.mark.parametrize("package", LAYERS)
 def test_importing_loads_nothing_slow(package):
-    slow = {"numba", "matplotlib", "sklearn", "torch"}
+    slow = {"h5py", "matplotlib", "minari", "numba", "pyarrow", "scipy", "sklearn", "torch"}
     code = f"import sys, {package}; print(*{slow} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

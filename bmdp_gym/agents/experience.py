@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from bmdp_gym.agents.interaction import Trajectory, with_room
 
@@ -79,6 +78,8 @@ def _log_bayes_factor(
     pair: np.ndarray, step: np.ndarray, outcome: np.ndarray, n_pairs: int
 ) -> np.ndarray:
     """For each pair: each step draws its own Dirichlet(shared), against all using the shared."""
+    from scipy.special import gammaln  # slow to import
+
     n_steps, n_outcomes = step.max(initial=0) + 1, int(outcome.max(initial=0)) + 1
     event, cell = pair * n_outcomes + outcome, pair * n_steps + step
     _, which, totals = np.unique(event, return_inverse=True, return_counts=True)

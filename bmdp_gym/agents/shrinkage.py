@@ -126,8 +126,8 @@ def by_context(cells: Tally, log: DecodedLog) -> tuple[Shrunk, float]:
     level_variance = common / (1 + common * np.bincount(context, precision, n_contexts))
     level = level_variance * np.bincount(context, precision * gap, n_contexts)
     weight = 1 / (1 + noise)
-    means = np.bincount(pair, weight * (cells.means - scale[pair] * level[context]), n_pairs)
-    means = means / np.maximum(np.bincount(pair, weight, n_pairs), TINY)
+    sums = np.bincount(pair, weight * (cells.means - scale[pair] * level[context]), n_pairs)
+    means = sums / np.maximum(np.bincount(pair, weight, n_pairs), TINY)
     steps = np.bincount(pair, cells.steps / (1 + share * (cells.steps - 1)), n_pairs)
     squares = steps * means**2 + (steps - 1) * between / share
     states = by_state(Tally(steps, steps * means, squares), n_actions)

@@ -70,7 +70,8 @@ def _is_distribution(value: Any, shape: tuple[int, ...]) -> bool:
 def _is_verdict(verdict: Any) -> bool:
     if not isinstance(verdict, Verdict) or not isinstance(verdict.outcome, str):
         return False
-    if not all(type(flag) is bool for flag in (verdict.exogenous, verdict.may_have_seen)):
+    flags = verdict.exogenous, verdict.approximate, verdict.may_have_seen
+    if not all(type(flag) is bool for flag in flags):
         return False
     numbers = [verdict.abstraction, verdict.one_state, verdict.held_out, verdict.by_outcomes]
     if verdict.table is not None or verdict.exogenous or verdict.outcome == "table is better":

@@ -53,6 +53,7 @@ class Verdict:
         findings, passed: The checks that failed, and the others that the data allowed.
         visible_states: About how many states so much data can show.
         exogenous: Whether the table predicts better, but only what is irrelevant to control.
+        approximate: Whether the states are cells of a state that is continuous.
         episodes_left_out: How many distrusted episodes the scores and the checks leave out.
         may_have_seen: Whether the state map may have been fitted to the held-out steps.
     """
@@ -67,6 +68,7 @@ class Verdict:
     passed: tuple[Finding, ...] = ()
     visible_states: int | None = None
     exogenous: bool = False
+    approximate: bool = False
     episodes_left_out: int = 0
     may_have_seen: bool = False
 
@@ -128,6 +130,8 @@ class Verdict:
                 f"{self.table - self.abstraction:.3f} nats, but it is irrelevant to control: no "
                 "action moves it, and no state or reward follows it."
             )
+        if self.approximate:
+            sentences.append("The state is continuous, and these states only approximate it.")
         if self.episodes_left_out:
             sentences.append(
                 f"This leaves out {self.episodes_left_out:,} distrusted episode"

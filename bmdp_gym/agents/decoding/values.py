@@ -7,7 +7,6 @@ differ, each keeps more of its own mean, and in the end this is UCB-VI on the ra
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from bmdp_gym.agents.experience import END, Steps
 from bmdp_gym.agents.interaction import Interaction
@@ -42,6 +41,8 @@ class PooledTable:
     """The steps of each context and action, and `beliefs` about the contexts' states."""
 
     def __init__(self, steps: Steps, beliefs: np.ndarray, n_actions: int) -> None:
+        from scipy.sparse import csr_array  # slow to import
+
         self.beliefs, self.shape = beliefs, (len(beliefs), n_actions)
         pair, size = steps.context * n_actions + steps.action, len(beliefs) * n_actions
         self.tries, self._paid, self._squares = (

@@ -15,6 +15,7 @@ from decoders.abstraction.diagnostics.steps import Contexts, Past, Steps
 from decoders.abstraction.diagnostics.stray_labels import stray_share
 from decoders.abstraction.diagnostics.sufficiency import Result, Sufficiency
 from decoders.abstraction.result import Abstraction
+from decoders.abstraction.vector_classifier import VectorClassifier
 from decoders.abstraction.verdict import Finding, Verdict
 from decoders.data import batches
 from decoders.data.counts import Counts
@@ -41,8 +42,11 @@ def examined(
     if len(distrusted := abstraction.distrusted_episodes) and isinstance(data, Episodes):
         data = data.select(~np.isin(np.arange(data.n_episodes), distrusted))
     visible = coverage.visible_states(abstraction, contexts)
-    verdict = replace(verdict, visible_states=visible, episodes_left_out=len(distrusted))
-    examination = Examination(abstraction, data, contexts, visible, unsure)
+    approximate = isinstance(table, VectorClassifier) and table.is_approximate
+    verdict = replace(
+        verdict, visible_states=visible, approximate=approximate, episodes_left_out=len(distrusted)
+    )
+    examination = Examination(abstraction, data, contexts, visible, unsure, approximate)
     if verdict.outcome in ("no structure", "too little data") or not len(examination.steps):
         return replace(verdict, findings=(examination.nothing_found(verdict),))
 
@@ -63,6 +67,7 @@ class Examination:
     contexts: Contexts | None
     visible: int
     unsure: float | None
+    approximate: bool
 
     def of_the_states(self, verdict: Verdict) -> Iterator[Finding]:
         results = self.tests.observation(self.tests.effects)
@@ -108,7 +113,8 @@ class Examination:
     def _missing_states(self, result: Result) -> Finding:
         states = _most_affected(result)
         text = f"{_still_predicts(result)} Most of that is in {_named(states)}."
-        if self.contexts is None and len(states) > max(self.abstraction.n_states / 4, NAMED_STATES):
+        is_everywhere = len(states) > max(self.abstraction.n_states / 4, NAMED_STATES)
+        if is_everywhere and self.contexts is None and not self.approximate:
             text += " If the true state is continuous, these states only approximate it."
         remedy = f"Split those states: give a larger n_states, or log more steps{self._or_neural}."
         return _finding("missing states", result, text, remedy, states)
@@ -218,7 +224,7 @@ class Examination:
 
     @property
     def _or_neural(self) -> str:
-        if self.contexts is not None or not isinstance(self.data, Episodes):
+        if self.contexts is not None or self.approximate or not isinstance(self.data, Episodes):
             return ""
         width = sum(part[:1].size for part in batches.leaves(self.data.observations))
         return (

@@ -8,7 +8,6 @@ of a Dirichlet–multinomial model, and by chance it exceeds k nats with probabi
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma, gammaln
 
 # A gain counts from this many nats in all.
 SIGNIFICANT = 8.0
@@ -59,6 +58,8 @@ def gain(
     A group lies within one state. The size is what the finer table would gain with unlimited
     data, since thin data can prove a large effect long before it can profit from it.
     """
+    from scipy.special import digamma, gammaln  # slow to import
+
     n_states = int(state.max(initial=0)) + 1
     key = _hashed(np.zeros(len(state), np.uint64), *group)
     (groups, group_sizes), (cells, cell_sizes) = _repeated(key), _repeated(_hashed(key, target))

@@ -30,7 +30,8 @@ class Cells:
         reach = np.empty((len(centres), len(centres)))  # deviation along the line × its length
         for k, centre in enumerate(centres):
             offsets, lines = members[k] - centre, centres - centre
-            root = offsets if len(offsets) <= len(centre) else np.linalg.qr(offsets, mode="r")
+            is_tall = len(offsets) > len(centre)
+            root = np.asarray(np.linalg.qr(offsets, mode="r")) if is_tall else offsets
             reach[k] = np.linalg.norm(lines @ root.T, axis=1) / np.sqrt(len(offsets))
         return cls(labels, centres, squared_distances(centres, centres) < GAP * (reach + reach.T))
 

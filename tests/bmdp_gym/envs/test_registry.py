@@ -1,8 +1,6 @@
 """What every registered environment must do."""
 
 import pickle
-import subprocess
-import sys
 import warnings
 
 import gymnasium as gym
@@ -65,11 +63,3 @@ def test_simulated_returns_match_the_exact_value(name):
 def test_the_docstring_has_its_sections(name):
     text = MODELS[name].build.__doc__
     assert "Actions" in text and "rewards" in text.lower()
-
-
-def test_importing_loads_nothing_slow():
-    code = "import sys, bmdp_gym; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    )
-    assert not {"numba", "matplotlib", "sklearn", "minari", "h5py"} & set(loaded.stdout.split())

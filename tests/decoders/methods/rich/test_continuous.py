@@ -25,9 +25,10 @@ def cart_log(step=pushed):
 
 
 def test_a_continuous_state_is_cut_into_cells_that_a_plan_can_use(tmp_path):
-    decode(log := cart_log(), verdict=False).save(tmp_path / "saved")
+    decode(log := cart_log()).save(tmp_path / "saved")
     found = decoders.load(tmp_path / "saved")
-    assert found.classifier.is_approximate and found.expected_error is None
+    assert found.verdict.approximate and found.expected_error is None
+    assert "only approximate it" in str(found.verdict)
     assert len(set(found.predict(log.observations))) == found.n_states
     policy, points = plan(log, found, horizon=30), np.array([[-1.5, 0], [1.5, 0], [1, 0]])
     for step in range(20):

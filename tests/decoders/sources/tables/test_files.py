@@ -4,8 +4,6 @@ import bz2
 import gzip
 import json
 import lzma
-import subprocess
-import sys
 import warnings
 
 import pandas as pd
@@ -219,8 +217,3 @@ def test_what_is_no_source(tmp_path, monkeypatch, source, options, error, messag
     monkeypatch.chdir(tmp_path)
     with pytest.raises(error, match=message):
         decoders.read(source, **options)
-
-
-def test_importing_loads_no_reader():
-    check = "import decoders.sources, sys; print({'pyarrow', 'h5py', 'minari'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
