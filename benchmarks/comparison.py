@@ -1,55 +1,64 @@
-"""The standard problems of `bmdp compare`.
+"""The problems of `bmdp compare`.
 
-Accuracy on fresh episodes, or return, as the mean of 3 seeds ± its standard error. `auto` and
-`neural` are not told the number of states, and the baselines are. The rival is the best baseline of
-each row. Networks ran on `tangled` and `video` only, and `two-phase` on ids only.
-`bmdp compare --seeds 3` prints every method and score.
+Accuracy on fresh episodes, or return: the median of 5 seeds, the worst seed in brackets, and the
+seconds on one core. `auto` and `neural` are not told the number of states. The rival is the best
+baseline, which is told it, or the best of 64, 200 and 600 cells. Networks ran on `tangled` and
+`video` only. The figure has every method's mean and standard error.
+
+![Each method's score on each standard problem](comparison.png)
 """
 
 import os
+from pathlib import Path
 
 from benchmarks.harness import Row
-from bmdp_gym.experiments import compare
+from bmdp_gym.experiments import PROBLEMS, Comparison, compare
 from bmdp_gym.experiments.comparison.catalogue import PROBLEM_GROUPS
 
-SEEDS = 3
+SEEDS = 5
 OURS = ("auto", "neural")
+NAMES = [name for name in PROBLEMS if not name.startswith(("door-key-", "t-maze-"))]
 # Networks take most of the time, so they run only where linear methods fail.
 FOR_NETWORKS = ["tangled", "video"]
-OF_IDS = ["two-state", "zipf", "sticky", "corrupted", "t-maze"]
+OF_IDS = ["two-state", "zipf", "sticky", "corrupted", "t-maze", "many-states"]
+OF_CONTROL = [name for name in NAMES if PROBLEMS[name].score == "return"]
+FIGURE = Path(__file__).parents[1] / "docs" / "comparison.png"
 
 
 def run():
     # Set COMPARE_FOLDER to keep the runs, and to resume them.
     settings = {"seeds": SEEDS, "out": os.environ.get("COMPARE_FOLDER")}
-    lines = compare(FOR_NETWORKS, ["neural", "inverse-model"], **settings).summary()
-    lines += compare(OF_IDS, "two-phase", **settings).summary()
-    lines = compare("standard", "quick", **settings).summary() + lines
-    ran = [line for line in lines if line["not_run"] < SEEDS]
-    for problem in PROBLEM_GROUPS["standard"]:
+    rows = compare(NAMES, "quick", **settings).rows
+    rows += compare(OF_IDS, "two-phase", **settings).rows
+    rows += compare(FOR_NETWORKS, ["neural", "inverse-model"], **settings).rows
+    standard = [row for row in rows if row["problem"] in PROBLEM_GROUPS["standard"]]
+    Comparison(standard).figure().savefig(FIGURE, dpi=100)
+    for cells in 64, 600:
+        sized = {f"kmeans, {cells} cells": "kmeans"}
+        rows += compare(OF_CONTROL, sized, n_states=cells, **settings).rows
+
+    ran = [line for line in Comparison(rows).summary() if line["not_run"] < SEEDS]
+    for problem in NAMES:
         if here := [line for line in ran if line["problem"] == problem]:
-            score = here[0]["score"]
-            ours = "; ".join(shown(line) for line in here if line["method"] in OURS)
-            rival = max((line for line in here if line["told"]), key=lambda line: line[score])
-            yield Row(f"`{problem}`" + ", return" * (score == "return"), ours, shown(rival))
-    ours, rivals = (truthful([one for one in ran if one["told"] == told]) for told in (False, True))
-    yield Row("Truthful verdicts", ours, f"{rivals} for the baselines")
+            median = f"{here[0]['score']}_median"
+            ours = "; ".join(shown(line, rows) for line in here if line["method"] in OURS)
+            rival = max((line for line in here if line["told"]), key=lambda line: line[median])
+            yield Row(f"`{problem}`", ours, shown(rival, rows))
+    ours, rivals = (
+        truthful([row for row in rows if row["told"] == told]) for told in (False, True)
+    )
+    yield Row("Truthful verdicts", ours, f"{rivals} on the baselines' answers")
 
 
-def shown(line):
-    score = line["score"]
+def shown(line, rows):
+    score, method = line["score"], line["method"]
+    runs = [row for row in rows if (row["problem"], row["method"]) == (line["problem"], method)]
+    median, worst = line[f"{score}_median"], min(row[score] for row in runs)
     digits = 2 if score == "accuracy" else 0
-    mean, spread = line[score], line[f"{score}_standard_error"]
-    text = f"`{line['method']}` {mean:.{digits}f} ± {spread:.{digits}f}"
-    faults = SEEDS - answered(line)
-    return text + f" ({faults} gave no answer)" * bool(faults)
+    text = f"{median:.{digits}f} ({worst:.{digits}f}), {line['seconds_median']:.2g} s"
+    return text if method == "auto" else f"`{method}` {text}"
 
 
-def answered(line):
-    return SEEDS - line["failed"] - line["timed_out"] - line["not_run"]
-
-
-def truthful(lines):
-    judged = [line for line in lines if line["truthful"] is not None]
-    fair = sum(line["truthful"] * answered(line) for line in judged)
-    return f"{fair:.0f} of {sum(map(answered, judged))}"
+def truthful(rows):
+    judged = [row["truthful"] for row in rows if row["truthful"] is not None]
+    return f"{sum(judged)} of {len(judged)}"

@@ -1,37 +1,23 @@
 """Accuracy on observations that never repeat.
 
 `decode` has its default settings, and is not told the number of states. Rewards are withheld,
-since they give states away. Accuracy is on 100 new episodes, and is the worst of the instances.
-k-means is given the true number of states, 10 starts and the first instance. The digits are
-learned from the `train` images. Memory is the peak of a process that also simulates the data.
-The rows named after problems of `bmdp compare` give the median of 5 seeds.
+since they give states away. Accuracy is on 100 new episodes, and is the worst of 5 instances.
+`pca-kmeans` is told the number of states. The digits are learned from the `train` images. Memory is
+the peak of a process that also simulates the data. For `unseen`, a random state is cut out of each
+of 5 logs.
 """
 
 import dataclasses
 
 import gymnasium as gym
-from sklearn.cluster import KMeans
+import numpy as np
 
 import bmdp_gym
 import decoders
 from benchmarks.harness import Row, in_new_process, peak_gigabytes
-from bmdp_gym.experiments import compare
+from bmdp_gym.experiments import PROBLEMS
 
-VECTORS = {"emission": "hadamard", "dimension": 64}
-DISTRACTORS = {
-    "59 loud distractors": VECTORS | {"distractors": 59, "distractor_kind": "loud"},
-    "10 flipping bits": VECTORS
-    | {"distractors": 10, "distractor_kind": "flipping", "distractor_scale": 3.0},
-    "59 flipping bits": VECTORS | {"distractors": 59, "distractor_kind": "flipping"},
-}
-PROBLEMS = [
-    *(
-        f"{world}-{form}"
-        for world in ("multi-maze", "periodic-cart")
-        for form in ("noisy", "shuffled")
-    ),
-    *("distracted-log", "sticky-vectors", "cart-pole", "pendulum"),
-]
+LEFT_OUT = ["loud", "flipping", "multi-maze-noisy", "door-key"]
 
 
 def make(name, instance, **keywords):
@@ -47,18 +33,12 @@ def accuracy(predict, env):
     return 1 - decoders.misclassification(fresh.latent_states, predict(fresh.observations))
 
 
-def k_means_accuracy(env):
-    def flat(observations):
-        return observations.reshape(len(observations), -1)
-
-    model = KMeans(env.unwrapped.model.n_states, n_init=10, random_state=0)
-    model.fit(flat(log_of(env, 500, 0).observations))
-    return accuracy(lambda observations: model.predict(flat(observations)), env)
-
-
-def worst(case, scores, detail=""):
-    measured = f"{min(scores):.4f} (worst of {len(scores)}{detail})"
-    return Row(case, measured)
+def digits(instance):
+    """Our accuracy and the rival's, on the images of the log and on others."""
+    envs = [make("Digits", instance, noise=1.0, split=split) for split in ("train", "test")]
+    log = log_of(envs[0], 500, instance)
+    found = decoders.decode(log), decoders.decode(log, 10, method="pca-kmeans", verdict=False)
+    return [[accuracy(one.predict, env) for one in found] for env in envs]
 
 
 def grid_images():
@@ -68,37 +48,32 @@ def grid_images():
     return log.n_steps, found.n_states, accuracy(found.predict, env), peak_gigabytes()
 
 
-def variants():
-    for problem in PROBLEMS:
-        rows = compare(problem, ["auto", "kmeans"], seeds=5).summary()
-        ours, rival = (f"{row[row['score'] + '_median']:.2f}" for row in rows)
-        yield Row(f"`{problem}`, {rows[0]['score']}", ours, f"k-means {rival}")
+def flagged(problem, seed):
+    """The shares of a left-out state's observations, and of the others, that `unseen` flags."""
+    log, fresh = problem.log(seed), problem.fresh(seed)
+    absent = np.random.default_rng(seed).choice(
+        np.intersect1d(log.latent_states, fresh.latent_states)
+    )
+    steps = np.logical_and(*log.episodes.before_and_after(log.latent_states != absent))
+    pairs = np.stack(log.episodes.before_and_after(log.observations), axis=1)[steps]
+    rest = decoders.Episodes.from_arrays(pairs, log.actions[steps, None])
+    flags = decoders.decode(rest, verdict=False).unseen(fresh.observations)
+    is_known = np.isin(fresh.latent_states, log.latent_states) & (fresh.latent_states != absent)
+    return flags[fresh.latent_states == absent].mean(), flags[is_known].mean()
 
 
 def run():
-    yield from variants()
-    for case, keywords in DISTRACTORS.items():
-        envs = [make("Random", instance, **keywords) for instance in range(5)]
-        found = [decoders.decode(log_of(env, 500, seed)) for seed, env in enumerate(envs)]
-        scores = [accuracy(one.predict, env) for one, env in zip(found, envs, strict=True)]
-        detail = f"; 5 states found in {sum(one.n_states == 5 for one in found)}"
-        detail += f"; k-means {k_means_accuracy(envs[0]):.2f}"
-        yield worst(f"64 dimensions, 50,000 steps, {case}", scores, detail)
-
-    same, unseen = [], []
-    for instance in range(5):
-        env = make("Digits", instance, noise=1.0, split="train")
-        found = decoders.decode(log_of(env, 500, instance))
-        same.append(accuracy(found.predict, env))
-        unseen.append(accuracy(found.predict, make("Digits", instance, noise=1.0, split="test")))
-    baseline = k_means_accuracy(make("Digits", 0, noise=1.0, split="train"))
-    yield worst("`Digits`, noise 1, 50,000 steps", same, f"; k-means {baseline:.2f}")
-    yield worst("The same on unseen images", unseen)
+    for name in LEFT_OUT:
+        new, known = np.mean([flagged(PROBLEMS[name], seed) for seed in range(5)], axis=0)
+        yield Row(f"`unseen` on `{name}`: a left-out state, the others", f"{new:.1%}, {known:.1%}")
+    scores = np.min([digits(instance) for instance in range(5)], axis=0)
+    cases = "`Digits`, noise 1, 50,000 steps", "The same on unseen images"
+    for case, (ours, rival) in zip(cases, scores, strict=True):
+        yield Row(case, f"{ours:.3f}", f"`pca-kmeans` {rival:.3f}")
 
     steps, n_states, score, gigabytes = in_new_process(grid_images)
     case = f"32 × 32 noisy images of the grid world, {steps:,} steps"
-    yield Row(case, f"{score:.4f} ({n_states} states)")
-    yield Row("Its memory", f"{gigabytes:.2f} GB")
+    yield Row(case, f"{score:.3f} with {n_states} states, in {gigabytes:.2f} GB")
 
     for case, keywords in {
         "Gaussian noise 0.4": {"emission": "gaussian", "noise": 0.4, "dimension": 20},
