@@ -6,8 +6,10 @@ the largest singular value of such noise.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import eigh, solve
 
 from decoders.methods.rich.chains import Chains
 from decoders.support.chunking import chunks
@@ -73,23 +75,32 @@ class Moments:
     def width(self) -> int:
         return self.sums.shape[1] - 1
 
-    def leading(self, width: int) -> "Moments":
+    @cached_property
+    def narrower(self) -> list["Moments"]:
+        """Those of ever more leading components. Fewer hold less noise, and may hold all signal."""
+        widths = {-(-self.width // 2**halvings) for halvings in range(self.width.bit_length())}
+        return [self._leading(width) for width in sorted(widths)]
+
+    def _leading(self, width: int) -> "Moments":
         columns = np.r_[: width + 1, self.width + 1 : self.width + 1 + width]
         sums, surprises = (part[:, : width + 1, columns] for part in (self.sums, self.surprises))
         return Moments(sums, surprises, self.outcomes[:, :width])
 
+    @cached_property
     def action_effects(self) -> np.ndarray:
         """What the action adds to a linear prediction of y from x, as (A, 1 + d, d).
 
         It multiplies the surprise of the action by the error of the prediction. So it is zero for
         anything that actions do not move, if either the policy or the prediction is right.
         """
-        square, cross = np.split(self.sums.sum(axis=0), [self.width + 1], axis=1)
-        pooled = np.linalg.solve(square + 1e-5 * square[0, 0] * np.eye(len(square)), cross)
+        total, unit = self.sums.sum(axis=0), np.eye(self.width + 1, dtype=np.float32)
+        square, cross = np.split((total / total[0, 0]).astype(np.float32), [len(unit)], axis=1)
+        pooled = solve(square + 1e-5 * unit, cross, assume_a="gen")
         # Where little is left to predict, as in slow dynamics, a small effect already stands out.
-        explained, axes = np.linalg.eigh(pooled.T @ square @ pooled / square[0, 0])
+        explained, axes = eigh(pooled.T @ square @ pooled, driver="evd")
         to_unit_errors = axes / np.sqrt(np.maximum(1 - explained, LEAST_ERROR)) @ axes.T
-        return self.surprises @ (np.vstack([-pooled, np.eye(self.width)]) @ to_unit_errors)
+        errors = np.vstack([-pooled @ to_unit_errors, to_unit_errors])
+        return self.surprises.astype(np.float32) @ errors
 
     def lag_covariances(self, pooled: bool = False) -> np.ndarray:
         """The covariance of z before and after each action as (A, d, d), or any as (1, d, d)."""
@@ -107,11 +118,11 @@ def moved_directions(moments: Moments) -> np.ndarray:
     """An orthogonal basis of what actions move."""
 
     def signal(part: Moments) -> np.ndarray:
-        effects = part.action_effects()
+        effects = part.action_effects
         scatter = (effects.mT @ effects).sum(axis=0)
         return _signal(scatter, (len(effects) - 1) * (part.width + 1))
 
-    found = [signal(moments.leading(width)) for width in _widths(moments.width)]
+    found = [signal(part) for part in moments.narrower]
     return _span([max(found, key=lambda signal: np.sum(signal**2))])
 
 
@@ -119,11 +130,11 @@ def controlled_directions(moments: Moments) -> np.ndarray:
     """An orthogonal basis of what actions move, and of whatever pays or interacts with it."""
     if len(moments.sums) < 2:
         return np.zeros((moments.width, 0))
-    found = [_by_control(moments.leading(width)) for width in _widths(moments.width)]
+    found = [_by_control(part) for part in moments.narrower]
     best = max(found, key=lambda signal: np.sum(signal**2))
     if not best.size:
         best = found[-1]
-    moments = moments.leading(len(best))
+    moments = next(part for part in moments.narrower if part.width == len(best))
     seeds = [best, _by_outcomes(moments)]
     if not (basis := _span(seeds)).size:
         return basis
@@ -147,14 +158,14 @@ def predictable_directions(moments: Moments) -> np.ndarray:
             _by_outcomes(part),
         ]
 
-    found = [signals(moments.leading(width)) for width in _widths(moments.width)]
+    found = [signals(part) for part in moments.narrower]
     return _span(max(found, key=lambda parts: sum(np.sum(part**2) for part in parts)))
 
 
 def ranked_directions(moments: Moments) -> np.ndarray:
     """Every direction, as long as the root of what it tells of control, the longest first."""
     has_actions = len(moments.sums) > 1
-    effects = moments.action_effects() if has_actions else moments.lag_covariances()
+    effects = moments.action_effects if has_actions else moments.lag_covariances()
     scatter = _both_ways(effects[:, -moments.width :]) + moments.outcomes.T @ moments.outcomes
     if has_actions:
         scatter += effects[:, 0].T @ effects[:, 0]
@@ -167,19 +178,16 @@ def _by_outcomes(moments: Moments) -> np.ndarray:
 
 
 def _by_control(moments: Moments) -> np.ndarray:
-    effects = moments.action_effects()
+    effects = moments.action_effects
     contrasts, shifts = len(effects) - 1, effects[:, 0]
     interplay = _signal(_both_ways(effects[:, 1:]), 2 * contrasts * moments.width)
     return np.hstack([interplay, _signal(shifts.T @ shifts, contrasts)])
 
 
-def _widths(width: int) -> list[int]:
-    """How many leading components to try. Fewer hold less noise, and may hold all the signal."""
-    return sorted({-(-width // 2**halvings) for halvings in range(width.bit_length())})
-
-
 def _both_ways(matrices: np.ndarray) -> np.ndarray:
-    return sum((matrix @ matrix.T + matrix.T @ matrix for matrix in matrices), np.zeros(1))
+    return sum(
+        (matrix @ matrix.T + matrix.T @ matrix for matrix in matrices), np.zeros(1, matrices.dtype)
+    )
 
 
 def _noise_range(width: int, n_columns: int) -> float:
@@ -189,9 +197,9 @@ def _noise_range(width: int, n_columns: int) -> float:
 
 def _signal(scatter: np.ndarray, n_columns: int) -> np.ndarray:
     """The directions of GGᵀ that stand clear of noise, each as long as the root of its excess."""
-    values, vectors = np.linalg.eigh(scatter)
-    excess = values - n_columns - CLEAR * _noise_range(len(scatter), n_columns)
-    return vectors[:, excess > 0] * np.sqrt(values[excess > 0] - n_columns)
+    least = n_columns + CLEAR * _noise_range(len(scatter), n_columns)
+    values, vectors = eigh(scatter, subset_by_value=(least, np.inf))
+    return vectors * np.sqrt(values - n_columns, dtype=float)
 
 
 def _span(signals: list[np.ndarray]) -> np.ndarray:
