@@ -183,7 +183,9 @@ class Estimator:
         found = reservations.about_states(log, self.moves_by_context or self.rewards_by_context)
         if not self.doubly_robust or log.numbered.episodes.propensities is None:
             found += reservations.about_memory(log)
-        return found + (reservations.about_time(log) if self.reward is None else [])
+        if self.reward is None:
+            found += reservations.about_rewards(log) + reservations.about_time(log)
+        return found
 
     def on(self, log: DecodedLog, chances: Callable[[int], Chances]) -> PolicyValue:
         discount = self.span.discount

@@ -14,6 +14,7 @@ from bmdp_gym.agents.decoded_log import DecodedLog
 from bmdp_gym.agents.estimated_model import EstimatedModel
 from bmdp_gym.agents.log_decoding import decoded, fingerprint
 from bmdp_gym.agents.planned_policy import ContextChoices, Origin, PlannedPolicy
+from bmdp_gym.agents.reservations import about_rewards
 from bmdp_gym.agents.rewards import Reward, cost_of_delay, unit_of
 from bmdp_gym.agents.span import Span, has_settled
 from bmdp_gym.support import checks
@@ -65,7 +66,10 @@ def plan(
     by_observation = checks.flag("by_observation", by_observation)
     planner = Planner(Span.of(horizon, discount), reward, caution, by_observation)
     data = gather(source, **options)
-    policy = planner.solve(decoded(data, abstraction, checks.flag("robust", robust), action_bins))
+    log = decoded(data, abstraction, checks.flag("robust", robust), action_bins)
+    policy = planner.solve(log)
+    for text in about_rewards(log) if reward is None else []:
+        warnings.warn(text, stacklevel=2)
     given = policy.state_map if isinstance(abstraction, str | os.PathLike) else abstraction
     return replace(
         policy, abstraction=given, origin=Origin(fingerprint(data), planner.solve, callable(reward))

@@ -14,6 +14,7 @@ from decoders.data.vocabulary import number_integers
 
 TOLERATED = 0.05  # the chance of leaving what the log covers
 NOTABLE = 0.1  # a share of variance
+FEWEST_REPEATS = 30  # of a cause within a group; fewer values may all agree by chance
 LAGS = 8  # earlier steps, besides an episode's first, that the logger is checked for remembering
 
 
@@ -23,6 +24,20 @@ def about_coverage(chance: float) -> list[str]:
     return [
         f"the policy leaves what the log covers: in {chance:.0%} of episodes it takes an action "
         "that was seldom or never logged there"
+    ]
+
+
+def about_rewards(log: DecodedLog) -> list[str]:
+    """A constant reward guides a plan only if it is not zero and episodes can end."""
+    outcomes = log.counts.outcomes
+    if outcomes is None or outcomes.reward_range is None:
+        return []
+    low, high = outcomes.reward_range
+    if low < high or (low != 0 and outcomes.ended.any()):
+        return []
+    return [
+        f"every reward in the log is {low:g}, so it shows no policy to be better than another. "
+        "Log episodes that reach a reward, or give `reward`"
     ]
 
 
@@ -91,7 +106,10 @@ def explains(cause: np.ndarray, values: np.ndarray, group: np.ndarray, tested: n
     gaps, compared = shrinkage.standardised(cells, group[first])
     group, tested = group[first][compared], tested[first][compared]
     for one in np.unique(tested):
-        between, within, error = analyse_variance(*gaps.where(tested == one), group[tested == one])
+        own = gaps.where(tested == one)
+        if (own.steps - 1).sum() < FEWEST_REPEATS:
+            continue
+        between, within, error = analyse_variance(*own, group[tested == one])
         if between > 2 * shrinkage.SIGNIFICANT * error + NOTABLE * (between + within):
             return True
     return False

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 import bmdp_gym
 from benchmarks import _tabular_problems as tabular_problems
 from bmdp_gym.agents import evaluate, plan
+from bmdp_gym.agents.log_decoding import decoded
+from bmdp_gym.agents.reservations import about_memory
 from decoders import Counts, Episodes, Verdict
 from decoders.abstraction.estimation import abstraction_of_counts
 from tests.bmdp_gym.agents.logs import abstraction_with, bandit, logged, one_state
@@ -141,6 +143,26 @@ def test_rewards_that_go_by_the_step_bring_a_warning():
     data = Episodes.from_arrays(np.zeros((20, 9), int), np.zeros((20, 8), int), [range(8)] * 20)
     with pytest.warns(UserWarning, match="depend on the step"):
         evaluate(data, None, trusted(one_state(data)), horizon=2)
+
+
+def test_a_few_actions_that_agree_by_chance_are_not_taken_for_memory():
+    data = Episodes.from_arrays(
+        [[1, 0, 0], [1, 0, 0], [2, 0, 0], [2, 0, 0]] + [[3, 3, 3]] * 20,
+        [[0, 0], [0, 0], [0, 1], [0, 1]] + [[0, 0]] * 20,
+        [[1, 1]] * 24,
+    )
+    states = trusted(abstraction_with(data, lambda x: x, 4))
+    assert about_memory(decoded(data, states, False, None)) == []
+
+
+@pytest.mark.parametrize("paid", [0.0, -1.0])
+def test_a_log_that_reaches_no_reward_brings_a_warning(paid):
+    data = Episodes.from_arrays(np.zeros((20, 9), int), [[0, 1] * 4] * 20, np.full((20, 8), paid))
+    states = trusted(one_state(data))
+    with pytest.warns(UserWarning, match=f"every reward in the log is {paid:g}"):
+        policy = plan(data, states, horizon=2)
+    with pytest.warns(UserWarning, match="every reward in the log"):
+        evaluate(data, policy, states, horizon=2)
 
 
 def test_one_long_episode_and_another_reward():
