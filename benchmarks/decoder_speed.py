@@ -1,6 +1,6 @@
 """Speed and memory of the counting decoder.
 
-From arrays to a finished abstraction, with its verdict and checks, in processor time. A build is
+From arrays to a finished abstraction, with its verdict and checks, by the clock. A build is
 SciPy making one CSR matrix of the same transitions, in the same process. Memory is the peak of a
 new process, with its input arrays of 24 bytes a step. The large problems are `Random` with S = 4
 given, A = 3 and rewards. The ratings are simulated: 943 users whose tastes drift.
@@ -25,9 +25,9 @@ HORIZON, N_STATES = 100, 4
 
 
 def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[float, Any]:
-    start = time.process_time()
+    start = time.perf_counter()
     result = work(*arguments, **keywords)
-    return time.process_time() - start, result
+    return time.perf_counter() - start, result
 
 
 def draw(folder: Path, n_contexts: int) -> None:
