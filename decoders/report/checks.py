@@ -12,6 +12,7 @@ QUESTIONS = {
     "logging policy": ("Do actions depend on more than the state?", True),
     "coverage": ("How many actions were hardly tried?", False),
     "new observations": ("How much of a further episode would be new?", False),
+    "mixing": ("How much of the log passes before it forgets where it was?", False),
     "hidden states": ("How many labels are unsure?", False),
 }
 

@@ -25,6 +25,14 @@ def novel_share(steps: Steps) -> float:
     return float(np.mean(sharing(item) == np.bincount(key := joint(item, stretch))[key]))
 
 
+def independent_stretches(abstraction: Abstraction, n_episodes: int) -> float:
+    """The episodes, and the times that they forget where they were, by the slowest relaxation."""
+    flows = np.einsum("sa,sat->st", abstraction.pair_counts, abstraction.transition)
+    leaving = flows.sum(axis=1, keepdims=True)
+    rates = np.sort(np.abs(1 - np.linalg.eigvals(flows / np.maximum(leaving, 1e-9))))
+    return float(n_episodes + flows.sum() * rates[1:].min(initial=1))
+
+
 def visible_states(abstraction: Abstraction, contexts: Contexts | None) -> int:
     """About how many states of a like contrast the data could have shown.
 

@@ -24,6 +24,7 @@ from decoders.data.episodes import Episodes
 # The shares of steps, actions or labels from which a check fails.
 MOST_STRAY = MOST_REDUNDANT = MOST_NOVEL = 0.1
 MOST_UNSURE, MOST_UNTRIED = 0.15, 0.25
+FEWEST_INDEPENDENT = 16  # stretches, which all miss a third of the states once in 200 logs
 NAMED_STATES = 8
 FEW_NUMBERS = 8  # in an observation, which leave a network nothing to untangle
 NEURAL = 'method="neural", which can learn what a linear map cannot'
@@ -89,6 +90,8 @@ class Examination:
                 yield self._policy(_worst(results))
             yield self._coverage()
         yield self._novelty()
+        if isinstance(self.data, Episodes) and self.data.n_episodes < FEWEST_INDEPENDENT:
+            yield self._mixing(self.data.n_episodes)
         yield self._resolution()
 
     def rest_is_exogenous(self, verdict: Verdict, results: Sequence[Finding]) -> bool:
@@ -184,6 +187,17 @@ class Examination:
         what = "states" if self.contexts is None else "observations"
         text = f"New {what} keep arriving: about {share:.0%} of further steps will meet one."
         return Finding("new observations", share, MOST_NOVEL, text, "Log more episodes.")
+
+    def _mixing(self, n_episodes: int) -> Finding:
+        stretches = coverage.independent_stretches(self.abstraction, n_episodes)
+        return Finding(
+            "mixing",
+            1 / stretches,
+            1 / FEWEST_INDEPENDENT,
+            f"The states change so slowly that the log holds only about {stretches:.0f} "
+            "independent stretches. It may have missed whole regions, or merged their states.",
+            "Log more episodes, or longer ones.",
+        )
 
     def _resolution(self) -> Finding:
         """States that the data can barely tell apart may be the loudest few of many."""

@@ -23,7 +23,11 @@ def control_groups(steps: Steps, n_states: int) -> np.ndarray:
     effects = np.maximum(_evidence_of_same_effects(flows) - np.log(n_states), 0)
     may_be_copies = (causes != 0) & (causes > -SIGNIFICANT / 2)
     group = np.arange(n_states)
-    group[: len(flows)] = _agglomerate(causes + effects * may_be_copies)
+    # Slow states seldom meet, so pairs of them prove little, whereas all their steps together do.
+    moved = gain(
+        steps.next_state, chance(steps.next_state, steps.state), (steps.pair,), steps.state
+    )
+    group[: len(flows)] = _agglomerate(causes + effects * may_be_copies) if moved.size else 0
     while np.any(group != np.arange(n_states)):
         own, differs = group[steps.state], np.zeros(n_states, bool)
         given, share = joint(own, steps.action), np.bincount(own) / len(own)

@@ -12,6 +12,7 @@ from decoders.methods.rich.chains import Chains
 
 FALSE_ALARMS = 0.01  # expected among all the links
 FAIR_SHARE = 0.2
+FEWEST_COINCIDENCES = 3.5  # behind a link, since two rare coordinates soon meet by chance
 MOST_WORK = 40_000_000_000  # steps × coordinates² × actions
 
 
@@ -26,11 +27,13 @@ def relevant_coordinates(vectors: np.ndarray, chains: Chains, policy: np.ndarray
     persistence = np.einsum("ij,ij->j", before, after) / len(steps)
     news = after - persistence * before
     surprises = (chains.action[steps, None] == np.arange(chains.n_actions)) - policy[: len(steps)]
-    is_seed = _moved(before, news, surprises)
+    products = before.T @ news
+    links = _direct(products / len(steps), before.T @ before / len(steps)) ** 2
+    links[links < _bound(width**2, 1) * news.var(axis=0) / len(steps)] = 0
+    links[products**2 < FEWEST_COINCIDENCES * ((before**2).T @ news**2)] = 0
+    is_seed = _moved(before, news, surprises, links > 0)
     is_seed |= _predicts(before, chains.reward[steps]) | _predicts(after, chains.final[steps + 1])
 
-    links = _direct(before.T @ news / len(steps), before.T @ before / len(steps)) ** 2
-    links[links < _bound(width**2, 1) * news.var(axis=0) / len(steps)] = 0
     links += links.T
     # A slow coordinate with one chance link is still mostly about itself.
     total = links.sum(axis=1) + persistence**2 * (1 - persistence**2)
@@ -48,14 +51,21 @@ def _direct(links: np.ndarray, correlation: np.ndarray) -> np.ndarray:
     return direct
 
 
-def _moved(before: np.ndarray, news: np.ndarray, surprises: np.ndarray) -> np.ndarray:
-    """Each link's χ² is scaled by its own terms, so that rare coincidences count for little."""
-    n_actions = surprises.shape[1]
+def _moved(
+    before: np.ndarray, news: np.ndarray, surprises: np.ndarray, is_link: np.ndarray
+) -> np.ndarray:
+    """Which coordinates depend on the action, through any one other or through all their links.
+
+    Each χ² is scaled by its own terms, so that rare coincidences count for little.
+    """
+    degrees = surprises.shape[1] - 1
     before = np.column_stack([before, np.ones(len(before), np.float32)])
     squares = sum(((before * column[:, None]).T @ news) ** 2 for column in surprises.T)
     variance = (before**2 * (surprises**2).sum(axis=1, keepdims=True)).T @ news**2
-    is_clear = (n_actions - 1) * squares > _bound(variance.size, n_actions - 1) * variance
-    return is_clear.any(axis=0)
+    chi_squared = degrees * squares / np.maximum(variance, 1e-12)
+    pooled, n_links = (chi_squared[:-1] * is_link).sum(axis=0), np.maximum(is_link.sum(axis=0), 1)
+    is_clear = chi_squared.max(axis=0) > _bound(variance.size, degrees)
+    return is_clear | (pooled > _bound(len(pooled), degrees * n_links))
 
 
 def _predicts(vectors: np.ndarray, outcome: np.ndarray) -> np.ndarray:
@@ -72,5 +82,5 @@ def _standardised(vectors: np.ndarray) -> np.ndarray:
     return (centred / np.where(deviation > 0, deviation, 1)).astype(np.float32)
 
 
-def _bound(n_tests: int, degrees: int) -> float:
-    return float(chdtri(degrees, FALSE_ALARMS / n_tests))
+def _bound(n_tests: int, degrees: int | np.ndarray) -> np.ndarray:
+    return chdtri(degrees, FALSE_ALARMS / n_tests)

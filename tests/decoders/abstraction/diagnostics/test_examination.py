@@ -126,6 +126,23 @@ def test_a_distinction_that_no_action_moves_is_extra_unless_it_pays(stay):
     assert failed(decoders.Episodes.from_arrays(world.observations), Table(world.decoding)) == {}
 
 
+def test_slow_states_that_seldom_meet_are_extra_if_no_action_moves_any():
+    drift = 0.98 * np.eye(12) + 0.02 * ring(12).mean(axis=1)
+    world = roll_out(np.stack([drift] * 2, axis=1), 1, 40, 100)
+    assert "1 of the 12" in failed(world.episodes(), Table(world.decoding))["extra states"].text
+
+
+@pytest.mark.parametrize(("n_steps", "mixes"), [(1_000, False), (20_000, True)])
+def test_one_short_walk_through_slow_states_may_have_missed_some(n_steps, mixes):
+    world = roll_out(ring(60), 1, 1, n_steps)
+    assert ("mixing" not in failed(world.episodes(), Table(world.decoding))) == mixes
+
+
+def test_a_cycle_mixes_by_going_round():
+    cycle = np.arange(400)[None] % 40
+    assert failed(decoders.Episodes.from_arrays(cycle), Table(range(40))) == {}
+
+
 def test_a_predictable_rest_is_irrelevant_only_if_no_action_moves_it():
     world = roll_out(beside(ring(5, 0.2), 4, 0.9), 1, 200, 50)
     verdict = decoders.assess(world.episodes(), Table(world.decoding // 4)).verdict

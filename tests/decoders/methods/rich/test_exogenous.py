@@ -36,6 +36,18 @@ def test_screening_keeps_one_whole_board(name, noise):
     assert sorted(lit.argmax(axis=1)) == list(np.flatnonzero(found))
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("name", "fewest"), [("MultiMaze", 30), ("PeriodicCart", 25)])
+def test_screening_a_short_log_keeps_much_of_one_board_and_little_else(name, fewest, seed):
+    env = make(name, horizon=1_250)
+    rollouts = bmdp_gym.simulate(env, 1, seed=seed)
+    pixels, n_actions = rollouts.observations.reshape(1_251, -1), env.action_space.n
+    chains = Chains.of(rollouts.episodes, rollouts.episodes.actions, n_actions)
+    varying = pixels[:, pixels.any(axis=0)]
+    found = relevant_coordinates(varying, chains, np.full((1, n_actions), 1 / n_actions, "f"))
+    assert fewest <= found.sum() <= 2 * env.unwrapped.model.n_states
+
+
 @pytest.mark.parametrize(("epsilon", "looks"), [(0.05, 0), (0.2, 1)])
 def test_a_nearly_fixed_policy_or_one_that_looks_at_a_distractor_lets_none_in(epsilon, looks):
     env = make(emission="gaussian", distractors=6, distractor_kind="flipping")
