@@ -24,6 +24,7 @@ CASES = [
     ("DiabolicalLock", "H = 25, told 6 states for 3", {"horizon": 25}, 6, 12_000, 5),
     ("DiabolicalLock", "H = 25, 25 fresh bits", FRESH, 3, 6_000, 5),
     ("DiabolicalLock", "H = 25, 25 flipping bits", FLIPPING, 3, 6_000, 5),
+    ("DiabolicalLock", "H = 10, noise 0.25", {"horizon": 10, "noise": 0.25}, 3, 5_000, 5),
     ("DiabolicalLock", "H = 10, noise 0.3", {"horizon": 10, "noise": 0.3}, 3, 5_000, 5),
     ("CombinationLock", "H = 20, α = 0.1, Bernoulli", COMBINATION, 3, 5_000, 5),
     ("CombinationLock", "H = 20, α = 0.1, Gaussian", COMBINATION | GAUSSIAN, 3, 5_000, 5),

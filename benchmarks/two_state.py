@@ -1,6 +1,6 @@
 """Accuracy on the two-state problem.
 
-The 28 clean points of the published sweeps over H, T and ε, with 100 contexts and 6 runs a point.
+The 28 clean points of the published sweeps over H, T and ε, with 100 contexts and 30 runs a point.
 Every method meets the same data, without rewards, and is told that there are two states. The error
 is over all contexts, seen or not, and a run that raises counts as 0.5. The published figure is the
 mean of the runs that Lee and Yun released, whose second phase reads the true labels of neighbours.
@@ -56,7 +56,7 @@ def mean_error(results):
     return f"{results.column('error').mean():.3f} ± {np.sqrt(variance):.3f}"
 
 
-def run(repeats=6, outlier_runs=200):
+def run(repeats=30, outlier_runs=200):
     methods = "two-phase", "auto", "oracle"
     results = measure(trial, CHANCE, CLEAN_SWEEPS, methods, repeats)
     two_phase, auto, oracle = (results.where(method=name) for name in methods)

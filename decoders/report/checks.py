@@ -8,6 +8,7 @@ QUESTIONS = {
     "missing states": ("Does the observation still predict what happens next?", True),
     "history": ("Do earlier steps still predict it?", True),
     "stray labels": ("How many labels fit neither neighbour?", False),
+    "hidden moves": ("How many steps move something that the states do not show?", False),
     "extra states": ("How many steps are in states that control does not need?", False),
     "logging policy": ("Do actions depend on more than the state?", True),
     "coverage": ("How many actions were hardly tried?", False),

@@ -1,7 +1,6 @@
 """Run every check on an abstraction, and say in plain words what each one found."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +9,7 @@ import numpy as np
 from decoders.abstraction.context_table import ContextTable
 from decoders.abstraction.diagnostics import coverage
 from decoders.abstraction.diagnostics.cells import cells_of, features, lookalikes
+from decoders.abstraction.diagnostics.inner_moves import hidden_moves
 from decoders.abstraction.diagnostics.redundancy import control_groups
 from decoders.abstraction.diagnostics.steps import Contexts, Past, Steps
 from decoders.abstraction.diagnostics.stray_labels import stray_share
@@ -23,7 +23,7 @@ from decoders.data.episodes import Episodes
 
 # The shares of steps, actions or labels from which a check fails.
 MOST_STRAY = MOST_REDUNDANT = MOST_NOVEL = 0.1
-MOST_UNSURE, MOST_UNTRIED = 0.15, 0.25
+MOST_UNSURE, MOST_UNTRIED, MOST_HIDDEN = 0.15, 0.25, 0.01
 FEWEST_INDEPENDENT = 16  # stretches, which all miss a third of the states once in 200 logs
 NAMED_STATES = 8
 FEW_NUMBERS = 8  # in an observation, which leave a network nothing to untangle
@@ -81,6 +81,8 @@ class Examination:
             yield self._history(_worst(results))
         if self.steps.past is not None:
             yield self._stray_labels(self.steps.past)
+            if self.vectors is not None and self.has_actions and not self.approximate:
+                yield self._hidden_moves(self.steps.past, self.vectors)
 
     def of_the_log(self) -> Iterator[Finding]:
         if self.has_actions:
@@ -114,16 +116,15 @@ class Examination:
         )
 
     def _missing_states(self, result: Result) -> Finding:
-        states = _most_affected(result)
+        states = _most_affected(result.gain.by_state)
         text = f"{_still_predicts(result)} Most of that is in {_named(states)}."
         is_everywhere = len(states) > max(self.abstraction.n_states / 4, NAMED_STATES)
         if is_everywhere and self.contexts is None and not self.approximate:
             text += " If the true state is continuous, these states only approximate it."
-        remedy = f"Split those states: give a larger n_states, or log more steps{self._or_neural}."
-        return _finding("missing states", result, text, remedy, states)
+        return _finding("missing states", result, text, self._split_them, states)
 
     def _history(self, result: Result) -> Finding:
-        states = _most_affected(result)
+        states = _most_affected(result.gain.by_state)
         text = f"{_still_predicts(result)} Most of that is in {_named(states)}."
         remedy = (
             f"Single observations do not seem to show it: try history=2 or more{self._or_neural}."
@@ -142,6 +143,19 @@ class Examination:
             MOST_STRAY + (self.abstraction.expected_error or 0),
             f"About {share:.0%} of the labels fit neither the step before nor the step after.",
             f"The map or the log is noisy: log more steps{self._or_neural}.",
+        )
+
+    def _hidden_moves(self, past: Past, vectors: np.ndarray) -> Finding:
+        shares = hidden_moves(self.steps, past, vectors)
+        states = _most_affected(shares)
+        return Finding(
+            "hidden moves",
+            float(shares.sum()),
+            MOST_HIDDEN + (self.abstraction.expected_error or 0),
+            f"In at least {shares.sum():.0%} of the steps, the action changes the observation but "
+            f"not the state. Most of them are in {_named(states)}.",
+            self._split_them,
+            tuple(states),
         )
 
     def _extra_states(self) -> Finding:
@@ -172,7 +186,7 @@ class Examination:
             f"The logged actions depend on more than the state. {_still_predicts(result)} If the "
             "logger knew something that matters, its actions get credit that is not theirs.",
             "Do not trust the value of a plan until you try it, or log random actions.",
-            _most_affected(result),
+            _most_affected(result.gain.by_state),
         )
 
     def _coverage(self) -> Finding:
@@ -219,15 +233,24 @@ class Examination:
         return Steps.of(self.data, self.abstraction.classifier, self.contexts)
 
     @cached_property
+    def vectors(self) -> np.ndarray | None:
+        """The sampled observations as numbers, unless they are counted."""
+        past = self.steps.past
+        if self.contexts is not None or past is None or not isinstance(self.data, Episodes):
+            return None
+        try:
+            return features(self.data.observations, past.rows)
+        except ValueError:  # only a user's encoder or map can read these observations
+            return None
+
+    @cached_property
     def tests(self) -> Sufficiency:
         steps, past = self.steps, self.steps.past
         cell, first_cell, lookalike = steps.context, steps.first_context, None
-        if cell is None and past is not None and isinstance(self.data, Episodes):
-            with suppress(ValueError):  # only a user's encoder or map can read these observations
-                vectors = features(self.data.observations, past.rows)
-                cells = cells_of(steps, past, vectors)
-                lookalike = lookalikes(past.states, vectors)[past.now]
-                cell, first_cell = cells[past.now], cells[past.first]
+        if past is not None and self.vectors is not None:
+            cells = cells_of(steps, past, self.vectors)
+            lookalike = lookalikes(past.states, self.vectors)[past.now]
+            cell, first_cell = cells[past.now], cells[past.first]
         return Sufficiency(
             steps, cell, first_cell, lookalike, self.abstraction.expected_error or 0.0
         )
@@ -235,6 +258,10 @@ class Examination:
     @property
     def has_actions(self) -> bool:
         return bool(np.ptp(self.steps.action))
+
+    @property
+    def _split_them(self) -> str:
+        return f"Split those states: give a larger n_states, or log more steps{self._or_neural}."
 
     @property
     def _or_neural(self) -> str:
@@ -264,11 +291,11 @@ def _still_predicts(result: Result) -> str:
     )
 
 
-def _most_affected(result: Result) -> list[int]:
+def _most_affected(gains: np.ndarray) -> list[int]:
     """The fewest states that hold most of the gain, worst first."""
-    gains = result.gain.by_state
     order = np.argsort(-gains, kind="stable")
-    return order[: np.searchsorted(gains[order].cumsum(), 0.8 * gains.sum()) + 1].tolist()
+    held = gains[order].clip(0).cumsum()
+    return order[: np.searchsorted(held, 0.8 * held[-1]) + 1].tolist()
 
 
 def _named(states: Sequence[int]) -> str:

@@ -17,17 +17,23 @@ def control_groups(steps: Steps, n_states: int) -> np.ndarray:
     States are grouped if actions cannot choose between them. A group is then dissolved if its
     states differ in what they pay, or in which groups they lead to.
     """
+    # Slow states seldom meet, so pairs of them prove little, whereas all their steps together do.
+    usual = chance(steps.next_state, steps.state)
+    are_idle = not gain(steps.next_state, usual, (steps.pair,), steps.state).size
+    if are_idle and not (group := _confirmed(steps, np.zeros(n_states, int))).any():
+        return group
     flows = steps.flows
     causes = _evidence_of_same_causes(flows)
     # Copies of a state may well lead to different places, if what tells them apart persists.
     effects = np.maximum(_evidence_of_same_effects(flows) - np.log(n_states), 0)
     may_be_copies = (causes != 0) & (causes > -SIGNIFICANT / 2)
     group = np.arange(n_states)
-    # Slow states seldom meet, so pairs of them prove little, whereas all their steps together do.
-    moved = gain(
-        steps.next_state, chance(steps.next_state, steps.state), (steps.pair,), steps.state
-    )
-    group[: len(flows)] = _agglomerate(causes + effects * may_be_copies) if moved.size else 0
+    group[: len(flows)] = _agglomerate(causes + effects * may_be_copies)
+    return _confirmed(steps, group)
+
+
+def _confirmed(steps: Steps, group: np.ndarray) -> np.ndarray:
+    n_states = len(group)
     while np.any(group != np.arange(n_states)):
         own, differs = group[steps.state], np.zeros(n_states, bool)
         given, share = joint(own, steps.action), np.bincount(own) / len(own)

@@ -126,6 +126,24 @@ def test_a_distinction_that_no_action_moves_is_extra_unless_it_pays(stay):
     assert failed(decoders.Episodes.from_arrays(world.observations), Table(world.decoding)) == {}
 
 
+def test_a_part_that_actions_move_is_missed_even_if_the_rest_is_markov():
+    moves = [np.kron(ring(3)[:, a], np.eye(4)) for a in (0, 1)]
+    moves += [np.kron(np.eye(3), ring(4)[:, a]) for a in (0, 1)]
+    episodes = as_vectors(roll_out(np.stack(moves, axis=1), 1, 40, 50), n_loud=1)
+    finding = failed(episodes, Largest(np.arange(12) // 4))["hidden moves"]
+    assert finding.size == pytest.approx(0.25, abs=0.05)  # half stay, and half of those by chance
+    assert failed(episodes, Largest(range(12))) == {}
+
+
+def test_held_actions_and_a_drift_are_no_hidden_moves():
+    rng = np.random.default_rng(0)
+    actions = (rng.random((40, 100)) < 0.15).cumsum(axis=1) % 3
+    states = np.pad(actions == 0, ((0, 0), (1, 0))).cumsum(axis=1) % 3
+    drift = rng.normal(size=(40, 101, 20)).cumsum(axis=1).cumsum(axis=1)
+    episodes = decoders.Episodes.from_arrays(np.dstack([np.eye(3)[states], drift]), actions)
+    assert "hidden moves" not in failed(episodes, Largest(range(3)))
+
+
 def test_slow_states_that_seldom_meet_are_extra_if_no_action_moves_any():
     drift = 0.98 * np.eye(12) + 0.02 * ring(12).mean(axis=1)
     world = roll_out(np.stack([drift] * 2, axis=1), 1, 40, 100)
