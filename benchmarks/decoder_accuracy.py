@@ -26,7 +26,7 @@ from decoders.methods.counting.posterior import sample
 from decoders.support.parallel import map_in_order
 
 STATES = (3, 5, 8, 12, 16, 20)
-TRANSITIONS = (10, 15)
+TRANSITIONS = (10, 15, 20, 30)
 EFFORT = 4
 
 
@@ -67,8 +67,8 @@ def measure(settings: list[dict[str, Any]]) -> np.recarray:
 def two_state_rows() -> Iterator[Row]:
     for per_context in 4, 3:
         setting = {"name": "TwoState", "n_contexts": 10**4, "per_context": per_context}
-        runs = measure([setting | {"seed": seed} for seed in range(2)])
-        case = f"`TwoState`, n = 10⁴, ε = 0.3, {per_context} transitions a context, 2 runs"
+        runs = measure([setting | {"seed": seed} for seed in range(6)])
+        case = f"`TwoState`, n = 10⁴, ε = 0.3, {per_context} transitions a context, 6 runs"
         measured = f"{runs.error.mean():.3f} (claimed {runs.claimed.mean():.3f})"
         yield Row(case, measured, f"the oracle {runs.oracle.mean():.3f}")
 
