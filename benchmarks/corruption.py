@@ -2,9 +2,9 @@
 
 A point is (δ1, δ2, δ3): the shares of episodes that are corrupted, and of their contexts and
 actions that are replaced. With two states there are 100 contexts, T = 30, H = 100 and ε = 0.35, and
-15 points of 16 runs vary each share in turn over 0.1, 0.3, … 0.9, around (0.7, 0.2, 0.2). The larger
-problem is `Random` with 8 states, 1,000 contexts, T = 400 and H = 100, in 2 runs. Every decoder
-meets the same data, without rewards, and is told the number of states. The AUC is that of
+15 points of 16 runs vary each share in turn over 0.1, 0.3, … 0.9, around (0.7, 0.2, 0.2). The
+larger problem is `Random` with 8 states, 1,000 contexts, T = 400 and H = 100, in 2 runs. Every
+decoder meets the same data, without rewards, and is told the number of states. The AUC is that of
 `1 - episode_reliability` as a score for the corrupted episodes, in runs with an error up to 0.1.
 """
 
