@@ -4,8 +4,8 @@ The problems of `bmdp compare` that have true states, at a quarter of their budg
 twice it, on two seeds each. The answers are `auto`'s and, through `assess`, the true states as they
 are, merged in pairs, split at random, and with three labels in ten shuffled. An answer is wrong if
 its error on fresh steps, or for a given map on the log, is over 0.2 and over its claim by 0.15. It
-is right if the error is under 0.05 and the log is of an exact block MDP. Maps with more states than
-`visible_states` are listed apart. The rival only asks whether the states beat one state.
+is right if the error is under 0.05 and the log is of an exact block MDP. The rival only asks
+whether the states beat one state.
 """
 
 import time
@@ -33,7 +33,6 @@ class Answer(NamedTuple):
     error: float
     claim: float
     is_exact: bool
-    n_states: int
     verdict: decoders.Verdict
     checking_share: float | None = None
 
@@ -68,10 +67,9 @@ def given_maps(name: str, budget: float, seed: int) -> list[Answer]:
     }
     answers = []
     for kind, labels in maps.items():
-        found = decoders.assess(problem.shown(log), Lookup(vocabulary, labels))
+        verdict = decoders.assess(problem.shown(log), Lookup(vocabulary, labels)).verdict
         error = decoders.misclassification(truth[codes], labels[codes])
-        case = f"{name} ×{budget} {kind}"
-        answers.append(Answer(case, error, 0, problem.is_exact(log), found.n_states, found.verdict))
+        answers.append(Answer(f"{name} ×{budget} {kind}", error, 0, problem.is_exact(log), verdict))
     return answers
 
 
@@ -85,8 +83,7 @@ def decoded(name: str, budget: float, seed: int) -> list[Answer]:
     checking = time.process_time() - middle
     error = decoders.misclassification(fresh.latent_states, found.predict(fresh.observations))
     share, case = checking / (middle - start - checking), f"{name} ×{budget} auto"
-    claim, is_exact = found.expected_error, problem.is_exact(log)
-    return [Answer(case, error, claim, is_exact, found.n_states, found.verdict, share)]
+    return [Answer(case, error, found.expected_error, problem.is_exact(log), found.verdict, share)]
 
 
 def answers_to(task: tuple[str, float, int]) -> list[Answer]:
@@ -99,19 +96,13 @@ def listed(faults: list[Answer], total: int) -> str:
 
 
 def run():
-    tasks = [(name, budget, 200 + k) for name in NAMES for k, budget in enumerate(2 * BUDGETS)]
+    tasks = [(name, budget, 300 + k) for name in NAMES for k, budget in enumerate(2 * BUDGETS)]
     answers = [answer for some in map_in_order(answers_to, tasks) for answer in some]
     wrong = [a for a in answers if a.error > max(0.2, a.claim + 0.15)]
     right = [a for a in answers if a.error < 0.05 and a.is_exact]
-    cases = {
-        'Wrong answers that say "helps"': False,
-        "The same, beyond `visible_states`": True,
-    }
-    for case, is_beyond in cases.items():
-        some = [a for a in wrong if (a.n_states > a.verdict.visible_states) == is_beyond]
-        beat_one_state = sum(a.verdict.outcome in ("helps", "doubtful") for a in some)
-        missed = listed([a for a in some if a.verdict.helps], len(some))
-        yield Row(case, missed, f"{beat_one_state} without the checks")
+    beat_one_state = sum(a.verdict.outcome in ("helps", "doubtful") for a in wrong)
+    missed = listed([a for a in wrong if a.verdict.helps], len(wrong))
+    yield Row('Wrong answers that say "helps"', missed, f"{beat_one_state} without the checks")
     doubted = [a for a in right if a.verdict.outcome == "doubtful"]
     yield Row('Right answers that say "doubtful"', listed(doubted, len(right)))
     shares = [a.checking_share for a in answers if a.checking_share is not None]

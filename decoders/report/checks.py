@@ -15,6 +15,7 @@ QUESTIONS = {
     "new observations": ("How much of a further episode would be new?", False),
     "mixing": ("How much of the log passes before it forgets where it was?", False),
     "hidden states": ("How many labels are unsure?", False),
+    "untested states": ("How many of the states are beyond what the data can show?", False),
 }
 
 

@@ -24,6 +24,7 @@ from decoders.data.episodes import Episodes
 # The shares of steps, actions or labels from which a check fails.
 MOST_STRAY = MOST_REDUNDANT = MOST_NOVEL = 0.1
 MOST_UNSURE, MOST_UNTRIED, MOST_HIDDEN = 0.15, 0.25, 0.01
+MOST_UNTESTED = 0.75  # of the states, since data can test more of them than it can find
 FEWEST_INDEPENDENT = 16  # stretches, which all miss a third of the states once in 200 logs
 NAMED_STATES = 8
 FEW_NUMBERS = 8  # in an observation, which leave a network nothing to untangle
@@ -95,6 +96,7 @@ class Examination:
         if isinstance(self.data, Episodes) and self.data.n_episodes < FEWEST_INDEPENDENT:
             yield self._mixing(self.data.n_episodes)
         yield self._resolution()
+        yield self._untested()
 
     def rest_is_exogenous(self, verdict: Verdict, results: Sequence[Finding]) -> bool:
         """Whether all that a table predicts beyond the states is of no use for control."""
@@ -226,6 +228,17 @@ class Examination:
             f"labels {why}. Fainter states may hide below them, and no more than about "
             f"{self.visible:,} could have been seen.",
             "Log more steps, and see whether the states stay the same.",
+        )
+
+    def _untested(self) -> Finding:
+        n_states = self.abstraction.n_states
+        return Finding(
+            "untested states",
+            max(1 - self.visible / n_states, 0),
+            MOST_UNTESTED,
+            f"This much data can tell about {self.visible:,} states apart, so the checks would "
+            f"pass these {n_states:,} even if they were wrong.",
+            "Log more steps.",
         )
 
     @cached_property

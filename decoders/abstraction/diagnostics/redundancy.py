@@ -4,7 +4,14 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import gammaln
 
-from decoders.abstraction.diagnostics.gains import SIGNIFICANT, chance, entropy, gain, joint
+from decoders.abstraction.diagnostics.gains import (
+    SIGNIFICANT,
+    chance,
+    entropy,
+    gain,
+    joint,
+    sharing,
+)
 from decoders.abstraction.diagnostics.steps import Steps
 from decoders.abstraction.diagnostics.sufficiency import TOLERANCE
 
@@ -18,9 +25,7 @@ def control_groups(steps: Steps, n_states: int) -> np.ndarray:
     states differ in what they pay, or in which groups they lead to.
     """
     # Slow states seldom meet, so pairs of them prove little, whereas all their steps together do.
-    usual = chance(steps.next_state, steps.state)
-    are_idle = not gain(steps.next_state, usual, (steps.pair,), steps.state).size
-    if are_idle and not (group := _confirmed(steps, np.zeros(n_states, int))).any():
+    if _actions_are_idle(steps) and not (group := _confirmed(steps, np.zeros(n_states, int))).any():
         return group
     flows = steps.flows
     causes = _evidence_of_same_causes(flows)
@@ -30,6 +35,14 @@ def control_groups(steps: Steps, n_states: int) -> np.ndarray:
     group = np.arange(n_states)
     group[: len(flows)] = _agglomerate(causes + effects * may_be_copies)
     return _confirmed(steps, group)
+
+
+def _actions_are_idle(steps: Steps) -> bool:
+    """Whether actions show no effect, although transitions repeat enough for one to show."""
+    usual = chance(steps.next_state, steps.state)
+    repeats = sharing(steps.state, steps.next_state).mean()
+    effect = gain(steps.next_state, usual, (steps.pair,), steps.state)
+    return bool(repeats > SIGNIFICANT and not effect.size)
 
 
 def _confirmed(steps: Steps, group: np.ndarray) -> np.ndarray:

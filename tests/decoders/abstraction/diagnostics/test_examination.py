@@ -144,6 +144,13 @@ def test_held_actions_and_a_drift_are_no_hidden_moves():
     assert "hidden moves" not in failed(episodes, Largest(range(3)))
 
 
+def test_a_map_with_far_more_states_than_the_data_can_show_is_not_vouched_for():
+    world = roll_out(dirichlet(50), 10, 20, 100)
+    assert set(failed(world.episodes(), Table(world.decoding))) == {"untested states"}
+    world = roll_out(dirichlet(50), 10, 160, 100)
+    assert failed(world.episodes(), Table(world.decoding)) == {}
+
+
 def test_slow_states_that_seldom_meet_are_extra_if_no_action_moves_any():
     drift = 0.98 * np.eye(12) + 0.02 * ring(12).mean(axis=1)
     world = roll_out(np.stack([drift] * 2, axis=1), 1, 40, 100)
