@@ -35,7 +35,7 @@ def checks(verdict: Verdict | None) -> Markup | None:
         note(
             "A check fails if its bar passes the line. Effects that may be chance count as 0. ",
             f"This much data can show about {verdict.visible_states:,} states; more could hide. ",
-            f"This kind of log allows no check of: {skipped}." if skipped else None,
+            f"These checks do not apply to this log: {skipped}." if skipped else None,
         ),
         tag("div", gauges, class_="gauges"),
     )

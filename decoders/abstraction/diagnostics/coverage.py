@@ -38,7 +38,8 @@ def visible_states(abstraction: Abstraction, contexts: Contexts | None) -> int:
 
     Contexts with d transitions each show S states when d·χ²/S is about 1 or more, which is the
     Kesten–Stigum threshold. χ² measures how much a step tells of the next state, and is 1 for a
-    random table. Vectors need a few tries of each action in each state.
+    random table. d is that of the median step's context, since common words show states that rare
+    ones cannot. Vectors need a few tries of each action in each state.
     """
     tried = abstraction.pair_counts
     by_tries = tried.sum() / (TRIES_TO_TELL * np.count_nonzero(tried.any(axis=0)))
@@ -48,4 +49,6 @@ def visible_states(abstraction: Abstraction, contexts: Contexts | None) -> int:
     arrivals = np.maximum(flows.sum(axis=(0, 1)), 1e-12)
     by_chance = np.count_nonzero(tried) * (abstraction.n_states - 1) / tried.sum()
     contrast = max((flows * abstraction.transition / arrivals).sum() - 1 - by_chance, 1)
-    return max(int(min(tried.sum() / len(contexts.visits) * contrast, by_tries)), 1)
+    visits = np.sort(contexts.visits)
+    typical = visits[np.searchsorted(visits.cumsum(), visits.sum() / 2)] / visits.sum()
+    return max(int(min(typical * tried.sum() * contrast, by_tries)), 1)

@@ -151,6 +151,16 @@ def test_a_map_with_far_more_states_than_the_data_can_show_is_not_vouched_for():
     assert failed(world.episodes(), Table(world.decoding)) == {}
 
 
+def test_a_tail_of_rare_contexts_hides_no_states():
+    world = roll_out(dirichlet(30), 2, 100, 100)
+    ids = world.observations.copy()
+    is_rare = np.random.default_rng(0).random(ids.shape) < 0.3
+    ids[is_rare] = 60 + np.arange(is_rare.sum())
+    episodes = decoders.Episodes.from_arrays(ids, world.actions)
+    labels = np.append(world.decoding, world.states[is_rare])
+    assert decoders.assess(episodes, Table(labels)).verdict.visible_states > 30
+
+
 def test_slow_states_that_seldom_meet_are_extra_if_no_action_moves_any():
     drift = 0.98 * np.eye(12) + 0.02 * ring(12).mean(axis=1)
     world = roll_out(np.stack([drift] * 2, axis=1), 1, 40, 100)
