@@ -5,6 +5,7 @@ import json
 import pkgutil
 import sys
 import time
+import warnings
 from collections.abc import Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass
@@ -98,8 +99,9 @@ class Instance:
         seed, horizon = noise_seed(self.seed, CONTROL), self.problem.horizon
         if not self.has_rewards:
             return row | {"planning_success": planning_success(found, self.env, seed=seed)}
-        # A plan on the observations themselves would hide the faults of the states.
-        policy = plan(self.log.episodes, found, horizon=horizon, by_observation=False)
+        with warnings.catch_warnings(action="ignore"):  # the return shows what they would say
+            # A plan on the observations themselves would hide the faults of the states.
+            policy = plan(self.log.episodes, found, horizon=horizon, by_observation=False)
         count = max(FRESH_STEPS // horizon, FEWEST_EPISODES)
         envs = self.problem.copies(count, self.seed, fresh=True)
         return row | {"return": returns_of(envs, policy.act, horizon, seed).mean()}
