@@ -1,6 +1,6 @@
 """Decoding under attack.
 
-With two states: the budget, as a share of all observations, at which the mean error of 6 runs of
+With two states: the budget, as a share of all observations, at which the mean error of 16 runs of
 `bmdp experiment attacks` first reaches 0.1, interpolated. The oracle knows the true model and the
 true state of every other context, but not that there is an attack. With eight states: the error at
 one budget. The problems and what decoders are told are as under random corruption.
@@ -19,7 +19,7 @@ from bmdp_gym.experiments import attacks
 EIGHT_STATES = {"rewire": 0.02, "decoy-block": 0.1, "hubs": 0.1, "decoy-episodes": 0.35}
 
 
-def run(repeats=6):
+def run(repeats=16):
     experiment = dataclasses.replace(attacks.EXPERIMENT, plot=None)
     with tempfile.TemporaryDirectory() as folder:
         results = experiments.run(experiment, folder, repeats=repeats, sweeps=list(ADVERSARIES))
