@@ -77,9 +77,8 @@ def ratings(n_items: int = 1_700, n_users: int = 943) -> decoders.Episodes:
 
 
 def run() -> Iterator[Row]:
-    yield Row("n = 10⁶, 2 × 10⁷ transitions", *measure(10**6, "auto"))
-    ours, rival = measure(10**5, "auto", "svd-kmeans")
-    yield Row("n = 10⁵, 2 × 10⁶ transitions", ours, f"`svd-kmeans`, unchecked: {rival}")
+    ours, rival = measure(10**6, "auto", "svd-kmeans")
+    yield Row("n = 10⁶, 2 × 10⁷ transitions", ours, f"`svd-kmeans`, unchecked: {rival}")
 
     envs = (BlockEnv("TwoState", HORIZON, n_contexts=2_000, epsilon=e) for e in (0, 0.3))
     noise, structure = (without_rewards(bmdp_gym.simulate(env, 500)) for env in envs)
