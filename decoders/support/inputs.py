@@ -15,6 +15,7 @@ FORMATS = {
 PARQUET_CODEC = re.compile(r"(?<=\.parquet)\.(gzip|snappy|zstd|brotli|br)$")
 DATASET_ID = re.compile(r"[-\w/]+-v\d+")
 MINARI_HDF5 = "main_data.hdf5"
+MINARI_NAMESPACE = "namespace_metadata.json"
 
 
 def suffixes(name: str) -> tuple[str, str | None]:
@@ -82,7 +83,7 @@ def _walk(folder: Path) -> tuple[list[Path], list[Path], list[Path]]:
     waiting = [folder]
     while waiting:
         path = waiting.pop()
-        if path != folder and path.name[0] in "._":
+        if path != folder and (path.name[0] in "._" or path.name == MINARI_NAMESPACE):
             if path.is_dir() or format_of(path):  # others are markers, such as _SUCCESS
                 skipped.append(path)
         elif not path.is_dir():

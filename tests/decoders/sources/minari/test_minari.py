@@ -79,6 +79,7 @@ def test_continuous_actions_are_not_counted_as_they_are(create):
         decoders.count(create(action_space=spaces.Box(0, 1, (2,))))
 
 
+@pytest.mark.filterwarnings("error:.*skipped")
 def test_by_id_and_by_any_path(create):
     dataset = create()
     folder = dataset.storage.data_path
