@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from decoders.data import edges
 from decoders.data.edge_list import Edges
-from decoders.data.episodes import Episodes
+from decoders.data.episodes import UNKNOWN, Episodes
 from decoders.data.outcomes import Outcomes
 from decoders.data.vocabulary import Vocabulary
 from decoders.support.integers import type_holding
@@ -27,9 +27,13 @@ class Counts:
         contexts, actions: The values behind the numbers.
         offsets: The edges that leave context x are `offsets[x]:offsets[x + 1]`.
         action, target, count: For each edge, a, y and N_a(x, y).
-        starts: How many episodes began in each context.
-        outcomes: Rewards and terminations by context and action, or None if there are neither.
+        starts: How many episodes truly began in each context.
+        visits: How often each context was observed.
+        outcomes: The steps, rewards and terminations by context and action, with the steps whose
+            next observation was not logged. None if the edges say it all.
         endings: The same for final steps alone, by the context they ended in, or None.
+        unplaced_steps, unplaced_reward: How many steps left an observation that was not logged,
+            and what they paid in all.
     """
 
     contexts: Vocabulary
@@ -39,42 +43,62 @@ class Counts:
     target: np.ndarray
     count: np.ndarray
     starts: np.ndarray
+    visits: np.ndarray
     outcomes: Outcomes | None = None
     endings: Outcomes | None = None
+    unplaced_steps: int = 0
+    unplaced_reward: float = 0.0
 
     @classmethod
     def from_episodes(cls, episodes: Episodes) -> "Counts":
         contexts, codes = Vocabulary.encode(episodes.observations)
         actions, action = episodes.encode_actions()
+        first = episodes.by_position(codes)[episodes.first_rows[episodes.is_start]]
         source, target = episodes.before_and_after(codes)
-        starts = np.bincount(codes[episodes.first_rows], minlength=len(contexts))
-        del codes
-        sizes = len(contexts), len(actions)
-        check_table_size(*sizes)
-        tallies = _tally(source, action, target, episodes.rewards, episodes.step_ends_episode)
         steps = [source, action, target]
-        del source, action, target  # which is why this does not call from_steps
-        return cls(contexts, actions, *edges.count_steps(steps, *sizes), starts, *tallies)
+        totals = [np.bincount(seen, minlength=len(contexts)) for seen in (first[first >= 0], codes)]
+        del codes, source, action, target
+        outcomes = episodes.rewards, episodes.step_ends_episode
+        return cls.from_steps(contexts, actions, steps, *totals, *outcomes)
 
     @classmethod
     def from_steps(
         cls,
         contexts: Vocabulary,
         actions: Vocabulary,
-        source: np.ndarray,
-        action: np.ndarray,
-        target: np.ndarray,
-        first: np.ndarray,
+        steps: list[np.ndarray],
+        starts: np.ndarray,
+        visits: np.ndarray,
         rewards: np.ndarray | None = None,
         ended: np.ndarray | None = None,
     ) -> "Counts":
-        """Count numbered steps. `first` lists the contexts that episodes began in."""
+        """Count numbered steps, given as [x, a, y], where x and y may be UNKNOWN.
+
+        The list is emptied, to free the steps as early as possible.
+        """
         sizes = len(contexts), len(actions)
         check_table_size(*sizes)
-        counted = edges.count_steps([source, action, target], *sizes)
-        starts = np.bincount(first, minlength=len(contexts))
-        tallies = _tally(source, action, target, rewards, ended)
-        return cls(contexts, actions, *counted, starts, *tallies)
+        source, action, target = steps
+        ended = np.zeros(len(source), bool) if ended is None else ended
+
+        def tally(context: np.ndarray, kind: np.ndarray, rows: Any) -> Outcomes | None:
+            paid = None if rewards is None else rewards[rows]
+            context = context[rows]
+            return Outcomes.tally(context, kind[rows], paid, ended[rows]) if len(context) else None
+
+        placed: Any = slice(None)
+        unplaced = 0, 0.0
+        if is_broken := min(source.min(initial=0), target.min(initial=0)) == UNKNOWN:
+            placed = source != UNKNOWN
+            steps[:] = [column[placed & (target != UNKNOWN)] for column in steps]
+            paid = 0.0 if rewards is None else float(rewards[~placed].sum())
+            unplaced = int(np.count_nonzero(~placed)), paid
+        endings = tally(target, action * 0, ended & (target != UNKNOWN)) if ended.any() else None
+        is_eventful = is_broken or rewards is not None or endings is not None
+        outcomes = tally(source, action, placed) if is_eventful else None
+        del source, action, target
+        counted = edges.count_steps(steps, *sizes)
+        return cls(contexts, actions, *counted, starts, visits, outcomes, endings, *unplaced)
 
     @classmethod
     def merge(cls, parts: Sequence["Counts"], *, actions: Vocabulary | None = None) -> "Counts":
@@ -86,14 +110,15 @@ class Counts:
         actions, action_maps = Vocabulary.union(listed)
         n_contexts, n_actions = len(contexts), len(actions)
         check_table_size(n_contexts, n_actions)
-        count_type = type_holding(sum(part.n_transitions for part in parts))
+        count_type = type_holding(sum(part.n_moves for part in parts))
         lists, outcomes, endings = [], [], []
-        starts = np.zeros(n_contexts, np.int64)
+        starts, visits = np.zeros((2, n_contexts), np.int64)
         for part, context, action in zip(parts, context_maps, action_maps, strict=False):
             count = part.count.astype(count_type, copy=False)
             own = part.edges._replace(weight=count)
             lists.append(edges.renumber(own, context, action, n_contexts, n_actions))
             np.add.at(starts, context, part.starts)
+            np.add.at(visits, context, part.visits)
             if part.outcomes is not None:
                 outcomes.append(part.outcomes.renumbered(context, action))
             if part.endings is not None:
@@ -105,7 +130,17 @@ class Counts:
                 outcomes.append(plain.renumbered(context, action))
 
         total = edges.add(lists, n_contexts, n_actions)
-        return cls(contexts, actions, *total, starts, *map(Outcomes.merge, (outcomes, endings)))
+        return cls(
+            contexts,
+            actions,
+            *total,
+            starts,
+            visits,
+            Outcomes.merge(outcomes),
+            Outcomes.merge(endings),
+            sum(part.unplaced_steps for part in parts),
+            sum(part.unplaced_reward for part in parts),
+        )
 
     @property
     def n_contexts(self) -> int:
@@ -116,8 +151,15 @@ class Counts:
         return len(self.actions)
 
     @cached_property
-    def n_transitions(self) -> int:
+    def n_moves(self) -> int:
+        """The steps that lead from one logged observation to another."""
         return int(self.count.sum(dtype=np.int64))
+
+    @property
+    def n_transitions(self) -> int:
+        """All the steps."""
+        placed = self.n_moves if self.outcomes is None else round(self.outcomes.steps.sum())
+        return placed + self.unplaced_steps
 
     @property
     def edges(self) -> Edges:
@@ -127,15 +169,6 @@ class Counts:
     def source(self) -> np.ndarray:
         """x for each edge."""
         return self.edges.owner
-
-    @cached_property
-    def visits(self) -> np.ndarray:
-        """How often each context was observed."""
-        arrivals = np.zeros(self.n_contexts, np.int64)
-        for begin in range(0, len(self.count), _CHUNK):
-            chunk = slice(begin, begin + _CHUNK)
-            np.add.at(arrivals, self.target[chunk], self.count[chunk].astype(np.int64))
-        return self.starts + arrivals
 
     def matrix(self, action: int | None = None) -> "csr_array":
         """N_a as a sparse n × n array, or the sum over actions."""
@@ -157,23 +190,3 @@ class Counts:
             f"Counts({self.n_transitions:,} transitions, {self.n_contexts:,} contexts, "
             f"{self.n_actions} actions)"
         )
-
-
-_CHUNK = 1 << 18  # temporaries of this many edges stay in the cache
-
-
-def _tally(
-    source: np.ndarray,
-    action: np.ndarray,
-    target: np.ndarray,
-    rewards: np.ndarray | None,
-    ended: np.ndarray | None,
-) -> tuple[Outcomes | None, Outcomes | None]:
-    """The outcomes and the endings of steps."""
-    outcomes = endings = None
-    if ended is not None and ended.any():
-        final_rewards = None if rewards is None else rewards[ended]
-        endings = Outcomes.tally(target[ended], action[ended] * 0, final_rewards, ended[ended])
-    if len(source) and (rewards is not None or endings is not None):
-        outcomes = Outcomes.tally(source, action, rewards, ended)
-    return outcomes, endings

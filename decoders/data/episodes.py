@@ -1,38 +1,46 @@
 """Episodes: all that a decoder may know about its data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from decoders.data import batches
 from decoders.data.batches import Batch
-from decoders.data.placeholders import END
 from decoders.data.vocabulary import UNSEEN, Vocabulary
-from decoders.support.integers import renumbered
+from decoders.support.integers import ranges, renumbered
 from decoders.support.limits import MAX_ACTIONS, require_at_most
 
 # Integer actions below this are their own index in `transition`, even if some never occur.
 SMALL_ACTION = 32
+# In place of a step's number, or of the context or state of an observation that was not logged.
+UNKNOWN = -1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Episodes:
-    """Episodes laid end to end. `from_arrays` builds them from one entry an episode.
+    """Runs of consecutive steps, laid end to end. `from_arrays` builds them.
+
+    A run is a whole episode, unless the log has gaps. A run of L steps has L + 1 positions, and
+    step t leads from position t to position t + 1. Each position holds an observation, unless it
+    is `unlogged`. A run ends by termination, in a gap, or else by a time limit.
 
     Attributes:
-        observations: A batch with `length + 1` rows for each episode.
-        lengths: The number of steps of each episode.
+        observations: A batch with a row for each logged position. NaN marks a missing cell.
+        lengths: The number of steps of each run.
         actions: A batch with one row a step, or None for a Markov chain. Continuous ones must
             be cut into bins before they are counted.
         rewards: One number a step, or None.
-        terminated: For each episode, whether it ended by itself rather than being cut off.
+        terminated: For each run, whether its episode ended by itself. None if unknown.
         action_values: Every possible action, if the source says so.
         propensities: For each step, the chance that the logging policy gave its action, or None.
-        names: What the source calls each episode, or None. See `episode_names`.
-        unlogged_ends: For each episode, whether it terminated in an observation that the source
-            does not hold, or None if none did. `placeholders.END` stands in for those.
+        names: What the source calls each run's episode, or None. See `episode_names`.
+        unlogged: For each position, whether its observation is missing. None if none is.
+        first_steps: For each run, the number of its first step within its episode: 0 at a true
+            start, and UNKNOWN if the log does not say. None if all begin at true starts.
+        resumed: For each run, whether it continues the run before it after a gap, or None.
+        interrupted: For each run, whether it ends in a gap, or None.
     """
 
     observations: Batch
@@ -43,12 +51,16 @@ class Episodes:
     action_values: Batch | None = None
     propensities: np.ndarray | None = None
     names: np.ndarray | None = None
-    unlogged_ends: np.ndarray | None = None
+    unlogged: np.ndarray | None = None
+    first_steps: np.ndarray | None = None
+    resumed: np.ndarray | None = None
+    interrupted: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if np.any(self.lengths < 0):
             raise ValueError("every episode needs at least one observation")
-        _expect(batches.length(self.observations), self.n_steps + self.n_episodes, "observations")
+        n_missing = 0 if self.unlogged is None else np.count_nonzero(self.unlogged)
+        _expect(batches.length(self.observations), self.n_positions - n_missing, "observations")
         if self.actions is not None:
             _expect(batches.length(self.actions), self.n_steps, "actions")
             for part in batches.leaves(self.actions):
@@ -121,7 +133,15 @@ class Episodes:
         def in_all(name: str) -> bool:
             return all(getattr(part, name) is not None for part in parts)
 
-        whole = cls(
+        def filled(name: str, sizes: list[int], default: Any) -> np.ndarray | None:
+            values = [getattr(part, name) for part in parts]
+            if all(value is None for value in values):
+                return None
+            pairs = zip(values, sizes, strict=True)
+            return np.concatenate([np.full(n, default) if v is None else v for v, n in pairs])
+
+        n_runs = [part.n_episodes for part in parts]
+        return cls(
             join("observations"),
             np.concatenate([part.lengths for part in parts]),
             join("actions"),
@@ -129,20 +149,15 @@ class Episodes:
             np.concatenate([part.has_terminated for part in parts]),
             Vocabulary.encode(join("action_values"))[0].values if in_all("action_values") else None,
             join("propensities") if in_all("propensities") else None,
+            unlogged=filled("unlogged", [part.n_positions for part in parts], False),
+            first_steps=filled("first_steps", n_runs, 0),
+            resumed=filled("resumed", n_runs, False),
+            interrupted=filled("interrupted", n_runs, False),
         )
-        return whole.with_unlogged_ends(
-            np.concatenate([part.is_unlogged[part.last_rows] for part in parts])
-        )
-
-    def with_unlogged_ends(self, unlogged: np.ndarray) -> "Episodes":
-        """The episodes, with one placeholder for the last observation of those flagged."""
-        if not unlogged.any():
-            return self
-        flagged = replace(self, unlogged_ends=unlogged)
-        return replace(flagged, observations=END.put(self.observations, flagged.is_unlogged))
 
     @property
     def n_episodes(self) -> int:
+        """The number of runs."""
         return len(self.lengths)
 
     @property
@@ -155,12 +170,42 @@ class Episodes:
         return np.zeros(self.n_episodes, bool) if self.terminated is None else self.terminated
 
     @property
+    def n_positions(self) -> int:
+        return self.n_steps + self.n_episodes
+
+    @property
+    def is_logged(self) -> np.ndarray:
+        """For each position, whether it holds an observation."""
+        return np.ones(self.n_positions, bool) if self.unlogged is None else ~self.unlogged
+
+    @property
     def is_unlogged(self) -> np.ndarray:
-        """For each row of `observations`, whether it only stands in for an episode's end."""
-        flags = np.zeros(self.n_steps + self.n_episodes, bool)
-        if self.unlogged_ends is not None:
-            flags[self.last_rows] = self.unlogged_ends
+        """For each row of `observations`, whether some of its cells are missing."""
+        flags = np.zeros(batches.length(self.observations), bool)
+        for part in batches.leaves(self.observations):
+            if part.dtype.kind == "f":
+                flags |= np.isnan(part).any(axis=tuple(range(1, part.ndim)))
         return flags
+
+    @property
+    def is_start(self) -> np.ndarray:
+        """For each run, whether it begins where its episode did."""
+        return np.ones(self.n_episodes, bool) if self.first_steps is None else self.first_steps == 0
+
+    @property
+    def episode_of_run(self) -> np.ndarray:
+        """For each run, the number of its episode. Runs on both sides of a gap share one."""
+        if self.resumed is None:
+            return np.arange(self.n_episodes)
+        return np.cumsum(~self.resumed) - 1
+
+    @property
+    def step_numbers(self) -> np.ndarray:
+        """For each step, its number within its episode, or UNKNOWN."""
+        run, step = ranges(self.lengths)
+        if self.first_steps is None:
+            return step
+        return np.where(self.first_steps[run] == UNKNOWN, UNKNOWN, self.first_steps[run] + step)
 
     @property
     def episode_names(self) -> np.ndarray:
@@ -169,11 +214,12 @@ class Episodes:
 
     @property
     def last_rows(self) -> np.ndarray:
-        """Where each episode's last observation is in `observations`."""
+        """Each run's last position. If none is `unlogged`, positions are rows of observations."""
         return np.cumsum(self.lengths + 1) - 1
 
     @property
     def first_rows(self) -> np.ndarray:
+        """Each run's first position."""
         return self.last_rows - self.lengths
 
     @property
@@ -183,26 +229,61 @@ class Episodes:
         ended[np.cumsum(self.lengths)[self.has_terminated & (self.lengths > 0)] - 1] = True
         return ended
 
+    def by_position(self, per_observation: np.ndarray) -> np.ndarray:
+        """A value for each position: UNKNOWN where it is unlogged, or NaN among floats."""
+        if self.unlogged is None:
+            return per_observation
+        blank = np.nan if per_observation.dtype.kind == "f" else UNKNOWN
+        shape = self.n_positions, *per_observation.shape[1:]
+        values = np.full(shape, blank, np.result_type(per_observation, np.int8))
+        values[~self.unlogged] = per_observation
+        return values
+
     def before_and_after(self, per_observation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From a value for each observation, the values before and after each step."""
-        return (
-            np.delete(per_observation, self.last_rows, axis=0),
-            np.delete(per_observation, self.first_rows, axis=0),
-        )
+        """From a value for each observation, those before and after each step, as `by_position`."""
+        values = self.by_position(per_observation)
+        return np.delete(values, self.last_rows, axis=0), np.delete(values, self.first_rows, axis=0)
 
     def select(self, keep: np.ndarray) -> "Episodes":
-        """The episodes whose flag in `keep` is set."""
-        steps = np.repeat(keep, self.lengths)
+        """The runs whose flag in `keep` is set."""
+        return self.stretches(self.first_rows[keep], self.last_rows[keep])
+
+    def unbroken(self) -> "Episodes":
+        """The same observations, with only the steps that lead from one of them to another."""
+        if self.unlogged is None:
+            return self
+        begins = ~self.unlogged & np.roll(self.unlogged, 1)
+        ends = ~self.unlogged & np.roll(self.unlogged, -1)
+        for flags, rows in (begins, self.first_rows), (ends, self.last_rows):
+            flags[rows] = ~self.unlogged[rows]
+        return self.stretches(np.flatnonzero(begins), np.flatnonzero(ends))
+
+    def stretches(self, begin: np.ndarray, end: np.ndarray) -> "Episodes":
+        """A run for each pair of positions in one run, from `begin` up to and with `end`."""
+        run, lengths = np.searchsorted(self.last_rows, begin), end - begin
+        skipped, is_whole = begin - self.first_rows[run], end == self.last_rows[run]
+        rows = np.repeat(begin, lengths + 1) + ranges(lengths + 1)[1]
+        steps = np.repeat(begin - run, lengths) + ranges(lengths)[1]
+        unlogged = None
+        if self.unlogged is not None:
+            unlogged = self.unlogged[rows]
+            rows = (np.cumsum(~self.unlogged) - 1)[rows[~unlogged]]
+        first_steps = skipped
+        if self.first_steps is not None:
+            before = self.first_steps[run]
+            first_steps = np.where(before == UNKNOWN, UNKNOWN, before + skipped)
+        resumed = np.diff(self.episode_of_run[run], prepend=UNKNOWN) == 0
+        interrupted = ~is_whole if self.interrupted is None else ~is_whole | self.interrupted[run]
         return Episodes(
-            batches.take(self.observations, np.repeat(keep, self.lengths + 1)),
-            self.lengths[keep],
+            batches.take(self.observations, rows),
+            lengths,
             None if self.actions is None else batches.take(self.actions, steps),
             None if self.rewards is None else self.rewards[steps],
-            None if self.terminated is None else self.terminated[keep],
+            None if self.terminated is None else self.terminated[run] & is_whole,
             self.action_values,
             None if self.propensities is None else self.propensities[steps],
-            None if self.names is None else self.names[keep],
-            None if self.unlogged_ends is None else self.unlogged_ends[keep],
+            None if self.names is None else self.names[run],
+            *map(_if_any, (unlogged, first_steps, resumed, interrupted)),
         )
 
     def encode_actions(self) -> tuple[Vocabulary, np.ndarray]:
@@ -245,6 +326,10 @@ def require_discrete(actions: Batch) -> None:
             f"the actions are continuous, such as {fraction:g}: "
             "give action_bins= (--action-bins) to cut them into bins"
         )
+
+
+def _if_any(values: np.ndarray | None) -> np.ndarray | None:
+    return values if values is not None and values.any() else None
 
 
 def _expect(found: int, expected: int, what: str) -> None:

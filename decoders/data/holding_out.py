@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from decoders.data import batches
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 
@@ -28,15 +27,4 @@ def hold_out(
 
 def _part(episodes: Episodes, begin: np.ndarray, end: np.ndarray) -> Episodes:
     """The steps from `begin` up to `end` of each episode."""
-    first, number = episodes.first_rows, np.arange(episodes.n_episodes)
-    rows = np.concatenate(list(map(np.arange, first + begin, first + end + 1)))
-    steps = np.concatenate(list(map(np.arange, first - number + begin, first - number + end)))
-    return Episodes(
-        batches.take(episodes.observations, rows),
-        end - begin,
-        None if episodes.actions is None else batches.take(episodes.actions, steps),
-        None if episodes.rewards is None else episodes.rewards[steps],
-        episodes.has_terminated & (end == episodes.lengths),
-        episodes.action_values,
-        unlogged_ends=episodes.is_unlogged[first + end],
-    )
+    return episodes.stretches(episodes.first_rows + begin, episodes.first_rows + end)

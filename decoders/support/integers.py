@@ -13,3 +13,9 @@ def renumbered(codes: np.ndarray, new: np.ndarray, dtype: DTypeLike) -> np.ndarr
     """`new[codes]` as that type. If nothing changes, it is `codes` itself."""
     is_same = np.array_equal(new, np.arange(len(new)))
     return codes.astype(dtype, copy=False) if is_same else new.astype(dtype)[codes]
+
+
+def ranges(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For ranges of these sizes laid end to end, each item's range and its place there."""
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    return owner, np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
