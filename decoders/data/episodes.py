@@ -41,6 +41,7 @@ class Episodes:
             start, and UNKNOWN if the log does not say. None if all begin at true starts.
         resumed: For each run, whether it continues the run before it after a gap, or None.
         interrupted: For each run, whether it ends in a gap, or None.
+        overlap: How many times each step of the source is counted, which is the `lag`.
     """
 
     observations: Batch
@@ -55,8 +56,12 @@ class Episodes:
     first_steps: np.ndarray | None = None
     resumed: np.ndarray | None = None
     interrupted: np.ndarray | None = None
+    overlap: int = 1
 
     def __post_init__(self) -> None:
+        for name in ("unlogged", "first_steps", "resumed", "interrupted"):
+            if not np.any(getattr(self, name)):
+                object.__setattr__(self, name, None)
         if np.any(self.lengths < 0):
             raise ValueError("every episode needs at least one observation")
         n_missing = 0 if self.unlogged is None else np.count_nonzero(self.unlogged)
@@ -153,6 +158,7 @@ class Episodes:
             first_steps=filled("first_steps", n_runs, 0),
             resumed=filled("resumed", n_runs, False),
             interrupted=filled("interrupted", n_runs, False),
+            overlap=max(part.overlap for part in parts),
         )
 
     @property
@@ -283,7 +289,11 @@ class Episodes:
             self.action_values,
             None if self.propensities is None else self.propensities[steps],
             None if self.names is None else self.names[run],
-            *map(_if_any, (unlogged, first_steps, resumed, interrupted)),
+            unlogged,
+            first_steps,
+            resumed,
+            interrupted,
+            self.overlap,
         )
 
     def encode_actions(self) -> tuple[Vocabulary, np.ndarray]:
@@ -326,10 +336,6 @@ def require_discrete(actions: Batch) -> None:
             f"the actions are continuous, such as {fraction:g}: "
             "give action_bins= (--action-bins) to cut them into bins"
         )
-
-
-def _if_any(values: np.ndarray | None) -> np.ndarray | None:
-    return values if values is not None and values.any() else None
 
 
 def _expect(found: int, expected: int, what: str) -> None:

@@ -6,10 +6,10 @@ import numpy as np
 
 from decoders.data import batches
 from decoders.data.counts import Counts
-from decoders.data.episodes import Episodes
+from decoders.data.episodes import UNKNOWN, Episodes
 from decoders.data.placeholders import RARE
 from decoders.data.vocabulary import Vocabulary
-from decoders.sources.logs import with_placeholder
+from decoders.support.integers import ranges
 
 
 def lagged(episodes: Episodes, lag: int) -> Episodes:
@@ -18,36 +18,32 @@ def lagged(episodes: Episodes, lag: int) -> Episodes:
         return episodes
     if episodes.actions is not None:
         raise ValueError("a lag is for chains without actions; pass action=False (--action '')")
+    episodes = episodes.unbroken()
     if lag > (longest := episodes.lengths.max()):
         raise ValueError(
             f"the lag {lag:,} is longer than the longest episode, of {longest:,} steps"
         )
-    parent, offset = _ranges(np.clip(episodes.lengths + 1 - lag, 0, lag))
+    parent, offset = ranges(np.clip(episodes.lengths + 1 - lag, 0, lag))
     lengths, left_over = np.divmod(episodes.lengths[parent] - offset, lag)
-    child, step = _ranges(lengths + 1)
+    child, step = ranges(lengths + 1)
     rows = (episodes.first_rows[parent] + offset)[child] + lag * step
     rewards = None
     if episodes.rewards is not None:
         before = np.concatenate([[0], np.cumsum(episodes.rewards, dtype=float)])
         rewards = np.diff(before[rows - parent[child]])[step[1:] > 0]
-
-    def at_end(flags: np.ndarray | None) -> np.ndarray | None:
-        return None if flags is None else flags[parent] & (left_over == 0)
-
+    first = (0 if episodes.first_steps is None else episodes.first_steps[parent]) + offset
+    is_placed = (first >= offset) & (first % lag == 0)
     return Episodes(
         batches.take(episodes.observations, rows),
         lengths,
         rewards=rewards,
-        terminated=at_end(episodes.terminated),
+        terminated=episodes.has_terminated[parent] & (left_over == 0),
         names=episodes.episode_names[parent],
-        unlogged_ends=at_end(episodes.unlogged_ends),
+        first_steps=np.where(is_placed, first // lag, UNKNOWN),
+        resumed=np.diff(episodes.episode_of_run[parent], prepend=UNKNOWN) == 0,
+        interrupted=None if episodes.interrupted is None else episodes.interrupted[parent],
+        overlap=episodes.overlap * lag,
     )
-
-
-def _ranges(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For ranges of these sizes laid end to end, each item's range and its place there."""
-    owner = np.repeat(np.arange(len(sizes)), sizes)
-    return owner, np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
 
 
 def pooled(data: Episodes, min_visits: int) -> Episodes:
@@ -58,7 +54,8 @@ def pooled(data: Episodes, min_visits: int) -> Episodes:
     if min_visits == 1:
         return data
     contexts, codes = Vocabulary.encode(data.observations)
-    ends = np.bincount(codes[data.last_rows[data.has_terminated]], minlength=len(contexts))
+    final = data.before_and_after(codes)[1][data.step_ends_episode]
+    ends = np.bincount(final[final != UNKNOWN], minlength=len(contexts))
     is_rare = _rare(np.bincount(codes), ends, min_visits)
     if not is_rare.any():
         return data
@@ -72,7 +69,10 @@ def pooled_counts(data: Counts, min_visits: int) -> Counts:
     ends = np.zeros(data.n_contexts)
     if data.endings is not None:
         ends[data.endings.context] = data.endings.steps
-    return with_placeholder(data, RARE, _rare(data.visits, ends, min_visits))
+    if not (is_rare := _rare(data.visits, ends, min_visits)).any():
+        return data
+    contexts = Vocabulary(RARE.put(data.contexts.values, is_rare))
+    return Counts.merge([replace(data, contexts=contexts)])
 
 
 def _rare(visits: np.ndarray, ends: np.ndarray, min_visits: int) -> np.ndarray:

@@ -14,7 +14,6 @@ import numpy as np
 from decoders.data.batches import Batch
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
-from decoders.data.placeholders import END, Placeholder
 from decoders.data.vocabulary import Vocabulary
 from decoders.sources.options import Options
 from decoders.support.parallel import map_in_order
@@ -131,17 +130,7 @@ def count_all(logs: Sequence[Log], scheduler: str | None) -> Counts:
 
     total = merge_counts(counts())
     _require_steps(logs, total.n_transitions)
-    return with_placeholder(total, END, END.marks(total.contexts.values))
-
-
-def with_placeholder(counts: Counts, placeholder: Placeholder, contexts: np.ndarray) -> Counts:
-    """The counts with all the flagged contexts as one, the placeholder."""
-    if not contexts.any():
-        return counts
-    values = placeholder.put(counts.contexts.values, contexts)
-    if isinstance(values, np.ndarray) and np.array_equal(values, counts.contexts.values):
-        return counts
-    return Counts.merge([replace(counts, contexts=Vocabulary(values))])
+    return total
 
 
 def _count_alone(log: Log) -> tuple[Counts, list[str]]:

@@ -52,14 +52,6 @@ def column_of(table: pa.Table, name: str) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def group_by_episode(table: pa.Table) -> tuple[np.ndarray | None, np.ndarray]:
-    """The order that brings each episode's rows together, and which rows then open an episode.
-
-    The order is None if they are together already. Episodes stay in order of first appearance.
-    """
-    return _group(_episode_keys(table))
-
-
 def _episode_keys(table: pa.Table) -> np.ndarray:
     if "episode" not in table.column_names:
         return np.zeros(len(table), np.int8)
@@ -75,6 +67,10 @@ def _episode_keys(table: pa.Table) -> np.ndarray:
 
 
 def _group(keys: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+    """The order that brings each episode's rows together, and which rows then open an episode.
+
+    The order is None if they are together already. Episodes stay in order of first appearance.
+    """
     opens, order = np.ones(len(keys), bool), None
     np.not_equal(keys[1:], keys[:-1], out=opens[1:])
     if not _ascend(keys[opens]):

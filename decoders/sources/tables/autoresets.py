@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from decoders.sources.tables import cells
+from decoders.sources.tables import cells, ends
 from decoders.sources.tables.arranging import column_of, naming_rows, stack, without_empty_rows
 from decoders.sources.tables.remarks import Remark, Remarks
-from decoders.sources.tables.rows import read_flags, read_observations
+from decoders.sources.tables.rows import read_observations
 
 MOST_COPIES = 4096
 # The pattern need not hold everywhere: one copy's rows may stop, and another's begin.
@@ -75,7 +75,7 @@ def _resets(table: pa.Table, stride: int) -> np.ndarray:
 
 def _stops(table: pa.Table) -> np.ndarray:
     with naming_rows(table["row"]):
-        return read_flags(table, "terminated") | read_flags(table, "truncated")
+        return ends.read_flags(table)[1]
 
 
 def _codes(table: pa.Table) -> list[np.ndarray]:

@@ -12,7 +12,6 @@ from pyarrow import types
 
 from decoders.data import batches
 from decoders.data.batches import Batch
-from decoders.data.placeholders import END
 from decoders.data.vocabulary import Vocabulary
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -52,10 +51,21 @@ class Ids:
         return as_integers(vocabulary.values)[codes]
 
     def encode(self, rows: Any) -> tuple[Vocabulary, np.ndarray]:
+        if not self.present.any():
+            return Vocabulary(np.arange(0)), np.zeros(0, np.int32)
         vocabulary, codes = Vocabulary.encode(batches.take(_narrowed(self.values), rows))
         return vocabulary if self.names is None else Vocabulary(
             self.names[vocabulary.values]
         ), codes
+
+    def same(self, rows: Any, others: np.ndarray) -> np.ndarray:
+        """Whether these rows and those hold equal values, with the same cells missing."""
+        is_same = self.present[rows] & self.present[others]
+        for part in batches.leaves(self.values) if is_same.any() else ():
+            first, second = part[rows], part[others]
+            are_equal = (first == second) | ((first != first) & (second != second))
+            is_same &= are_equal.reshape(len(first), -1).all(axis=1)
+        return is_same
 
     def used_names(self, rows: Any) -> np.ndarray | None:
         return None if self.names is None else self.encode(rows)[0].values
@@ -87,11 +97,10 @@ def as_integers(names: Batch) -> Batch:
     if not isinstance(names, np.ndarray) or names.dtype != object:
         return names
     texts = [name.strip() for name in names]
-    if all(SCIENTIFIC.fullmatch(text) or text == END.text for text in texts):
-        texts = [text if text == END.text else str(float(text)) for text in texts]
-    if all(text.endswith(".0") or text == END.text for text in texts):
+    if all(map(SCIENTIFIC.fullmatch, texts)):
+        texts = [str(float(text)) for text in texts]
+    if all(text.endswith(".0") for text in texts):
         texts = [text.removesuffix(".0") for text in texts]
-    texts = [str(END.number) if text == END.text else text for text in texts]
     if all(INTEGER.fullmatch(text) and abs(int(text)) < 2**63 for text in texts):
         return np.array([int(text) for text in texts], np.int64)
     return names

@@ -18,7 +18,7 @@ from decoders.data.episodes import Episodes, encode_actions, require_discrete
 from decoders.data.vocabulary import Vocabulary
 from decoders.sources.logs import Log, Mapper, TooLong, blaming, merge_counts
 from decoders.sources.options import Options
-from decoders.sources.tables import autoresets, cells
+from decoders.sources.tables import autoresets, cells, survey
 from decoders.sources.tables.actions import are_continuous, as_quantities
 from decoders.sources.tables.arranging import BadRow, arrange, column_of, naming_rows, stack
 from decoders.sources.tables.files import TableFile
@@ -26,7 +26,7 @@ from decoders.sources.tables.parts import Hear, Part
 from decoders.sources.tables.pasting import Landmark
 from decoders.sources.tables.remarks import Remark, Remarks
 from decoders.sources.tables.roles import STEP_NAMES, plain_name
-from decoders.sources.tables.rows import Rows
+from decoders.sources.tables.rows import Order, Rows
 from decoders.sources.tables.stitching import (
     Interleaved,
     Piece,
@@ -55,6 +55,7 @@ class TableLog(Log):
         self.landmark: Landmark | None = None
         self.ids_ascend = True
         self.reset_stride: int | None = None
+        self.order = Order()
         with self._naming_errors():
             self._inspect()
             self._study_opening()
@@ -87,6 +88,16 @@ class TableLog(Log):
         if self.options.autoreset and "next_observation" in roles and has_ends:
             opening = islice(self._samples(2 * autoresets.MOST_COPIES), MOST_SAMPLES)
             self.reset_stride = autoresets.find_stride(opening)
+        file = self.files[0]
+        if "time" in roles:
+            if plain_name(file.names[file.layout["time"]]) in STEP_NAMES:  # type: ignore[index]
+                self.order = survey.order_of_steps(self._opening())
+        elif "next_observation" in roles:
+            self.order = survey.order_of_transitions(self._opening())
+
+    def _opening(self) -> pa.Table:
+        chunks = (c for part in self._parts(SAMPLE_ROWS) for c in part.chunks(lambda _: None))
+        return stack(list(islice(chunks, 16)))
 
     def needs_episodes(self, most_rows: int) -> bool:
         with self._naming_errors():
@@ -107,7 +118,8 @@ class TableLog(Log):
 
     def first_observations(self) -> Batch:
         with self._naming_errors():
-            return Rows(*arrange(next(self._chunks(lambda _: None)))).episodes().observations
+            rows = Rows(*arrange(next(self._chunks(lambda _: None)))[:2], self.order)
+            return rows.observations.take(rows.shown)
 
     def read(self, most_rows: int) -> Episodes:
         heard: list[Remarks] = []
@@ -119,14 +131,15 @@ class TableLog(Log):
                 if most_rows < 0 or n_bytes > most_bytes:
                     raise TooLong
                 require_room(2 * n_bytes)
-            rows = Rows(*arrange(stack(held)))
+            table, succession, sorting = arrange(stack(held))
             held.clear()
-            episodes = rows.episodes()
+            rows = Rows(table, succession, self.order)
+            episodes, remarks = rows.episodes()
             actions = None if rows.actions is None else rows.actions.used_names(rows.steps)
             if actions is not None and are_continuous(actions, episodes.n_steps):
                 episodes, actions = replace(episodes, actions=as_quantities(episodes.actions)), None
         observations = rows.observations.used_names(rows.shown)
-        for warning in self._warnings(sum(heard, rows.remarks), observations, actions):
+        for warning in self._warnings(sum(heard, sorting + remarks), observations, actions):
             warn(warning, stacklevel=2)
         return episodes
 
@@ -145,9 +158,11 @@ class TableLog(Log):
         parts = self._parts(self._chunk_rows)
         for ascending in (True, False) if self.ids_ascend else (False,):
             try:
+                count = partial(_count_chunks, order=self.order, ascending=ascending)
                 if self.reset_stride:  # a row then depends on those before it
-                    return _count_chunks(self._chunks, ascending).finished()
-                return stitch(mapper(partial(_count_part, ascending=ascending), parts)).finished()
+                    return count(self._chunks).finished(self.order)
+                pieces = mapper(count, [part.chunks for part in parts])
+                return stitch(pieces, self.order).finished(self.order)
             except Interleaved:
                 continue
             except Shuffled:
@@ -155,9 +170,9 @@ class TableLog(Log):
         heard: list[Remarks] = []
 
         def count_table(table: pa.Table) -> Counts:
-            rows = Rows(*arrange(table))
-            heard.append(rows.remarks)
-            return rows.counts()
+            piece = Piece.of(table, self.order, is_whole=True)
+            heard.append(piece.remarks)
+            return piece.counts
 
         tables = whole_episodes(self._chunks(heard.append), self._chunk_rows)
         return merge_counts(map(count_table, tables)), sum(heard, Remarks())
@@ -227,13 +242,11 @@ class TableLog(Log):
         return found
 
 
-def _count_part(part: Part, ascending: bool) -> Piece:
-    return _count_chunks(part.chunks, ascending)
-
-
-def _count_chunks(chunks: Callable[[Hear], Iterator[pa.Table]], ascending: bool) -> Piece:
+def _count_chunks(
+    chunks: Callable[[Hear], Iterator[pa.Table]], order: Order, ascending: bool
+) -> Piece:
     heard: list[Remarks] = []
-    piece = stitch(Piece.of(chunk, ascending=ascending) for chunk in chunks(heard.append))
+    piece = stitch((Piece.of(c, order, ascending=ascending) for c in chunks(heard.append)), order)
     return replace(piece, remarks=sum(heard, piece.remarks))
 
 

@@ -9,11 +9,7 @@ import pyarrow.compute as pc
 
 
 class Remark(Enum):
-    CUT = "a value is missing or the episode has ended, so no transition is counted across this row"
-    UNUSED_REWARD = (
-        "the reward is not used, since no observation follows it; if such steps end their "
-        "episodes, flag them in a column named terminated"
-    )
+    CUT = "a value or the next row is missing, so the episode has a gap here"
     BAD_PROPENSITY = "the propensity is not above 0 and at most 1, so no propensity is used"
     AUTORESET = (
         "this row is dropped, since it only resets a vector environment; to keep such rows, pass "

@@ -1,248 +1,287 @@
-"""Link the arranged rows of a table into steps."""
+"""Turn the arranged rows of a table into steps, starts and ends."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from decoders.data import batches
 from decoders.data.counts import Counts
-from decoders.data.episodes import Episodes
-from decoders.data.placeholders import END
+from decoders.data.episodes import UNKNOWN, Episodes
 from decoders.data.vocabulary import Vocabulary
-from decoders.sources.tables import cells, times
+from decoders.sources.tables import cells, ends, times
 from decoders.sources.tables.arranging import column_of, naming_rows, stack
 from decoders.sources.tables.remarks import Remark, Remarks
 from decoders.sources.tables.succession import Succession
 
 
-class Rows:
-    """Arranged rows, and the steps that they record.
+@dataclass(frozen=True)
+class Order:
+    """What the order of a log's rows says about its steps.
 
     Attributes:
-        usable: The rows that hold an observation, or a whole transition if rows are transitions.
-        follows: The rows that carry on from the row before them.
-        steps: The rows whose action led to a known observation, or terminated the episode.
-        closes: The steps that terminated it in an observation that is not logged.
-        ended: Whether each step terminated its episode.
-        remarks: The rows that the user should hear of.
+        is_shuffled: Whether they are transitions in no order, so that no start is known.
+        counts_steps: Whether the time column counts steps, so that a skipped number is a gap.
+        origin: The number of an episode's first step, if the count starts again in each.
     """
 
-    def __init__(
-        self,
-        table: pa.Table,
-        succession: Succession,
-        remarks: Remarks | None = None,
-        pending: np.ndarray | None = None,
-    ) -> None:
-        """`pending` lists the rows whose next row, if there is one, is not in this table."""
-        self.table, self.succession, self.remarks = table, succession, remarks or Remarks()
-        self.opens = succession.opens
-        self.are_transitions = are_transitions(table)
-        self.settled = np.ones(len(table), bool)
-        if pending is not None:
-            self.settled[pending] = False
+    is_shuffled: bool = False
+    counts_steps: bool = False
+    origin: float | None = None
+
+
+class Rows:
+    """Arranged rows, and the steps that they record. The attributes flag rows.
+
+    Attributes:
+        seen, acts: The observation is logged, and the action (or, in a chain, the reward).
+        begins, ends: The first and the last row of an episode.
+        steps: The row records a step.
+        arrives: The observation after that step is logged.
+        terminates: That step terminated its episode.
+        strays: A reward without an action, which no step led to or the episode goes on from.
+    """
+
+    def __init__(self, table: pa.Table, succession: Succession, order: Order) -> None:
+        self.table, self.succession, self.order = table, succession, order
+        self.are_transitions = "next_observation" in table.column_names
+        self.remarkable: dict[Remark, np.ndarray] = {}
         with naming_rows(table["row"]):
             self.observations = read_observations(table)
-            self.actions = None
+            self.seen = self.observations.present[: len(table)]
+            self.actions = self.rewards = None
+            self.acts = self.is_paid = np.ones(len(table), bool)
+            if "reward" in table.column_names:
+                self.rewards, self.is_paid = _read_rewards(column_of(table, "reward"))
+                self.acts = self.is_paid
             if "action" in table.column_names:
                 self.actions = cells.ids(column_of(table, "action"), "action")
-            rewards = self._read_numbers("reward")
-            terminated = read_flags(table, "terminated")
-            stops = terminated | read_flags(table, "truncated")
-            if "time" in table.column_names and len(table):
-                self._compare_times()
-            if self.are_transitions:
-                self._link_transitions(terminated, stops)
-            else:
-                self._link_steps(terminated, stops, rewards)
-            self.rewards = None if rewards is None else self._of_steps(rewards)
+                self.acts = self.actions.present
+            self.terminated, self.stops = ends.read_flags(table)
+            self._find_episodes()
+            self._find_steps()
 
-    def _remark(self, remark: Remark, rows: np.ndarray) -> None:
-        self.remarks += Remarks.of(remark, self.table["row"], rows)
+    def _find_episodes(self) -> None:
+        before, after, names = (
+            self.succession.before,
+            self.succession.after,
+            self.table.column_names,
+        )
+        opens, closes = self.succession.opens, self.succession.closes
+        restarts, self.skips = np.zeros((2, len(opens)), bool)
+        if "block" in names:
+            blocks = cells.distinct_text(column_of(self.table, "block"), trim=True)[1]
+            restarts |= blocks != before(blocks)
+        if "time" in names and len(opens):
+            self.time = time = times.sortable(column_of(self.table, "time"))
+            earlier = before(time)
+            restarts |= time < earlier
+            if "expiry" in names:
+                restarts |= time > before(times.sortable(column_of(self.table, "expiry")))
+            if self.order.counts_steps:
+                self.skips = (time > earlier + 1) & ~opens
+                restarts |= (time == self.order.origin) & ("block" in names)
+            self._compare_tied((time == earlier) & ~opens & ~restarts)
 
-    def _compare_times(self) -> None:
-        """Open an episode after each pause, and remark on rows that have the same time."""
-        time, before = times.sortable(column_of(self.table, "time")), self.succession.before
-        if "expiry" in self.table.column_names:
-            self.opens |= time > before(times.sortable(column_of(self.table, "expiry")))
-        is_same = (time == before(time)) & ~self.opens
-        if not is_same.any():
-            return
-        self._remark(Remark.TIE, is_same)
-        previous = before(np.arange(len(time)))
-        for ids in filter(None, [self.observations, self.actions]):
-            is_same &= ids.present[: len(time)] & ids.present[previous]
-            rows = np.flatnonzero(is_same)
-            for part in batches.leaves(ids.values) if len(rows) else ():
-                is_same[rows] &= _same_rows(part[rows], part[previous[rows]])
-        self._remark(Remark.DUPLICATE, is_same)
+        is_named = "episode" in names or "block" in names
+        if self.order.is_shuffled:
+            self.skips, stops = ~opens, np.full(len(opens), not is_named)
+        elif self.are_transitions:
+            stops = self.stops | (after(self.breaks) & (not is_named and "truncated" not in names))
+        else:
+            # After a flag, a row without an action holds the episode's final observation.
+            stops = self.stops & ~(self.acts & after(~self.acts))
+            ends_anyway = self.actions is not None and not is_named
+            stops |= ~self.acts & (before(self.stops) & ~opens & ~restarts | ends_anyway)
+        stops = (stops | after(restarts & ~opens)) & ~closes
+        self.begins, self.ends = opens | before(stops), closes | stops
 
-    def _read_numbers(self, role: str) -> np.ndarray | None:
-        if role not in self.table.column_names:
-            return None
-        return cells.numbers(column_of(self.table, role), role)
-
-    def _of_steps(self, rewards: np.ndarray) -> np.ndarray:
-        advice = "write 0 for no reward, or ignore rewards with reward=False (--reward '')"
-        complaint = f"the reward {{}} is not a finite number; {advice}"
-        cells.refuse(self.steps & ~np.isfinite(rewards), self.table["reward"], complaint)
-        return rewards[self.steps]
-
-    def _link_steps(
-        self, terminated: np.ndarray, stops: np.ndarray, rewards: np.ndarray | None
-    ) -> None:
-        self.usable = self.observations.present
-        acts = self.usable if self.actions is None else self.usable & self.actions.present
-        # A row without an action can only be an episode's final observation. After a flag,
-        # any other row begins a new episode.
+    def _find_steps(self) -> None:
         before, after = self.succession.before, self.succession.after
-        carries_on = ~self.opens & self.usable
-        self.follows = carries_on & before(acts) & ~(before(stops) & acts)
-        leads_on = after(self.follows)
-
+        self.leads_on = ~self.ends & ~after(self.skips)
+        self.arrives = self.observations.present[len(self.table) :]
+        if not self.are_transitions:
+            self.arrives = self.leads_on & after(self.seen)
+        if self.actions is None and self.rewards is None:
+            self.steps = self.seen & (self.arrives | (self.are_transitions & self.terminated))
+        else:
+            self.steps = self.acts & self.is_paid
+        self.strays = np.zeros_like(self.steps)
+        if self.rewards is not None:
+            advice = "write 0 for no reward, or ignore rewards with reward=False (--reward '')"
+            is_due = self.seen & self.arrives
+            is_due &= self.acts if self.actions is not None else ~self.begins | ~self.ends
+            self.unpaid = ~np.isfinite(self.rewards) & (self.is_paid | is_due)
+            self.complaint = f"the reward {{}} is not a finite number; {advice}"
+            if (idle := self.is_paid & ~self.acts).any():
+                is_final = idle & self.ends & ~self.arrives
+                on_arrival = is_final & before(self.steps & self.leads_on) & ~self.begins
+                self.strays = idle & ~on_arrival & ~(is_final & (self.rewards == 0))
+                self.rewards = self.rewards + after(np.where(on_arrival, self.rewards, 0))
         # A flag belongs to the row's step if it records one, and otherwise to its observation.
-        has_step = np.zeros_like(acts) if self.actions is None else acts
-        if rewards is not None:
-            is_paid = ~np.isnan(rewards)
-            unread = np.flatnonzero(~is_paid & ~leads_on)
-            is_paid[unread] = ~cells.is_blank(column_of(self.table, "reward").take(unread))
-            has_step = acts & is_paid
-        self.closes = terminated & has_step & ~leads_on & self.settled
-        self.steps = leads_on | self.closes
-        ended = terminated | (leads_on & after(terminated & ~has_step))
-        self.ended = ended[self.steps] if ended.any() else ended[: np.count_nonzero(self.steps)]
+        ends_there = self.terminated & ~self.steps & ~self.strays
+        self.terminates = self.terminated | (self.leads_on & after(ends_there))
+        is_whole = self.seen & self.acts & (self.arrives | (not self.are_transitions))
+        self.cuts = ~self.ends & ~(is_whole & (self.leads_on | self.order.is_shuffled))
 
-        is_cut = carries_on & ~self.follows
-        if "episode" not in self.table.column_names:  # then flags and empty actions end episodes
-            is_cut &= ~before(self.usable)
-        self._remark(Remark.CUT, after(is_cut))
-        if rewards is not None:
-            is_last = self.usable & ~self.steps & self.settled
-            self._remark(Remark.UNUSED_REWARD, is_last & is_paid & (rewards != 0))
+    @cached_property
+    def breaks(self) -> np.ndarray:
+        """The transitions that begin elsewhere than the row before them ended."""
+        return self.differ(self.succession.before(np.arange(len(self.table))))
 
-    def _link_transitions(self, terminated: np.ndarray, stops: np.ndarray) -> None:
-        n_rows, present = len(self.table), self.observations.present
-        self.usable = present[:n_rows] & (present[n_rows:] | terminated)
-        if self.actions is not None:
-            self.usable &= self.actions.present
-        before = self.succession.before
-        self.follows = ~self.opens & self.usable & before(self.usable & ~stops)
-        for part in batches.leaves(self.observations.values) if self.follows.any() else ():
-            self.follows &= _same_rows(part[:n_rows], before(part[n_rows:]))
-        self.steps, self.ended = self.usable, terminated[self.usable]
-        self.closes = self.usable & ~present[n_rows:]
-        self._remark(Remark.CUT, ~self.usable & self.settled)
+    def differ(self, other: np.ndarray) -> np.ndarray:
+        """Whether each row's observation and the next observation of another row differ."""
+        other = other + len(self.table)
+        are_logged = self.seen & self.observations.present[other]
+        return are_logged & ~self.observations.same(slice(len(other)), other)
+
+    @cached_property
+    def leads(self) -> np.ndarray:
+        """The rows at which a run begins."""
+        follows = self.succession.before(self.steps & self.arrives & self.leads_on) & ~self.begins
+        if self.are_transitions:
+            return self.steps & ~(follows & self.seen & ~self.breaks)
+        return (self.seen | self.steps) & ~follows
+
+    def _compare_tied(self, is_tied: np.ndarray) -> None:
+        if not is_tied.any():
+            return
+        previous, is_same = self.succession.before(np.arange(len(is_tied))), is_tied.copy()
+        for ids in filter(None, [self.observations, self.actions]):
+            is_same[is_same] = ids.same(np.flatnonzero(is_same), previous[is_same])
+        self.remarkable |= {Remark.TIE: is_tied, Remark.DUPLICATE: is_same}
+
+    def remarks(self, entering: np.ndarray | bool, leaving: np.ndarray | bool) -> Remarks:
+        """What the user should hear of these rows. The masks are those of `counts`."""
+        if self.rewards is not None:
+            with naming_rows(self.table["row"]):
+                cells.refuse(self.unpaid & leaving, self.table["reward"], self.complaint)
+        found = (Remarks.of(r, self.table["row"], f & entering) for r, f in self.remarkable.items())
+        return sum(found, Remarks.of(Remark.CUT, self.table["row"], self.cuts & leaving))
 
     @property
-    def shown(self) -> np.ndarray | slice:
-        """Which of `observations` belong to an episode."""
-        shown = self.usable
+    def shown(self) -> np.ndarray:
+        """Which of `observations` belong to a run."""
         if self.are_transitions:
-            shown = np.concatenate([shown, shown & ~self.closes])
-        if shown.all() or not shown.any():
-            return slice(None if shown.all() else 0)  # which copies nothing
-        return shown
+            return self.observations.present & np.tile(self.steps, 2)
+        return self.seen
 
-    def episodes(self) -> Episodes:
-        """One episode for each unbroken run of rows, which must lie end to end."""
-        used = np.flatnonzero(self.usable)
-        firsts = np.flatnonzero(~self.follows[used])
-        sizes = np.diff(firsts, append=len(used))
-        unlogged = self.closes[used[firsts + sizes - 1]]
-        # An end that is not logged repeats the observation before it, until it is replaced.
-        if self.are_transitions:
-            lengths = sizes
-            order = np.insert(used + len(self.table) * ~self.closes[used], firsts, used[firsts])
-        else:
-            lengths, order = sizes - 1 + unlogged, np.repeat(used, 1 + self.closes[used])
-        terminated = np.zeros(len(lengths), bool)
-        terminated[lengths > 0] = self.ended[np.cumsum(lengths)[lengths > 0] - 1]
-        names = None
-        if "episode" in self.table.column_names:
-            column = self.table["episode"].take(used[firsts]).combine_chunks()
-            names = cells.ids(column, "episode").take(slice(None))
+    def _around(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From a value for each of `observations`, those before and after each row's step."""
+        source, target = values[: len(self.table)], values[len(self.table) :]
+        if not self.are_transitions:
+            target = self.succession.after(source)
+        target[~self.arrives] = UNKNOWN
+        return source, target
+
+    def episodes(self) -> tuple[Episodes, Remarks]:
+        """The runs, of rows that lie end to end."""
+        remarks, n_rows = self.remarks(True, True), len(self.table)
+        row, is_stray = np.divmod(np.flatnonzero(np.column_stack([self.leads, self.strays])), 2)
+        steps = np.flatnonzero(self.steps | self.strays)
+        firsts = np.searchsorted(steps, row)
+        lengths = np.diff(firsts, append=len(steps))
+        source, target = self._around(np.where(self.shown, np.arange(len(self.shown)), UNKNOWN))
+        target[self.strays] = UNKNOWN
+        positions = np.insert(target[steps], firsts, np.where(is_stray, UNKNOWN, source[row]))
+
+        last = steps[(firsts + lengths - 1)[lengths > 0]]
+        terminated, stopped = np.zeros((2, len(row)), bool)
+        terminated[lengths > 0], stopped[lengths > 0] = self.terminates[last], self.stops[last]
+        begins = np.flatnonzero(self.begins)
+        begin = begins[np.searchsorted(begins, row, "right") - 1]
+        resumed = np.diff(begin, prepend=UNKNOWN) == 0
+        # A stray step has no action of its own, and any will do between unlogged positions.
+        acting = np.where(self.strays[steps], self.steps.argmax() if n_rows else 0, steps)
+
+        names = chances = None
+        for name in {"episode", "block"} & set(self.table.column_names):
+            names = cells.ids(self.table[name].take(row).combine_chunks(), name).take(slice(None))
+        if "propensity" in self.table.column_names:
+            with naming_rows(self.table["row"]):
+                chances = cells.numbers(column_of(self.table, "propensity"), "propensity")
+            is_bad = self.steps & ~((chances > 0) & (chances <= 1))
+            remarks += Remarks.of(Remark.BAD_PROPENSITY, self.table["row"], is_bad)
+            chances = None if is_bad.any() else np.where(self.steps, chances, 1)[steps]
         return Episodes(
-            self.observations.take(order),
+            self.observations.take(positions[positions != UNKNOWN]),
             lengths,
-            None if self.actions is None else self.actions.take(self.steps),
-            self.rewards,
-            terminated if "terminated" in self.table.column_names else None,
-            propensities=self._propensities(),
+            None if self.actions is None else self.actions.take(acting),
+            None if self.rewards is None else self.rewards[steps],
+            terminated if {"terminated", "done"} & set(self.table.column_names) else None,
+            propensities=chances,
             names=names,
-        ).with_unlogged_ends(unlogged)
+            unlogged=positions == UNKNOWN,
+            first_steps=self._step_numbers(row, begin),
+            resumed=resumed,
+            interrupted=~stopped if self.order.is_shuffled else np.roll(resumed, -1),
+        ), remarks
 
-    def _propensities(self) -> np.ndarray | None:
-        with naming_rows(self.table["row"]):
-            if (chances := self._read_numbers("propensity")) is None:
-                return None
-        is_bad = self.steps & ~((chances > 0) & (chances <= 1))
-        self._remark(Remark.BAD_PROPENSITY, is_bad)
-        return None if is_bad.any() else chances[self.steps]
+    def _step_numbers(self, row: np.ndarray, begin: np.ndarray) -> np.ndarray:
+        """The numbers of some rows' steps, given the rows at which their episodes begin."""
+        if self.order.is_shuffled or not len(row):
+            return np.full(len(row), UNKNOWN)
+        if self.order.counts_steps:
+            origin = self.time[begin] if self.order.origin is None else self.order.origin
+            return (np.maximum(self.time[row], origin) - origin).astype(np.int64)
+        if not self.are_transitions:
+            return row - begin
+        n_breaks = np.cumsum(self.breaks)  # each hides an unknown number of steps
+        return np.where(n_breaks[row] == n_breaks[begin], row - begin, UNKNOWN)
 
-    def counts(self) -> Counts:
-        """The counts, with ids as they are written and only the actions that occur."""
-        return self._count(self.usable & ~self.follows, with_steps=True)
+    def counts(self, entering: np.ndarray, leaving: np.ndarray) -> Counts:
+        """The counts, with ids as they are written and only the actions that occur.
 
-    def corrections(self) -> Counts:
-        """What to add to counts that took each of these rows apart from its neighbours."""
-        counts = self._count(self.follows, with_steps=not self.are_transitions)
-        return replace(counts, starts=-counts.starts)
+        Args:
+            entering: The rows whose observation is to be counted.
+            leaving: The rows whose step is.
+        """
+        shown, steps, strays = self.shown, self.steps & leaving, self.strays & leaving
+        contexts, codes = self.observations.encode(slice(None) if shown.all() else shown)
+        if len(codes) < len(shown):
+            codes, of_shown = np.full(len(shown), UNKNOWN, codes.dtype), codes
+            codes[shown] = of_shown
+        source, target = self._around(codes)
 
-    def _count(self, starts: np.ndarray, *, with_steps: bool) -> Counts:
-        rows = self.shown
-        contexts, codes = self.observations.encode(rows)
+        def tally(values: np.ndarray) -> np.ndarray:
+            return np.bincount(values + 1, minlength=len(contexts) + 1)[1:]
+
+        is_start = self.begins & entering & (not self.order.is_shuffled)
+        if self.order.origin is not None and len(source):
+            is_start &= self.time <= self.order.origin
+        starts = tally(source[is_start])
         if self.are_transitions:
-            source, target = np.split(codes, [np.count_nonzero(self.usable)])
-            first = source[starts[self.usable]]
+            visits = tally(source[self.leads & entering]) + tally(target[steps])
         else:
-            if len(codes) < len(self.table):
-                codes, of_shown = np.zeros(len(self.table), codes.dtype), codes
-                codes[rows] = of_shown
-            source, first = codes[self.steps], codes[starts]
-            target = self.succession.after(codes)[self.steps & ~self.closes]
-        if "terminated" in self.table.column_names:
-            END.require_absent(contexts.values)
-        if with_steps and self.closes.any():
-            marker = Vocabulary(END.marker(contexts.values))
-            contexts, (new, (end,)) = Vocabulary.union([contexts, marker])
-            logged, target = new[target], np.full(len(source), end)
-            target[~self.closes[self.steps]] = logged
-            source, first = new[source], new[first]
+            visits = tally(source) - tally(source[~entering])
         if self.actions is None:
-            actions, action = Vocabulary(np.arange(1)), np.zeros(len(source), np.int8)
+            actions, action = Vocabulary(np.arange(1)), np.zeros(np.count_nonzero(steps), np.int8)
         else:
-            actions, action = self.actions.encode(self.steps if len(source) else slice(0))
-        if not with_steps:
-            return Counts.from_steps(contexts, actions, source[:0], action[:0], target[:0], first)
-        steps = source, action, target
-        return Counts.from_steps(contexts, actions, *steps, first, self.rewards, self.ended)
+            actions, action = self.actions.encode(steps)
+        numbered = [source[steps], action, target[steps]]
+        del codes, source, action, target
+        rewards = None if self.rewards is None else self.rewards[steps]
+        outcomes = rewards, self.terminates[steps]
+        counts = Counts.from_steps(contexts, actions, numbered, starts, visits, *outcomes)
+        return replace(
+            counts,
+            unplaced_steps=counts.unplaced_steps + int(np.count_nonzero(strays)),
+            unplaced_reward=counts.unplaced_reward
+            + (0 if self.rewards is None else float(self.rewards[strays].sum())),
+        )
 
 
-def _same_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return (first == second).reshape(len(first), -1).all(axis=1)
-
-
-def are_transitions(table: pa.Table) -> bool:
-    """Whether each row is a whole transition, which counts whatever follows it."""
-    return "next_observation" in table.column_names
+def _read_rewards(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The rewards, and which cells are not blank."""
+    rewards = cells.numbers(column, "reward")
+    is_paid = ~np.isnan(rewards)
+    unread = np.flatnonzero(~is_paid)
+    is_paid[unread] = ~cells.is_blank(column.take(unread))
+    return rewards, is_paid
 
 
 def read_observations(table: pa.Table) -> cells.Ids:
     """The observations, followed by the next observations if there are any."""
-    roles = ["observation", "next_observation"][: 1 + are_transitions(table)]
+    roles = [role for role in ("observation", "next_observation") if role in table.column_names]
     both = stack([pa.table({"all": table[role]}) for role in roles])
-    observations = cells.ids(column_of(both, "all"), "observation")
-    if observations.names is None and pa.types.is_nested(both["all"].type):
-        for part in batches.leaves(observations.values):
-            if part.dtype.kind == "f" and len(part):
-                bad = ~np.isfinite(part).reshape(len(part), -1).all(axis=1)
-                complaint = "the observation holds NaN or an infinite value"
-                cells.refuse(bad & observations.present, both["all"], complaint)
-    return observations
-
-
-def read_flags(table: pa.Table, role: str) -> np.ndarray:
-    if role not in table.column_names:
-        return np.zeros(len(table), bool)
-    return cells.flags(column_of(table, role), role)
+    return cells.ids(column_of(both, "all"), "observation")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zlib import crc32
@@ -11,18 +12,10 @@ import pyarrow as pa
 
 from decoders.data.counts import Counts
 from decoders.sources.logs import fold
-from decoders.sources.tables import cells, times
-from decoders.sources.tables.arranging import (
-    column_of,
-    group_by_episode,
-    link,
-    naming_rows,
-    stack,
-    without_empty_rows,
-)
+from decoders.sources.tables import cells
+from decoders.sources.tables.arranging import column_of, link, stack, without_empty_rows
 from decoders.sources.tables.remarks import Remarks
-from decoders.sources.tables.rows import Rows, are_transitions
-from decoders.sources.tables.succession import Succession
+from decoders.sources.tables.rows import Order, Rows
 
 BUCKETS = 128
 
@@ -40,39 +33,57 @@ class Piece:
     """The counts of a stretch of rows, with the loose ends of its episodes.
 
     Attributes:
-        heads, tails: The first and the last row of each episode that may go on elsewhere.
+        loose: The outer rows of each episode that may go on elsewhere. Their columns "entering"
+            and "leaving" say what is still to be counted, as for `Rows.counts`.
         span: The least and greatest episode id, if the ids between them are taken to be complete.
     """
 
     counts: Counts
-    heads: pa.Table
-    tails: pa.Table
+    loose: pa.Table
     remarks: Remarks
     span: tuple[int, int] | None = None
 
     @classmethod
-    def of(cls, chunk: pa.Table, *, ascending: bool) -> "Piece":
+    def of(
+        cls, chunk: pa.Table, order: Order, *, ascending: bool = False, is_whole: bool = False
+    ) -> "Piece":
+        """Count all that no row outside the chunk could change."""
         table, succession, remarks = link(chunk)
-        firsts, lasts = succession.firsts, succession.lasts
-        span = None
-        if ascending and "episode" in chunk.column_names and len(firsts):
-            names = table["episode"].take(firsts).combine_chunks()
-            if (ids := _integers(names)) is not None:
+        rows = Rows(table, succession, order)
+        entering = leaving = np.ones(len(table), bool)
+        if "entering" in table.column_names:
+            if remarks.rows:
+                raise Shuffled
+            entering, leaving = (table[name].to_numpy() for name in ("entering", "leaving"))
+            table = table.drop_columns(["entering", "leaving"])
+        outer, span = np.full(len(succession.firsts), not is_whole), None
+        if ascending and "episode" in table.column_names and len(table):
+            ids = _integers(table["episode"].take(succession.firsts).combine_chunks())
+            if ids is not None:
                 span = int(ids.min()), int(ids.max())
-                is_outer = np.isin(ids, span)
-                firsts, lasts = firsts[is_outer], lasts[is_outer]
-        rows = Rows(table, succession, remarks, None if are_transitions(table) else lasts)
-        return cls(rows.counts(), table.take(firsts), table.take(lasts), rows.remarks, span)
+                outer = np.isin(ids, span)
+        heads, tails = np.zeros((2, len(table)), bool)
+        heads[succession.firsts[outer]] = tails[succession.lasts[outer]] = True
 
-    def finished(self) -> tuple[Counts, Remarks]:
-        """The counts of a whole log, whose tails are now known to be last."""
-        if are_transitions(self.tails):
-            return self.counts, self.remarks
-        last = Rows(self.tails, Succession.end_to_end(np.ones(len(self.tails), bool)))
-        counts = (
-            Counts.merge([self.counts, last.corrections()]) if last.steps.any() else self.counts
-        )
-        return counts, self.remarks + last.remarks
+        # What a row without an action means depends on the rows on both sides of it.
+        second = succession.before(heads & ~rows.acts) & ~succession.opens
+        penult = succession.after(tails & ~rows.acts) & ~succession.closes
+        kept = np.flatnonzero(heads | tails | second | penult)
+        waits = {
+            "entering": entering & (heads | second),
+            "leaving": leaving & (tails | (penult & rows.acts) | (heads & ~rows.acts)),
+        }
+        loose = table.take(kept)
+        for name, flags in waits.items():
+            loose = loose.append_column(name, pa.array(flags[kept]))
+        settled = entering & ~waits["entering"], leaving & ~waits["leaving"]
+        remarks += rows.remarks(*settled)
+        return cls(rows.counts(*settled), loose, remarks, span)
+
+    def finished(self, order: Order) -> tuple[Counts, Remarks]:
+        """The counts of a whole log, whose loose ends are now known to be its true ones."""
+        rest = Piece.of(self.loose, order, is_whole=True)
+        return Counts.merge([self.counts, rest.counts]), self.remarks + rest.remarks
 
 
 def ids_ascend(chunk: pa.Table) -> bool:
@@ -88,43 +99,20 @@ def _integers(names: pa.Array) -> np.ndarray | None:
         return None
 
 
-def stitch(pieces: Iterable[Piece]) -> Piece:
+def stitch(pieces: Iterable[Piece], order: Order) -> Piece:
     """One piece for consecutive pieces."""
 
     def size(piece: Piece) -> int:
-        return len(piece.counts.count) + piece.counts.n_contexts + 4 * len(piece.heads)
+        return len(piece.counts.count) + piece.counts.n_contexts + 2 * len(piece.loose)
 
-    return fold(pieces, _join, size)
+    return fold(pieces, partial(_join, order), size)
 
 
-def _join(pieces: list[Piece]) -> Piece:
-    span = _joint_span([piece for piece in pieces if len(piece.heads)])
-    ends = stack([piece.heads for piece in pieces] + [piece.tails for piece in pieces])
-    n_heads = len(ends) // 2
-    order, opens = group_by_episode(ends[:n_heads])
-    heads = np.arange(n_heads) if order is None else order
-    tails = heads + n_heads
-
-    # Each meeting of a tail and the next head is read as an episode of two rows.
-    later = np.flatnonzero(~opens)
-    pairs = ends.take(np.column_stack([tails[later - 1], heads[later]]).ravel())
-    if "time" in pairs.column_names:
-        with naming_rows(pairs["row"]):
-            time = times.sortable(column_of(pairs, "time"))
-        if np.any(time[1::2] < time[::2]):
-            raise Shuffled
-    is_tail = np.arange(len(pairs)) % 2 == 0
-    meetings = Rows(
-        pairs,
-        Succession.end_to_end(is_tail),
-        pending=np.flatnonzero(~is_tail | are_transitions(pairs)),
-    )
-
-    counts = Counts.merge([*(piece.counts for piece in pieces), meetings.corrections()])
-    remarks = sum((piece.remarks for piece in pieces), meetings.remarks)
-    return Piece(
-        counts, ends.take(heads[opens]), ends.take(tails[np.roll(opens, -1)]), remarks, span
-    )
+def _join(order: Order, pieces: list[Piece]) -> Piece:
+    span = _joint_span([piece for piece in pieces if len(piece.loose)])
+    seams = Piece.of(stack([piece.loose for piece in pieces]), order)
+    counts = Counts.merge([piece.counts for piece in (*pieces, seams)])
+    return Piece(counts, seams.loose, sum((p.remarks for p in pieces), seams.remarks), span)
 
 
 def _joint_span(pieces: list[Piece]) -> tuple[int, int] | None:

@@ -32,6 +32,12 @@ class Succession:
         opens[self.firsts] = True
         return opens
 
+    @property
+    def closes(self) -> np.ndarray:
+        closes = np.zeros(self.n_rows, bool)
+        closes[self.lasts] = True
+        return closes
+
     def after(self, values: np.ndarray) -> np.ndarray:
         """For each row, the value of the next one."""
         if self.following is None:
