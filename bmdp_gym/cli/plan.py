@@ -11,7 +11,7 @@ import typer
 
 import decoders
 from bmdp_gym import agents
-from bmdp_gym.agents.action_table import action_rows, as_text, write_rows
+from bmdp_gym.agents.offline.action_table import action_rows, as_text, write_rows
 from bmdp_gym.cli.reading import check_outputs, read_sources, with_reading_options
 from decoders import Abstraction, Episodes
 from decoders.data import batches

@@ -10,8 +10,8 @@ import numpy as np
 import typer
 
 import decoders
-from bmdp_gym.agents.interaction import horizon_of
-from bmdp_gym.agents.protocol import Sealed
+from bmdp_gym.agents.online.interaction import horizon_of
+from bmdp_gym.agents.online.protocol import Sealed
 from bmdp_gym.cli import options
 from bmdp_gym.cli.agent_table import AGENTS, Problem, find_agent
 from bmdp_gym.model import BlockMDP

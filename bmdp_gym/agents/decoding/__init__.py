@@ -1,5 +1,0 @@
-"""Learn online from raw observations, decoding their states on the way."""
-
-from bmdp_gym.agents.decoding.agent import DecodingAgent
-
-__all__ = ["DecodingAgent"]

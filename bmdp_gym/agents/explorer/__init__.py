@@ -1,5 +1,0 @@
-"""Explore level by level, decoding the states on the way."""
-
-from bmdp_gym.agents.explorer.agent import Explorer
-
-__all__ = ["Explorer"]

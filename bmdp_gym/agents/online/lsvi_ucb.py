@@ -1,0 +1,188 @@
+"""LSVI-UCB, from Jin, Yang, Wang and Jordan, "Provably Efficient Reinforcement Learning with
+Linear Function Approximation"."""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from bmdp_gym.agents.online.features import Context, Featurizer, StateFeatures
+from bmdp_gym.agents.online.interaction import Interaction, check_step, is_finite
+from bmdp_gym.agents.online.protocol import Learned
+from bmdp_gym.agents.online.settings import ReturnRange, checked_delta, checked_range
+from bmdp_gym.agents.online.ucbvi import OF_CEILING, OF_NOISE
+from bmdp_gym.support import checks
+from bmdp_gym.support.q_classes import Features
+from decoders import StateMap
+
+if TYPE_CHECKING:
+    from bmdp_gym.agents.online.regression import StepRegression
+
+# Relative to the squared length of the features. It is small enough not to shrink values over a
+# long horizon.
+RIDGE = 0.01
+MAX_ENTRIES = 10**8  # of all the steps' covariance matrices together
+
+
+class LSVIUCB:
+    """Least-squares value iteration with an elliptical bonus, and one regression for each step.
+
+    Args:
+        features: `features(observation, action)` gives a vector. A state map, or its path,
+            stands for `StateFeatures` of its most probable states.
+        bonus: Multiplies the bonus. More explores longer.
+        theory: Use Σ = I + Σ φφᵀ, the bonus d·√ln(HT/δ)·‖φ‖ in Σ⁻¹, and θ within 2√d, for
+            features of length at most 1. Bonus and radius are multiplied by the range of returns.
+        return_range: The lowest and highest return. By default the scale is learned on the way.
+    """
+
+    def __init__(
+        self,
+        features: Any,
+        *,
+        bonus: float = 1.0,
+        theory: bool = False,
+        delta: float = 0.05,
+        return_range: ReturnRange | None = None,
+    ) -> None:
+        if not (callable(features) or isinstance(features, StateMap | str | os.PathLike)):
+            raise ValueError(
+                "features must be a function of (observation, action) or a state map, "
+                f"not {type(features).__name__}"
+            )
+        self.features = features
+        self.bonus = checks.number("bonus", bonus)
+        self.theory, self.delta = checks.flag("theory", theory), checked_delta(delta)
+        self.return_range = checked_range(return_range, theory)
+
+    def learn(
+        self, env: gym.Env, *, episodes: int, horizon: int | None = None, seed: int = 0
+    ) -> Learned:
+        """Play `episodes` episodes. The policy returned has no bonus, and shuns the untried."""
+        world = Interaction(env, episodes, horizon, seed, self.return_range)
+        features: Features = self.features
+        if not callable(features):
+            features = StateFeatures(features, env.action_space)
+        actions = range(world.first_action, world.first_action + world.n_actions)
+        featurizer = Featurizer(features, actions, remember=is_finite(env.observation_space))
+        learner = Learner(self, world, featurizer)
+        for _ in world.each_episode():
+            learner.play_episode()
+        return Learned(learner.cautious_policy(), np.array(world.returns))
+
+
+class Estimate(NamedTuple):
+    """Q(x, a) = ⟨φ, θ⟩ + of_root·√w + of_width·w, where w = φᵀ Σ⁻¹ φ."""
+
+    theta: np.ndarray
+    of_root: float
+    of_width: float
+
+    def q(self, features: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        # Coordinates that appeared after the fit have no data, and so a θ of 0.
+        fitted = features[:, : len(self.theta)] @ self.theta
+        return fitted + self.of_root * np.sqrt(np.abs(widths)) + self.of_width * widths
+
+
+class Learner:
+    """The state of one run."""
+
+    def __init__(self, settings: LSVIUCB, world: Interaction, featurizer: Featurizer) -> None:
+        self.settings, self.world, self.featurizer = settings, world, featurizer
+        self.steps: list[StepRegression] = []  # made once the first features show their scale
+        self.estimates = [Estimate(np.zeros(0), 0.0, 1.0)] * world.horizon
+        self.choices = [np.zeros(0, np.int64)] * world.horizon
+
+    def play_episode(self) -> None:
+        rows, actions, rewards = self.world.play(self.see, self.choose)
+        for step, (action, reward) in enumerate(zip(actions, rewards, strict=True)):
+            self.steps[step].add(rows[step], action, reward, rows[step + 1])
+        self.replan(optimistic=True)
+
+    def see(self, observation: Any, step: int) -> int | None:
+        if step == self.world.horizon:
+            return None
+        context = self.featurizer(observation)
+        if not self.steps:
+            self.steps = self.new_regressions(context)
+        return self.steps[step].row_of(context)
+
+    def new_regressions(self, first: Context) -> "list[StepRegression]":
+        from bmdp_gym.agents.online.regression import StepRegression
+
+        squared_length = np.square(first.matrix).sum(axis=1).mean()
+        ridge = 1.0 if self.settings.theory else RIDGE * (squared_length or 1.0)
+        max_columns = math.isqrt(MAX_ENTRIES // self.world.horizon)
+        return [StepRegression(self.world.n_actions, ridge, max_columns) for _ in self.choices]
+
+    def choose(self, row: int, step: int) -> int:
+        if row < len(self.choices[step]):
+            return self.choices[step].item(row)
+        regression, newest = self.steps[step], slice(-self.world.n_actions, None)
+        q = self.estimates[step].q(regression.features[newest], regression.widths[newest])
+        return int(self.world.rng.choice(np.flatnonzero(q == q.max())))
+
+    def replan(self, *, optimistic: bool) -> None:
+        world = self.world
+        ceilings, hopes, floors = world.ceilings(), world.hopes(), world.floors().tolist()
+        # An untried direction has a width near 1 / RIDGE, which must lift it to what is hoped.
+        of_width = np.maximum(OF_CEILING * ceilings, 2 * RIDGE * hopes).tolist()
+        value = np.zeros(0)
+        for step, regression in reversed(list(enumerate(self.steps))):
+            theta, noise = regression.fit(value)
+            if optimistic:
+                estimate = self.with_bonus(theta, noise, of_width[step], regression.n_samples)
+            else:
+                estimate = Estimate(theta, 0.0, -RIDGE * (ceilings[step] - floors[step]))
+            self.estimates[step] = estimate
+            self.choices[step], value = regression.greedy(estimate, floors[step], hopes[step])
+
+    def with_bonus(
+        self, theta: np.ndarray, noise: float, of_width: float, samples: int
+    ) -> Estimate:
+        settings, world = self.settings, self.world
+        if not settings.theory:
+            of_noise = OF_NOISE * noise * math.sqrt(math.log(2 + samples))
+            return Estimate(theta, settings.bonus * of_noise, settings.bonus * of_width)
+        assert settings.return_range is not None
+        span, dimension = np.ptp(settings.return_range), self.featurizer.dimension
+        radius = 2 * span * math.sqrt(dimension)
+        theta = theta * radius / max(radius, np.linalg.norm(theta))
+        root = dimension * math.sqrt(math.log(world.horizon * world.episodes / settings.delta))
+        return Estimate(theta, settings.bonus * span * root, 0.0)
+
+    def cautious_policy(self) -> "LinearPolicy":
+        self.replan(optimistic=False)
+        steps = [
+            FittedStep(regression.columns, regression.inverse, regression.ridge, estimate)
+            for regression, estimate in zip(self.steps, self.estimates, strict=True)
+        ]
+        return LinearPolicy(self.featurizer, steps)
+
+
+class FittedStep(NamedTuple):
+    columns: dict[int, int]
+    inverse: np.ndarray
+    ridge: float
+    estimate: Estimate
+
+    def q(self, context: Context) -> np.ndarray:
+        at = np.array([self.columns.get(column, -1) for column in context.columns.tolist()], int)
+        features = np.zeros((len(context.matrix), len(self.inverse)))
+        features[:, at[at >= 0]] = context.matrix[:, at >= 0]
+        widths = (features @ self.inverse * features).sum(axis=1)
+        widths += np.square(context.matrix[:, at < 0]).sum(axis=1) / self.ridge
+        return self.estimate.q(features, widths)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearPolicy:
+    featurizer: Featurizer
+    steps: list[FittedStep]
+
+    def __call__(self, observation: Any, step: int) -> int:
+        check_step(step, len(self.steps))
+        return self.featurizer.actions[self.steps[step].q(self.featurizer(observation)).argmax()]
