@@ -11,7 +11,7 @@ from bmdp_gym.cli import _application
 
 PACKAGES = [
     *("decoders", "decoders.report", "bmdp_gym", "bmdp_gym.agents", "bmdp_gym.theory"),
-    *("bmdp_gym.experiments", "bmdp_gym.envs", "bmdp_gym.emissions", "bmdp_gym.storage"),
+    *("bmdp_gym.experiments", "bmdp_gym.envs", "bmdp_gym.emissions"),
 ]
 OTHERS = {
     "decoders.low_rank": ["learn_features"],

@@ -41,7 +41,7 @@ def _from_rows(rows: Sequence[Any]) -> Batch:
     kinds = set(map(type, rows))
     if not kinds:
         return np.empty(0, np.int64)
-    if all(issubclass(kind, str) for kind in kinds):
+    if all(issubclass(kind, str) or kind.__name__ == "Interval" for kind in kinds):  # pd.cut
         return np.array(rows if kinds == {str} else list(map(str, rows)), dtype=object)
     if all(issubclass(kind, bytes) for kind in kinds):
         return np.array([row.decode() for row in rows], dtype=object)
@@ -52,7 +52,7 @@ def _from_rows(rows: Sequence[Any]) -> Batch:
     if all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds) and np.iterable(rows[0]):
         if len(set(map(len, rows))) > 1:
             raise ValueError("the observations have different shapes")
-        if isinstance(rows[0], tuple):
+        if isinstance(rows[0], tuple) or (list in kinds and str in map(type, rows[0])):
             return tuple(_from_rows(column) for column in zip(*rows, strict=True))
     array = np.asarray(rows)
     if kinds == {int} and array.dtype.kind not in "iu":  # too large for 64 bits
@@ -84,6 +84,17 @@ def leaves(batch: Batch) -> list[np.ndarray]:
     found: list[np.ndarray] = []
     apply(found.append, batch)
     return found
+
+
+def cells_where(test: Callable[..., Any], batch: Batch, combine: Callable[..., Any]) -> np.ndarray:
+    """For each row, whether `np.any` or `np.all` of its cells are floats that pass the test."""
+    found = [
+        combine(test(part), axis=tuple(range(1, part.ndim)))
+        if part.dtype.kind == "f"
+        else np.zeros(len(part), bool)
+        for part in leaves(batch)
+    ]
+    return combine(found, axis=0)
 
 
 def length(batch: Batch) -> int:

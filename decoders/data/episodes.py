@@ -101,7 +101,8 @@ class Episodes:
 
         An episode of H steps has H + 1 observations, H actions and H rewards. `terminated` is
         one flag an episode. Without actions the data is a Markov chain. `propensities` are the
-        H chances that the logging policy gave to the actions that it took.
+        H chances that the logging policy gave to the actions that it took. An observation that
+        is all NaN is missing, and at the end of an episode it is padding.
         """
         flat, sizes = _flatten(observations, "observations")
         lengths = sizes - 1
@@ -121,7 +122,21 @@ class Episodes:
         flags = None if terminated is None else _as_flags(terminated)
         steps = flatten_steps(actions, "actions"), flatten_steps(rewards, "rewards")
         chances = flatten_steps(propensities, "propensities")
-        return cls(flat, lengths, *steps, flags, propensities=chances)
+        if not (unlogged := batches.cells_where(np.isnan, flat, np.all)).any():
+            return cls(flat, lengths, *steps, flags, propensities=chances)
+        keep, lengths = _unpadded(unlogged, lengths, *steps)
+        actions, rewards, chances = (
+            None if values is None else batches.take(values, keep) for values in (*steps, chances)
+        )
+        flat = batches.take(flat, ~unlogged)
+        unlogged = unlogged[ranges(sizes)[1] <= np.repeat(lengths, sizes)]
+        whole = cls(flat, lengths, actions, rewards, flags, None, chances, unlogged=unlogged)
+        if actions is None and rewards is None:
+            return whole.unbroken()
+        gaps = np.setdiff1d(np.flatnonzero(unlogged), [whole.first_rows, whole.last_rows])
+        return whole.stretches(
+            *(np.union1d(at, gaps) for at in (whole.first_rows, whole.last_rows))
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence["Episodes"]) -> "Episodes":
@@ -187,11 +202,7 @@ class Episodes:
     @property
     def is_unlogged(self) -> np.ndarray:
         """For each row of `observations`, whether some of its cells are missing."""
-        flags = np.zeros(batches.length(self.observations), bool)
-        for part in batches.leaves(self.observations):
-            if part.dtype.kind == "f":
-                flags |= np.isnan(part).any(axis=tuple(range(1, part.ndim)))
-        return flags
+        return batches.cells_where(np.isnan, self.observations, np.any)
 
     @property
     def is_start(self) -> np.ndarray:
@@ -336,6 +347,22 @@ def require_discrete(actions: Batch) -> None:
             f"the actions are continuous, such as {fraction:g}: "
             "give action_bins= (--action-bins) to cut them into bins"
         )
+
+
+def _unpadded(
+    unlogged: np.ndarray, lengths: np.ndarray, actions: Batch | None, rewards: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which steps precede their episode's padding, and how many each episode then has."""
+    episode, step = ranges(lengths)
+    is_real = ~unlogged[np.arange(len(step)) + episode + 1]
+    for values in (actions, rewards):
+        if values is not None and (is_nan := batches.cells_where(np.isnan, values, np.all)).any():
+            is_real |= ~is_nan & ~unlogged[np.arange(len(step)) + episode]
+    if rewards is not None:
+        is_real |= np.abs(rewards) > 0
+    lengths = np.zeros_like(lengths)
+    np.maximum.at(lengths, episode[is_real], step[is_real] + 1)
+    return step < lengths[episode], lengths
 
 
 def _expect(found: int, expected: int, what: str) -> None:

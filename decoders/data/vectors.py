@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from decoders.data import batches
 from decoders.data.batches import Batch
+from decoders.data.episodes import Episodes
 from decoders.data.vocabulary import Vocabulary
 from decoders.support.limits import require_at_most
 
@@ -69,6 +70,19 @@ class Layout:
     @cached_property
     def _vocabularies(self) -> list[Vocabulary | None]:
         return [None if ids is None else Vocabulary(ids) for ids in self.categories]
+
+
+def filled(episodes: Episodes) -> Episodes:
+    """The episodes with each missing cell set to the median of its coordinate."""
+
+    def fill(part: np.ndarray) -> np.ndarray:
+        if part.dtype.kind != "f" or not (is_missing := np.isnan(part)).any():
+            return part
+        return np.where(is_missing, np.nanmedian(np.where(is_missing.all(0), 0, part), 0), part)
+
+    if not episodes.is_unlogged.any():
+        return episodes
+    return replace(episodes, observations=batches.apply(fill, episodes.observations))
 
 
 def as_numbers(part: np.ndarray) -> np.ndarray:

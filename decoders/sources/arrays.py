@@ -12,6 +12,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from decoders.data import batches
+from decoders.sources.minari.hdf5 import require_sound
+from decoders.sources.options import Options
+from decoders.sources.tables import cells
 from decoders.sources.tables.files import Columns, TableFile, Warn
 from decoders.sources.tables.roles import OBSERVATIONS, positions
 from decoders.support.checks import require_room
@@ -21,7 +25,8 @@ DAMAGE = (
     *(KeyError, RuntimeError, TypeError, AttributeError, OverflowError),  # from h5py
 )
 DEEPEST = 32
-MOST_UNWRITTEN, MOST_COMPRESSION = 1 << 28, 2_000
+MOST_UNWRITTEN = 1 << 28
+BUFFER_KEYS = {"observations", "next_observations", "actions", "rewards", "dones", "timeouts"}
 
 
 class Arrays(TableFile):
@@ -30,11 +35,13 @@ class Arrays(TableFile):
     first_row = 0
     damage = (*TableFile.damage, *DAMAGE)
 
-    def __init__(self, source: Mapping[Any, Any] | Path) -> None:
+    def __init__(self, source: Mapping[Any, Any] | Path, options: Options) -> None:
         self.source = source.absolute() if isinstance(source, Path) else source
         self.name = str(source) if isinstance(source, Path) else "the arrays"
         with self._open() as arrays:
             self.keys = list(arrays)
+            if options.sequences is None and (flat := _replay_buffer(arrays)):
+                self.source, self.keys = flat, list(flat)
         self.names = [str(key) for key in self.keys]
 
     def inspect(self) -> None:
@@ -43,7 +50,7 @@ class Arrays(TableFile):
         if len(set(lengths.values())) > 1:
             raise ValueError(
                 f"its arrays need one row a step, but their lengths are {lengths}; "
-                "give arrays with one entry an episode to Episodes.from_arrays"
+                "pass sequences=True if each row is an episode"
             )
         self.known_rows = max(lengths.values())
 
@@ -76,6 +83,22 @@ class Arrays(TableFile):
                 yield file
 
 
+def _replay_buffer(arrays: Mapping[Any, Any]) -> dict[str, Any] | None:
+    """Stable-Baselines3's arrays of (steps, environments, ...), with a row for each step."""
+    if "dones" not in arrays or not {"next_observations", "timeouts"} & set(arrays):
+        return None
+    entries = {key: _entry(arrays, key) for key in BUFFER_KEYS & set(arrays)}
+    shape = getattr(entries["dones"], "shape", ())
+    if len(shape) != 2 or any(np.shape(part)[:2] != shape for part in batches.leaves(entries)):
+        return None
+
+    def flat(part: Any) -> np.ndarray:
+        is_id = np.shape(part)[2:] == (1,) and np.asarray(part[:1]).dtype.kind in "iu"
+        return np.reshape(part, (math.prod(shape), *np.shape(part)[2 + is_id :]))
+
+    return batches.apply(flat, entries) | {"episode": np.tile(np.arange(shape[1]), shape[0])}
+
+
 def _entry(arrays: Any, key: Any, depth: int = 0) -> Any:
     """Something that can be sliced by rows, or a dict of such things."""
     if depth > DEEPEST:
@@ -87,27 +110,12 @@ def _entry(arrays: Any, key: Any, depth: int = 0) -> Any:
     if isinstance(entry, Mapping):
         return {str(name): _entry(entry, name, depth + 1) for name in entry}
     if is_hdf5:
-        _check_stored(entry, key)
+        require_sound(entry.id, repr(key), entry.nbytes * (entry.nbytes > MOST_UNWRITTEN))
     elif not isinstance(entry, list | tuple):
         entry = np.asarray(entry)
     if getattr(entry, "shape", True) in ((), None):
         raise ValueError(f"{key!r} is a single value, not an array")
     return entry
-
-
-def _check_stored(dataset: Any, key: str) -> None:
-    """Refuse an HDF5 array that would make its reader open other files, or never finish."""
-    from decoders.data.minari_files.hdf5_heap_check import HeapCheck
-
-    if dataset.external or dataset.is_virtual:
-        raise ValueError(f"{key!r} is kept in other files, which are not read")
-    if dataset.nbytes > max(MOST_UNWRITTEN, MOST_COMPRESSION * dataset.id.get_storage_size()):
-        raise OSError(f"{key!r} declares {dataset.nbytes:,} bytes that the file does not hold")
-    if dataset.dtype.hasobject and dataset.compression is None:
-        path = Path(dataset.file.filename)
-        with path.open("rb") as file:
-            layout = dataset.id.get_create_plist().get_layout()
-            HeapCheck(file, path.stat().st_size).check(dataset.id, layout)
 
 
 def _length(entry: Any) -> int:
@@ -130,6 +138,9 @@ def _column(entry: Any, rows: slice, *, is_observation: bool) -> pa.Array:
             raise ValueError("the values of a list differ in form or type") from None
     values = entry[rows]
     if isinstance(values[0], np.ndarray):
+        if getattr(values, "ndim", 1) == 1 and len(set(map(np.shape, values))) > 1:
+            items = _column(np.concatenate(values), slice(None), is_observation=is_observation)
+            return cells.as_lists(items, np.array(list(map(len, values))))
         values = np.asarray(values) if getattr(values, "ndim", 1) > 1 else np.stack(values)
     elif values.dtype.kind in "OSUT":
         return pa.array(values.astype(object), from_pandas=True)

@@ -9,6 +9,9 @@ from typing import Any
 from urllib.parse import unquote
 from warnings import warn
 
+import numpy as np
+
+from decoders.data import batches
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.sources.arrays import Arrays
@@ -35,6 +38,8 @@ def open_logs(source: Any, options: Options) -> list[Log]:
     sources = source if isinstance(source, list | tuple) else [source]
     if not sources:
         raise ValueError("the list of sources is empty")
+    if all(isinstance(one, np.ndarray | list) or hasattr(one, "to_frame") for one in sources):
+        sources = [_trajectories(source, options)]
     logs: list[Log] = []
     to_join: list[TableFile] = []
     for found in (found for source in sources for found in _open(source, options)):
@@ -51,6 +56,22 @@ def open_logs(source: Any, options: Options) -> list[Log]:
     _check_together(logs, options)
     _tell_of_columns([log for log in logs if isinstance(log, TableLog)], options)
     return logs
+
+
+def _trajectories(source: Any, options: Options) -> Any:
+    """An array or a Series of one trajectory, or a list of them, as columns."""
+    if isinstance(source, np.ndarray):
+        if source.ndim > 1 and options.sequences is None:
+            raise ValueError(
+                "the rows of an array may be episodes or vectors: pass sequences=True for "
+                "episodes, or put the array in a list as one episode"
+            )
+        return {"observations": source}
+    if not isinstance(source, list | tuple):
+        return source
+    parts = [np.asarray(one) for one in source]
+    episode = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    return {"observations": batches.concatenate(parts), "episode": episode}
 
 
 def _open(source: Any, options: Options) -> Iterator[Log | list[TableFile]]:
@@ -77,7 +98,7 @@ def _open(source: Any, options: Options) -> Iterator[Log | list[TableFile]]:
         if tables:
             yield tables
     else:
-        table = _open_in_memory(source)
+        table = _open_in_memory(source, options)
         with blaming(table.name, *table.damage):
             table.with_roles(options, {})
         yield [table]
@@ -97,7 +118,7 @@ def _open_file(path: Path, options: Options) -> TableFile:
     if kind == "parquet":
         return ParquetTable(path)
     if kind == "arrays":
-        return Arrays(path)
+        return Arrays(path, options)
     if kind == "json" or suffix == ".json":
         return JsonTable(path)
     if options.sequences is not None and not any(map(options.columns, ROLES)):
@@ -105,9 +126,9 @@ def _open_file(path: Path, options: Options) -> TableFile:
     return CsvTable(path, options)
 
 
-def _open_in_memory(source: Any) -> TableFile:
+def _open_in_memory(source: Any, options: Options) -> TableFile:
     if isinstance(source, Mapping):
-        return Arrays(source)
+        return Arrays(source, options)
     if "polars" in sys.modules and isinstance(source, sys.modules["polars"].LazyFrame):
         source = source.collect()
     if hasattr(source, "__arrow_c_stream__") or hasattr(source, "iloc"):

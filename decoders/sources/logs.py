@@ -11,6 +11,7 @@ from warnings import warn
 
 import numpy as np
 
+from decoders.data import batches
 from decoders.data.batches import Batch
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
@@ -50,7 +51,9 @@ class Log(ABC):
         """Whether counting might lose what a decoder needs: observations that never repeat."""
         if not self.has_measurements or self.known_rows <= most_rows:
             return self.has_measurements
-        vocabulary, codes = Vocabulary.encode(self.first_observations())
+        vocabulary, codes = Vocabulary.encode(
+            batches.apply(np.nan_to_num, self.first_observations())
+        )
         return 2 * len(vocabulary) > len(codes)
 
     def first_observations(self) -> Batch:

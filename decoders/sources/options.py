@@ -15,9 +15,9 @@ Column = str | Literal[False] | None
 
 ROLES = (
     *("observation", "next_observation", "action", "reward", "episode", "time"),
-    *("terminated", "truncated", "propensity"),
+    *("terminated", "truncated", "done", "propensity"),
 )
-TABLE_OPTIONS = (*ROLES, "header", "sequences", "gap", "time_format", "decimal")
+TABLE_OPTIONS = (*ROLES, "header", "sequences", "gap", "time_format", "decimal", "missing")
 SECONDS_IN = {
     **dict.fromkeys(["ms", "millisecond"], 1e-3),
     **dict.fromkeys(["s", "sec", "second"], 1),
@@ -40,16 +40,19 @@ class Options:
     time: Column = None
     terminated: Column = None
     truncated: Column = None
+    done: Column = None
     propensity: Column = None
     keys: str | Sequence[str] | None = None
     joined: bool | None = None
+    interleaved: bool | None = None
+    missing: str | float | None = None
     encoding: str = "utf-8"
     header: bool | None = None
     decimal: str | None = None
     sequences: str | Literal[True] | None = None
     time_format: str | None = None
     gap: timedelta | float | None = None
-    autoreset: bool = True
+    autoreset: bool | None = None
     lag: int = 1
     min_visits: int = 1
 
@@ -64,6 +67,10 @@ class Options:
                 given[role] = str(given[role])  # a position, so 0 must not pass for False
         for name in given.keys() & {"lag", "min_visits"}:
             given[name] = whole_number(name, given[name])
+        if given.get("terminated") is False:  # a lone flag for any end would count as one
+            given.setdefault("done", False)
+        if not isinstance(given.get("missing", ""), str | Real):
+            raise ValueError(f"missing takes one number or text, not {given['missing']!r}")
         if "gap" in given:
             given["gap"] = _as_gap(given["gap"])
         if given.get("decimal", ".") not in (".", ","):

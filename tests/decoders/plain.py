@@ -9,8 +9,9 @@ from decoders.data import batches
 
 
 def walks(episodes):
-    """The observations of each episode."""
-    rows = batches.rows(episodes.observations)
+    """The observations of each run, with None for one that is not logged."""
+    logged = iter(batches.rows(episodes.observations))
+    rows = [next(logged) if is_logged else None for is_logged in episodes.is_logged]
     ends = zip(episodes.first_rows, episodes.last_rows, strict=True)
     return [rows[first : last + 1] for first, last in ends]
 
@@ -34,8 +35,9 @@ def edges(counts):
 def everything(counts):
     """All that counts hold, in their own order."""
     found = {name: batches.rows(getattr(counts, name).values) for name in ("contexts", "actions")}
-    for name in ("offsets", "action", "target", "count", "starts"):
+    for name in ("offsets", "action", "target", "count", "starts", "visits"):
         found[name] = getattr(counts, name).tolist()
+    found["unplaced"] = counts.unplaced_steps, counts.unplaced_reward
     for name in ("outcomes", "endings"):
         tally = getattr(counts, name)
         found[name] = tally and {

@@ -14,9 +14,9 @@ from bmdp_gym.model.emissions import Contexts, Emission
 from bmdp_gym.recording.storage.writing import FORMAT
 from bmdp_gym.simulation import Rollouts, Touched
 from bmdp_gym.wrappers import BlockObservation, wrapper_emission
-from decoders.data import minari_files
-from decoders.data.minari_files import MinariFiles, spaces_of
-from decoders.data.minari_files.spaces import (
+from decoders.sources.minari import folder as minari_files
+from decoders.sources.minari.folder import MinariFiles, spaces_of
+from decoders.sources.minari.spaces import (
     REWARDS,
     TERMINATIONS,
     Leaf,

@@ -11,8 +11,9 @@ import numpy as np
 from decoders.data.batches import Batch
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
-from decoders.data.minari_files import DAMAGE, MinariFiles, spaces_of
-from decoders.data.minari_files.spaces import (
+from decoders.sources.logs import Log, Mapper, TooLong, blaming, merge_counts
+from decoders.sources.minari.folder import DAMAGE, MinariFiles, spaces_of
+from decoders.sources.minari.spaces import (
     REWARDS,
     TERMINATIONS,
     Leaf,
@@ -21,7 +22,6 @@ from decoders.data.minari_files.spaces import (
     leaves,
     parse_space,
 )
-from decoders.sources.logs import Log, Mapper, TooLong, blaming, merge_counts
 from decoders.sources.options import Options
 from decoders.support.checks import require_room
 

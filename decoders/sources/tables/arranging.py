@@ -1,7 +1,7 @@
 """Put the rows of a table in order, by episode and time.
 
 The tables here have one column a role, named after it, and a column "row" that says where each
-row came from.
+row came from. Episode ids and times that must not move the rows are called "block" and "clock".
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from decoders.data.edges import MANY
-from decoders.sources.tables import cells, times
+from decoders.sources.tables import cells, ends, times
 from decoders.sources.tables.remarks import Remark, Remarks
 from decoders.sources.tables.succession import Succession
 
+ROLE_OF = {"block": "episode", "clock": "time"}
 Arranged = tuple[pa.Table, Succession, Remarks]
 
 
@@ -143,14 +144,16 @@ def _goes_back(time: np.ndarray, succession: Succession) -> np.ndarray:
 def without_empty_rows(table: pa.Table) -> pa.Table:
     """Drop empty rows, except where nothing but their position says which rows are adjacent."""
     names = table.column_names
-    key = next((name for name in ("episode", "time", "next_observation") if name in names), None)
+    keys = "episode", "block", "time", "clock", "next_observation"
+    key = next((name for name in keys if name in names), None)
     if key is None or (has_key := cells.is_filled(column_of(table, key))).all():
         return table
     lacking = table.filter(~has_key)
-    others = [cells.is_filled(column_of(lacking, name)) for name in names if name != "row"]
-    is_used = np.any(others, axis=0)
+    others = set(names) - {"row", "terminated", "truncated"}
+    is_used = np.any([cells.is_filled(column_of(lacking, name)) for name in others], axis=0)
+    is_used |= ends.read_flags(lacking)[1]
     if key != "next_observation":
         with naming_rows(lacking["row"]):
-            cells.refuse(is_used, lacking[key], f"the {key} is missing")
+            cells.refuse(is_used, lacking[key], f"the {ROLE_OF.get(key, key)} is missing")
     has_key[~has_key] = is_used
     return table.filter(has_key)

@@ -1,81 +1,124 @@
-"""Drop the rows in which a vector environment only reset one of its copies.
+"""Logs of transitions from a vector environment, whose copies take turns and reset themselves.
 
 By default Gymnasium spends the step after an episode's end on the reset: it ignores the action,
-pays 0 and returns the next start. In a log of such transitions every row begins where an earlier
-one ended, even across ends. The stride between the two is the number of copies.
+pays 0 and returns the next start. Other environments reset within the last step, and return the
+next start as its result. Either way each row begins where an earlier one ended, even across ends.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from decoders.sources.tables import cells, ends
 from decoders.sources.tables.arranging import column_of, naming_rows, stack, without_empty_rows
+from decoders.sources.tables.habits import Habits
 from decoders.sources.tables.remarks import Remark, Remarks
 from decoders.sources.tables.rows import read_observations
 
 MOST_COPIES = 4096
-# The pattern need not hold everywhere: one copy's rows may stop, and another's begin.
-SHARE_OF_ROWS, SHARE_OF_ENDS = 0.9, 0.75
+MOSTLY = 0.9  # a pattern need not hold everywhere: one copy's rows may stop, and another's begin
+UNLIKELY = 0.01
 
 
-def find_stride(chunks: Iterable[pa.Table]) -> int | None:
-    """The number of copies, if the first ends of a log are followed by resets."""
-    opening = None
-    for chunk in map(without_empty_rows, chunks):
-        opening = chunk if opening is None else opening
-        if not (stops := _stops(chunk))[:-1].any():
-            continue
-        before, after = _codes(chunk[: 2 * MOST_COPIES])
-        strides = np.flatnonzero(before[1 : MOST_COPIES + 1] == after[0]) + 1
-        links = {int(k): np.count_nonzero(before[k:] == after[:-k]) for k in strides}
-        stride = max(links, key=links.__getitem__, default=0)
-        if not stride or links[stride] < SHARE_OF_ROWS * (len(before) - stride):
-            return None
-        if not (n_ends := stops[:-stride].sum()):
-            continue
-        resets = chunk.filter(_resets(chunk, stride))
-        if len(resets) < SHARE_OF_ENDS * n_ends:
-            return None
-        # An environment that resets within the last step logs the next start as that step's
-        # result. Then the rows after ends are real, and begin as the log did.
-        before, after = _codes(stack([opening[:stride], resets]))
-        begin, arrive = (
-            np.isin(c[-len(resets) :], before[:stride]).mean() for c in (before, after)
+def surveyed(opening: pa.Table, habits: Habits, autoreset: bool | None) -> Habits:
+    """The habits with the number of copies, and with how they reset."""
+    source, target = _codes(opening)
+    terminated, stops = ends.read_flags(opening)
+
+    def linked(stride: int) -> float:
+        rows = slice(min(len(stops) - stride, 2 * MOST_COPIES))
+        return np.mean((source[stride:][rows] == target[rows]) | stops[rows]).item()
+
+    first = int(stops.argmin())
+    strides = np.flatnonzero(
+        source[first + 1 :][: min(MOST_COPIES, len(stops) // 3)] == target[first]
+    )
+    copies = max([1, *(strides + 1).tolist()], key=lambda k: linked(k) - 0.05 * (k > 1))
+    if linked(copies) < MOSTLY:
+        return habits
+    habits = replace(habits, copies=copies)
+    later = np.flatnonzero(stops[:-copies]) + copies
+    if autoreset is False or not len(later):
+        return habits
+    is_chained = source[later] == target[later - copies]
+    if is_chained.mean() < MOSTLY:
+        return habits
+    chance = np.prod(np.bincount(source[source >= 0])[source[later[is_chained]]] / len(source))
+    are_resets: bool | None = False
+    if _may_reset(opening, copies)[later[is_chained]].all():
+        are_resets = autoreset or _prove_resets(opening, copies, source, target, terminated, stops)
+    if are_resets is None and chance < UNLIKELY:
+        raise ValueError(
+            "the row after each end may only reset a vector environment; pass autoreset=True "
+            "(--autoreset) to drop those rows, or autoreset=False (--no-autoreset) if they are steps"
         )
-        return None if begin > max(arrive, 0.5) else stride
-    return None
+    hides_ends = are_resets is False and chance < UNLIKELY
+    return replace(habits, has_resets=bool(are_resets), hides_ends=bool(hides_ends))
+
+
+def _prove_resets(
+    opening: pa.Table,
+    copies: int,
+    source: np.ndarray,
+    target: np.ndarray,
+    terminated: np.ndarray,
+    stops: np.ndarray,
+) -> bool | None:
+    """Whether the rows after ends are unlike the log's first rows, which are true first steps."""
+    later = np.flatnonzero(stops[:-copies]) + copies
+    if "action" in opening.column_names:
+        if not cells.is_filled(column_of(opening, "action"))[later].any():
+            return True
+    if (pays := _pays(opening))[:copies].all():
+        if (1 - np.delete(pays, later).mean()) ** len(later) < UNLIKELY:
+            return True
+
+    # Under a time limit, a reset makes each episode a row longer than a copy's first.
+    lasts = [np.flatnonzero(stops[copy::copies]) for copy in range(copies)]
+    others = np.concatenate([np.diff(rows) for rows in lasts])
+    is_fixed = len(others) > 2 and np.ptp(others) == 0
+    for copy, rows in enumerate(lasts if len(others) else []):
+        is_limited = len(rows) and (is_fixed or not terminated[rows[0] * copies + copy])
+        if is_limited and others.max() - rows[0] in (1, 2):
+            return bool(others.max() - rows[0] == 2)
+
+    begin, arrive = (np.isin(codes[later], source[:copies]).mean() for codes in (source, target))
+    is_final = ~np.isin(source[later], np.delete(source, later))
+    recurs = np.unique(source[later], return_counts=True)[1] > 1
+    if arrive > MOSTLY > 2 * begin or (is_final.all() and np.sum(~recurs) < 0.1 * len(later) - 1):
+        return True
+    return False if begin > 0 or not is_final.any() else None
 
 
 def without_resets(
-    chunks: Iterable[pa.Table], stride: int, hear: Callable[[Remarks], None]
+    chunks: Iterable[pa.Table], copies: int, hear: Callable[[Remarks], None]
 ) -> Iterator[pa.Table]:
     earlier: list[pa.Table] = []
     for chunk in map(without_empty_rows, chunks):
         rows = stack([*earlier, chunk])
-        is_reset = _resets(rows, stride)[len(rows) - len(chunk) :]
+        is_reset = _may_reset(rows, copies)[len(rows) - len(chunk) :]
         hear(Remarks.of(Remark.AUTORESET, chunk["row"], is_reset))
-        earlier = [rows[max(len(rows) - stride, 0) :]]
+        earlier = [rows[max(len(rows) - copies, 0) :]]
         yield chunk.filter(~is_reset)
 
 
-def _resets(table: pa.Table, stride: int) -> np.ndarray:
-    stops = _stops(table)
-    rows = np.flatnonzero(stops[:-stride] & ~stops[stride:]) + stride
+def _may_reset(table: pa.Table, copies: int) -> np.ndarray:
+    """The rows that begin where an episode ended, pay nothing and end nothing."""
+    stops = ends.read_flags(table)[1]
+    rows = np.flatnonzero(stops[:-copies] & ~stops[copies:]) + copies
+    source, target = _codes(table.take(np.concatenate([rows, rows - copies])))
     is_reset = np.zeros(len(table), bool)
-    if len(rows):
-        before, after = _codes(table.take(np.concatenate([rows, rows - stride])))
-        is_reset[rows] = before[: len(rows)] == after[len(rows) :]
-        if "reward" in table.column_names:
-            with naming_rows(table["row"]):
-                is_reset &= ~(np.abs(cells.numbers(column_of(table, "reward"), "reward")) > 0)
-    return is_reset
+    is_reset[rows] = source[: len(rows)] == target[len(rows) :]
+    return is_reset & ~_pays(table)
 
 
-def _stops(table: pa.Table) -> np.ndarray:
+def _pays(table: pa.Table) -> np.ndarray:
+    if "reward" not in table.column_names:
+        return np.zeros(len(table), bool)
     with naming_rows(table["row"]):
-        return ends.read_flags(table)[1]
+        return np.abs(cells.numbers(column_of(table, "reward"), "reward")) > 0
 
 
 def _codes(table: pa.Table) -> list[np.ndarray]:
@@ -83,6 +126,5 @@ def _codes(table: pa.Table) -> list[np.ndarray]:
     with naming_rows(table["row"]):
         both = read_observations(table)
     codes = -1 - np.arange(2 * len(table))
-    if both.present.any():
-        codes[both.present] = both.encode(both.present)[1]
+    codes[both.present] = both.numbered(both.present)
     return np.split(codes, 2)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,14 @@ from decoders.data.batches import Batch
 from decoders.data.vocabulary import Vocabulary
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-COMMA_NUMBER = r"^[-+]?\d*,\d+([eE][-+]?\d+)?$"
-THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+GROUPING = r"' \x{a0}\x{202f}\x{2019}"  # besides a point or a comma, between thousands
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 SCIENTIFIC = re.compile(r"-?\d(\.\d+)?[eE]\+(0\d|1[0-4])")  # as NumPy saves numbers
 FLAGS = dict.fromkeys(["true", "t", "yes", "1", "1.0"], True)
 BLANKS = ["", "na", "nan", "null"]
 FLAGS |= dict.fromkeys(["false", "f", "no", "0", "0.0", *BLANKS], False)
+
+PART = "_index_"  # the fields of a struct that stands for a tuple are named so, and numbered
 
 
 class BadCell(Exception):
@@ -57,6 +58,11 @@ class Ids:
         return vocabulary if self.names is None else Vocabulary(
             self.names[vocabulary.values]
         ), codes
+
+    def numbered(self, rows: Any) -> np.ndarray:
+        """A number for each of these rows, which equal values share, with missing cells or not."""
+        values = batches.apply(lambda part: np.nan_to_num(part, nan=np.pi), self.values)
+        return replace(self, values=values).encode(rows)[1]
 
     def same(self, rows: Any, others: np.ndarray) -> np.ndarray:
         """Whether these rows and those hold equal values, with the same cells missing."""
@@ -117,6 +123,10 @@ def ids(column: pa.Array, what: str) -> Ids:
             raise BadCell(np.flatnonzero(present)[position], f"the {what} {complaint}") from None
         if column.null_count and present.any():
             values = batches.take(values, np.maximum(np.cumsum(present) - 1, 0))
+        if present.any():
+            present &= ~batches.cells_where(np.isnan, values, np.all)
+            infinite = present & batches.cells_where(np.isinf, values, np.any)
+            refuse(infinite, column, f"the {what} holds an infinite value")
         return Ids(values, present)
     if types.is_integer(kind) or types.is_boolean(kind):
         column = column.cast(pa.int8()) if types.is_boolean(kind) else column
@@ -182,14 +192,16 @@ def is_blank(column: pa.Array) -> np.ndarray:
 
 
 def to_batch(column: pa.Array) -> Batch:
-    """Lists as the rows of an array, and structs as a dict of arrays."""
-    if column.null_count:
+    """Lists as the rows of an array, and structs as a dict of arrays. A missing number is NaN."""
+    is_number = types.is_integer(column.type) or types.is_floating(column.type)
+    if column.null_count and not is_number:
         refuse(column.is_null().to_numpy(zero_copy_only=False), column, "has a missing part")
     if types.is_struct(column.type) and column.type.num_fields:
         parts = dict(zip((field.name for field in column.type), column.flatten(), strict=True))
+        if f"{PART}0" in parts:
+            return tuple(map(to_batch, parts.values()))
         return {name: to_batch(parts[name]) for name in sorted(parts)}
     if not types.is_nested(column.type):
-        is_number = types.is_integer(column.type) or types.is_floating(column.type)
         plain = column if is_number or types.is_boolean(column.type) else _as_text(column)
         return plain.to_numpy(zero_copy_only=False)
     if not hasattr(column, "value_lengths") or types.is_map(column.type):
@@ -212,7 +224,7 @@ def numbers(column: pa.Array, what: str) -> np.ndarray:
     if types.is_integer(column.type) or types.is_floating(column.type):
         return column.to_numpy(zero_copy_only=False)
     if types.is_nested(column.type) or types.is_temporal(column.type):
-        raise ValueError(f"the {what} column holds {column.type}, not numbers")
+        raise ValueError(f"the {what} column holds {column.type}, not numbers{_if_lists(column)}")
     if not is_text(column):
         return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
     text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
@@ -221,44 +233,70 @@ def numbers(column: pa.Array, what: str) -> np.ndarray:
         return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-").fill_null("")
-    has_comma = matching(text, COMMA_NUMBER)
-    if has_comma.any():
-        advice = "in a CSV file, name the decimal mark with decimal= (--decimal)"
-        if np.array_equal(has_comma, matching(text, THOUSANDS)):
-            complaint = f"may have a decimal comma or a thousands comma; {advice}"
-            refuse(has_comma, column, f"the {what} {{}} {complaint}")
-        complaint = f"has a point, but others have a decimal comma; {advice}"
-        refuse(matching(text, r"\d\.\d"), column, f"the {what} {{}} {complaint}")
-        text = pc.if_else(has_comma, pc.replace_substring(text, ",", "."), text)
-    valid = pc.if_else(matching(text, NUMBER), text, None)
-    return valid.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    point, comma = (written_with(mark, text) for mark in ".,")
+    advice = "in a CSV file, name the decimal mark with decimal= (--decimal)"
+    if (comma & ~point).any():
+        complaint = f"has a decimal point, but others have a comma; {advice}"
+        refuse(point & ~comma, column, f"the {what} {{}} {complaint}")
+    elif np.array_equal(point, comma):
+        complaint = f"may have a decimal comma or a thousands comma; {advice}"
+        refuse(comma & matching(text, ","), column, f"the {what} {{}} {complaint}")
+    text = with_decimal_point(text, "," if (comma & ~point).any() else ".")
+    return pc.if_else(point | comma, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _if_lists(column: pa.Array) -> str:
+    return "; if each row is an episode, pass sequences=True" * hasattr(column, "value_lengths")
 
 
 def matching(text: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def may_be_thousands(text: pa.ChunkedArray) -> bool:
-    """Whether there are points, and all of them could be marks for thousands, as in 1.250."""
-    with_point = text.filter(pc.match_substring(text, "."))
-    is_grouped = matching(with_point, r"^\s*[-+−]?[1-9]\d{0,2}\.\d{3}\s*$")
-    return bool(is_grouped.any() and is_grouped.all())
+def written_with(decimal: str, text: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Which cells are numbers if this is the decimal mark. The other may mark thousands."""
+    grouped = rf"[1-9]\d{{0,2}}([{',' if decimal == '.' else '.'}{GROUPING}]\d{{3}})+"
+    digits = rf"({grouped}|\d+)([{decimal}]\d*)?|[{decimal}]\d+"
+    return matching(text, rf"^\s*[-+−]?({digits})([eE][-+]?\d+)?\s*$")
 
 
-def with_decimal_point(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
-    """Numbers with this decimal mark, and perhaps the other between thousands, as plain ones."""
-    other = "," if decimal == "." else "."
-    number = (
-        rf"^\s*[-+−]?([1-9]\d{{0,2}}([{other}]\d{{3}})+|\d*)([{decimal}]\d+)?([eE][-+]?\d+)?\s*$"
-    )
-    plain = pc.replace_substring(pc.replace_substring(text, other, ""), decimal, ".")
-    return pc.if_else(matching(text, number), plain, text)
+def with_decimal_point(text: Any, decimal: str) -> Any:
+    """The text, with the numbers that are `written_with` this mark as plain ones."""
+    plain = pc.replace_substring_regex(text, f"[{',' if decimal == '.' else '.'}{GROUPING}]", "")
+    return pc.if_else(written_with(decimal, text), pc.replace_substring(plain, decimal, "."), text)
+
+
+def emptied(column: pa.Array, rows: np.ndarray) -> pa.Array:
+    return column.take(pa.array(np.arange(len(rows)), mask=rows)) if rows.any() else column
+
+
+def without(marker: str | float, column: pa.Array) -> pa.Array:
+    """The column with nothing in the cells, or the cells of its lists, that hold the marker."""
+    if types.is_struct(column.type):
+        parts = [part if is_text(part) else without(marker, part) for part in column.flatten()]
+        return pa.StructArray.from_arrays(parts, fields=list(column.type), mask=column.is_null())
+    if hasattr(column, "value_lengths"):
+        sizes = column.value_lengths().fill_null(0).to_numpy()
+        return as_lists(without(marker, column.flatten()), sizes, column.is_null())
+    names, codes = distinct_text(column, trim=True)
+    is_marker = np.array(names.to_pylist(), object) == str(marker)
+    if re.match(NUMBER, str(marker)):
+        as_number = pc.if_else(matching(names, NUMBER), names, None).cast(pa.float64())
+        is_marker |= as_number.to_numpy(zero_copy_only=False) == float(marker)
+    return emptied(column, is_marker[codes])
+
+
+def as_lists(items: pa.Array, sizes: np.ndarray, missing: pa.Array | None = None) -> pa.Array:
+    offsets = np.append(0, np.cumsum(sizes, dtype=np.int64))
+    return pa.LargeListArray.from_arrays(offsets, items, mask=missing)
 
 
 def flags(column: pa.Array, what: str) -> np.ndarray:
     """The cells as booleans. An empty cell is False."""
     if types.is_boolean(column.type):
         return column.fill_null(False).to_numpy(zero_copy_only=False)
+    if types.is_nested(column.type):
+        raise ValueError(f"the {what} column holds {column.type}, not flags{_if_lists(column)}")
     names, codes = distinct_text(column, trim=True)
     meanings = np.array([FLAGS.get(name.lower(), -1) for name in names.to_pylist()], np.int8)[codes]
     refuse(meanings < 0, column, f"{what} is {{}}, which is neither true nor false")

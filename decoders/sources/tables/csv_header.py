@@ -26,6 +26,7 @@ def find_header(lines: Sequence[str], separators: str, options: Options) -> Head
     filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
     if not filled:
         raise ValueError("the file is empty")
+    separators += " " * bool(re.match(r'"[^"]*" "', filled[0][1]))  # as R writes tables
     candidates = [
         Header(number, separator, _split(line, separator), exists=True)
         for number, line in filled
@@ -77,6 +78,16 @@ def _is_data(cells: list[str], wanted: list[str]) -> bool:
             "pass header=True (--header) or header=False (--no-header)"
         )
     return True
+
+
+def has_row_names(lines: Sequence[str], separator: str, header: list[str]) -> bool:
+    """Whether each row begins with a name of its own that the header omits, as R writes them."""
+    rows = {line: _split(line, separator) for line in lines if line.strip()}
+    are_names = len({row[0] for row in rows.values()}) == len(rows) and all(
+        len(row) == len(header) + 1 and (line[0] == '"' or row[0] == str(at))
+        for at, (line, row) in enumerate(rows.items(), 1)
+    )
+    return are_names and any(row[-1] for row in rows.values())
 
 
 def is_numbering(cells: list[str]) -> bool:

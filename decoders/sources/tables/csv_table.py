@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from decoders.sources.options import Options, spelled
 from decoders.sources.tables import cells
-from decoders.sources.tables.csv_header import find_header, is_numbering
+from decoders.sources.tables.csv_header import find_header, has_row_names, is_numbering
 from decoders.sources.tables.files import Columns, TableFile, Warn, open_bytes, wrong_encoding
 from decoders.sources.tables.roles import VECTORS, positions
 from decoders.support.inputs import suffixes
@@ -36,7 +36,10 @@ class CsvTable(TableFile):
         line, self.separator, self.header, self.has_header = find_header(
             lines[:HEADER_LINES], separators, options
         )
+        if self.has_header and has_row_names(lines[line:HEADER_LINES], self.separator, self.header):
+            self.header = ["", *self.header]
         self.names, self.first_row = self.header, line + self.has_header
+        self.shows_point = self.separator != ";"  # where commas separate, they are seldom decimal
         is_trajectory = not self.has_header and re.match(cells.NUMBER, lines[line - 1].strip())
         self.is_padded = f"{self.separator} " in lines[line - 1] or bool(is_trajectory)
         self.has_rows = len(lines) > HEADER_LINES or any(lines[self.first_row - 1 :])
@@ -63,26 +66,33 @@ class CsvTable(TableFile):
             held.append(batch)
             waiting, n_bytes = waiting + len(batch), n_bytes + batch.get_total_buffer_size()
             if waiting >= n_rows or n_bytes >= CHUNK_BYTES:
-                yield self._columns(held, warn)
+                yield self._columns(held)
                 held, waiting, n_bytes = [], 0, 0
         if waiting:
-            yield self._columns(held, warn)
+            yield self._columns(held)
 
-    def _columns(self, held: list[pa.RecordBatch], warn: Warn) -> Columns:
+    def _columns(self, held: list[pa.RecordBatch]) -> Columns:
         columns = dict(zip(self.stored, pa.Table.from_batches(held).columns, strict=True))
         if self.is_padded:
             columns = {at: pc.utf8_trim(column, " ") for at, column in columns.items()}
-        decimal = self.options.decimal
+        decimal, doubtful = self.options.decimal, []
         for role, chosen in self.layout.items() if self.options.sequences is None else ():
             is_number = isinstance(chosen, list) or role in ("reward", "time", "propensity")
             for at in columns.keys() & positions({role: chosen}):
                 if decimal and (is_number or role in VECTORS):
                     columns[at] = cells.with_decimal_point(columns[at], decimal)
-                elif is_number and self.separator == ";" and cells.may_be_thousands(columns[at]):
-                    warn(
-                        f"in {self.names[at]!r}, a number such as 1.250 is read as 1.25 and not as "
-                        f"1250; say whether '.' or ',' marks decimals with {spelled('decimal')}"
-                    )
+                elif is_number and not self.shows_point:
+                    point, comma = (cells.written_with(mark, columns[at]) for mark in ".,")
+                    self.shows_point = bool((point & ~comma).any())
+                    if not (comma & ~point).any():
+                        doubtful += columns[at].filter(comma & cells.matching(columns[at], r"\."))[
+                            :1
+                        ]
+        for number in () if self.shows_point else doubtful:
+            raise ValueError(
+                f"the point in {number} may mark decimals or thousands; say whether '.' or ',' "
+                f"marks decimals with {spelled('decimal')}"
+            )
         return columns
 
     def _batches(self, warn: Warn) -> Iterator[pa.RecordBatch]:

@@ -3,16 +3,66 @@
 import numpy as np
 import pyarrow as pa
 
+from decoders.sources.options import spelled
 from decoders.sources.tables import cells
-from decoders.sources.tables.arranging import column_of
+
+# Any end, a termination and a time limit, by their names without case and punctuation.
+FLAG_NAMES = {
+    "done": ("done", "dones", "isdone", "episodeterminals", "episodeend", "islast"),
+    "terminated": (
+        *("terminated", "terminateds", "isterminated", "termination", "terminations"),
+        *("terminal", "terminals", "isterminal"),
+    ),
+    "truncated": (
+        *("truncated", "truncateds", "istruncated", "truncation", "truncations"),
+        *("timeout", "timeouts", "istimeout", "timelimittruncated"),
+    ),
+}
+CONTRADICTION = (
+    "{!r} and {!r} contradict each other; say which column means what with "
+    f"{spelled('done')}, {spelled('terminated')} and {spelled('truncated')}"
+)
+
+
+def is_flag(role: str) -> bool:
+    """Further columns of one meaning have roles such as "done 2"."""
+    return role.split()[0] in FLAG_NAMES
+
+
+def combined(table: pa.Table, names: dict[str, str]) -> pa.Table:
+    """The table with its flags as the booleans "terminated" and "truncated", as far as known.
+
+    `names` has the column's own name for each role. A flag for any end, alone, is a termination.
+    """
+    roles = sorted(filter(is_flag, table.column_names))
+    flags = {role: cells.flags(table[role].combine_chunks(), names[role]) for role in roles}
+
+    def refuse(rows: np.ndarray, first: str, second: str) -> None:
+        cells.refuse(rows, table[first], CONTRADICTION.format(names[first], names[second]))
+
+    for role in set(roles) - set(FLAG_NAMES):
+        refuse(flags.pop(role) != flags[role.split()[0]], role.split()[0], role)
+    if (done := flags.pop("done", None)) is not None:
+        if "terminated" not in flags:
+            flags["terminated"] = done & ~flags.get("truncated", np.False_)
+        refuse(
+            flags["terminated"] & ~done, "done", "terminated" if "terminated" in roles else "done"
+        )
+        unexplained = done & ~flags["terminated"]
+        if {"terminated", "truncated"} <= set(roles):
+            refuse(unexplained & ~flags["truncated"], "done", "truncated")
+        elif "terminated" in roles:
+            flags["truncated"] = unexplained
+    table = table.drop_columns(roles)
+    for role, values in flags.items():
+        table = table.append_column(role, pa.array(values))
+    return table
 
 
 def read_flags(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, whether it is flagged as a termination, and as an end of any kind."""
+    """For each row of a `combined` table, whether it is a termination, and an end of any kind."""
     terminated, truncated = (
-        cells.flags(column_of(table, role), role)
-        if role in table.column_names
-        else np.zeros(len(table), bool)
+        table[role].to_numpy() if role in table.column_names else np.zeros(len(table), bool)
         for role in ("terminated", "truncated")
     )
     return terminated, terminated | truncated

@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
 from decoders.sources.options import Options, spelled
-from decoders.sources.tables.roles import Layout, layout_of, positions
+from decoders.sources.tables import cells
+from decoders.sources.tables.roles import Layout, layout_of, name_of, positions
 from decoders.support.inputs import suffixes
 
 Columns = dict[int, pa.ChunkedArray]  # by position
@@ -23,6 +25,7 @@ class TableFile(ABC):
     Attributes:
         names: The names of all its columns.
         partition: The columns that its path gives and not its rows, and their one value.
+        words: The columns among several of one role that hold words, not numbers.
         first_row: The number by which a user knows its first row of data.
         damage: What libraries raise if it is broken.
     """
@@ -31,6 +34,7 @@ class TableFile(ABC):
     names: list[str]
     layout: Layout
     partition: dict[int, str]
+    words: frozenset[int] = frozenset()
     first_row = 1
     known_rows = 0
     damage: tuple[type[Exception], ...] = (OSError, EOFError, UnicodeError, pa.ArrowException)
@@ -48,7 +52,16 @@ class TableFile(ABC):
                         f"column with {spelled('time')} or {spelled('next_observation')}"
                     )
         self.inspect()
+        several = positions({role: at for role, at in self.layout.items() if isinstance(at, list)})
+        if several and options.sequences is None:
+            first = next(self.read(self.parts(1000)[0][1], 1000, lambda _: None), {})
+            self.words = frozenset(
+                at for at in first.keys() & several if _are_words(first[at], options)
+            )
         return self
+
+    def name_of(self, role: str) -> str:
+        return name_of(role, self.layout, self.names)
 
     def inspect(self) -> None:  # noqa: B027
         """Do what has to wait until the roles are known."""
@@ -68,6 +81,17 @@ class TableFile(ABC):
 
     def _by_position(self, table: pa.Table) -> Columns:
         return {at: table[self.names[at]] for at in self.stored}
+
+
+def _are_words(column: pa.ChunkedArray, options: Options) -> bool:
+    """Whether most cells are no numbers. A few such among numbers are faults."""
+    if not (cells.is_text(column) or pa.types.is_string_view(column.type)):
+        return False
+    text = cells.without(
+        options.missing or "", column[:1000].combine_chunks().cast(pa.large_string())
+    )
+    is_number = cells.written_with(".", text) | cells.written_with(",", text)
+    return bool(np.sum(~is_number & ~cells.is_blank(text)) > is_number.sum())
 
 
 @contextmanager

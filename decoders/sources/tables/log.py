@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import Any
 from warnings import warn
 
@@ -18,15 +17,22 @@ from decoders.data.episodes import Episodes, encode_actions, require_discrete
 from decoders.data.vocabulary import Vocabulary
 from decoders.sources.logs import Log, Mapper, TooLong, blaming, merge_counts
 from decoders.sources.options import Options
-from decoders.sources.tables import autoresets, cells, survey
+from decoders.sources.tables import autoresets, cells, ends, survey
 from decoders.sources.tables.actions import are_continuous, as_quantities
-from decoders.sources.tables.arranging import BadRow, arrange, column_of, naming_rows, stack
+from decoders.sources.tables.arranging import (
+    BadRow,
+    arrange,
+    column_of,
+    naming_rows,
+    stack,
+    without_empty_rows,
+)
 from decoders.sources.tables.files import TableFile
-from decoders.sources.tables.parts import Hear, Part
-from decoders.sources.tables.pasting import Landmark
+from decoders.sources.tables.habits import Habits
+from decoders.sources.tables.parts import Hear, Part, with_copies
 from decoders.sources.tables.remarks import Remark, Remarks
 from decoders.sources.tables.roles import STEP_NAMES, plain_name
-from decoders.sources.tables.rows import Order, Rows
+from decoders.sources.tables.rows import Rows
 from decoders.sources.tables.stitching import (
     Interleaved,
     Piece,
@@ -39,7 +45,7 @@ from decoders.support.checks import require_room
 
 CHUNK_ROWS = 1 << 21
 SAMPLE_ROWS = 1 << 12
-MOST_SAMPLES = 100
+OPENING_ROWS, OPENING_BYTES = 1 << 16, 1 << 26
 USUAL_ROW_BYTES = 200  # with longer text than this, fewer rows are too many to hold
 ROW_BITS = 44  # the column "row" holds a file's number above a row's number
 
@@ -52,17 +58,16 @@ class TableLog(Log):
         for file in files:
             for role in file.layout.keys() ^ files[0].layout.keys():
                 raise ValueError(f"only one of {names[0]} and {file.name} has a {role} column")
-        self.landmark: Landmark | None = None
-        self.ids_ascend = True
-        self.reset_stride: int | None = None
-        self.order = Order()
+        self.ids_ascend, self.habits = True, Habits()
+        self.notes: list[str] = []
         with self._naming_errors():
             self._inspect()
-            self._study_opening()
+            self._settle_done()
+            self._survey()
         layout = self.files[0].layout
         self.has_actions, self.has_rewards = "action" in layout, "reward" in layout
         self.known_rows = sum(file.known_rows for file in files)
-        self.n_parts = 1 if self.reset_stride else len(self._parts(CHUNK_ROWS))
+        self.n_parts = 1 if self.habits.has_resets else len(self._parts(CHUNK_ROWS))
 
     def _inspect(self) -> None:
         """See what the observations are, and drop the optional columns that are wholly empty."""
@@ -77,27 +82,73 @@ class TableLog(Log):
         for file in self.files if n_rows > 1 else ():  # an empty shard says nothing
             file.layout = {role: at for role, at in file.layout.items() if role not in empty}
 
-    def _study_opening(self) -> None:
-        """Learn from the first rows how episodes lie, and how to know copies and autoresets."""
-        roles = self.files[0].layout.keys()
-        if "episode" in roles:
-            sample = next(self._samples(SAMPLE_ROWS))
-            self.ids_ascend = ids_ascend(sample)
-            self.landmark = None if "time" in roles else Landmark.of(sample)
-        has_ends = roles & {"terminated", "truncated"}
-        if self.options.autoreset and "next_observation" in roles and has_ends:
-            opening = islice(self._samples(2 * autoresets.MOST_COPIES), MOST_SAMPLES)
-            self.reset_stride = autoresets.find_stride(opening)
+    def _settle_done(self) -> None:
+        """A `done` that is not set at time limits means termination, as many loops call it."""
         file = self.files[0]
-        if "time" in roles:
-            if plain_name(file.names[file.layout["time"]]) in STEP_NAMES:  # type: ignore[index]
-                self.order = survey.order_of_steps(self._opening())
-        elif "next_observation" in roles:
-            self.order = survey.order_of_transitions(self._opening())
+        if set(filter(ends.is_flag, file.layout)) != {"done", "truncated"}:
+            return
+        opening = self._opening(Part.raw_chunks)
+        names = {role: file.name_of(role) for role in ("done", "truncated")}
+        with naming_rows(opening["row"]):
+            done, cut = (cells.flags(column_of(opening, role), names[role]) for role in names)
+            if "timeout" in names["truncated"] and (cut & done).any():  # Stable-Baselines3
+                cells.refuse(
+                    cut & ~done, opening["done"], ends.CONTRADICTION.format(*names.values())
+                )
+        for file in self.files if (cut & ~done).any() else ():
+            file.layout = {{"done": "terminated"}.get(r, r): at for r, at in file.layout.items()}
 
-    def _opening(self) -> pa.Table:
-        chunks = (c for part in self._parts(SAMPLE_ROWS) for c in part.chunks(lambda _: None))
-        return stack(list(islice(chunks, 16)))
+    def _survey(self) -> None:
+        roles, options = self.files[0].layout.keys(), self.options
+        if not roles & {"episode", "next_observation"} and not self._has_steps:
+            return
+        if len(opening := without_empty_rows(self._opening())) < 2:
+            return
+        habits = Habits()
+        if self._has_steps:
+            if len(opening) >= OPENING_ROWS and not np.array_equal(
+                *survey.sorted_times(opening)[::2]
+            ):
+                opening = without_empty_rows(
+                    self._opening(n_rows=64 * OPENING_ROWS)
+                )  # to see whole episodes
+            habits = survey.of_steps(opening)
+        if "next_observation" in roles:
+            habits = autoresets.surveyed(opening, habits, options.autoreset)
+            if "time" not in roles and options.sequences is None:
+                is_shuffled = survey.is_shuffled(with_copies(opening, habits.copies))
+                habits = replace(habits, is_shuffled=is_shuffled)
+        if "episode" in roles:
+            self.ids_ascend = ids_ascend(opening[:SAMPLE_ROWS])
+            is_told = options.joined or options.gap or options.interleaved is not None
+            is_timed = self._has_steps or ("time" in roles and options.episode)
+            if not (is_told or is_timed or habits.is_shuffled or options.sequences is not None):
+                habits = survey.of_episodes(opening, habits)
+                values, half = opening.drop_columns("row"), len(opening) // 2
+                if half > 1 and values[:half].equals(values[half:]) and not habits.in_blocks:
+                    self.notes.append(
+                        f"{self.name}: its halves are equal, as if it was pasted twice"
+                    )
+        self.habits = habits
+
+    @property
+    def _has_steps(self) -> bool:
+        return self._time_name in STEP_NAMES and self.options.time_format is None
+
+    @property
+    def _time_name(self) -> str | None:
+        file = self.files[0]
+        return plain_name(file.name_of("time")) if "time" in file.layout else None
+
+    def _opening(self, chunks: Any = Part.marked_chunks, n_rows: int = OPENING_ROWS) -> pa.Table:
+        """The first rows, whatever the size of a chunk."""
+        held, n_bytes = [], 0
+        for chunk in (c for part in self._parts(SAMPLE_ROWS) for c in chunks(part, lambda _: None)):
+            held.append(chunk)
+            n_rows, n_bytes = n_rows - len(chunk), n_bytes + chunk.nbytes
+            if n_rows <= 0 or n_bytes >= OPENING_BYTES:
+                break
+        return stack(held)
 
     def needs_episodes(self, most_rows: int) -> bool:
         with self._naming_errors():
@@ -108,7 +159,7 @@ class TableLog(Log):
         """Some of the actions, if the first rows already show that they cannot be counted."""
         if not self.has_actions:
             return None
-        sample = next(self._samples(SAMPLE_ROWS))
+        sample = next(self._parts(SAMPLE_ROWS)[0].marked_chunks(lambda _: None))
         with naming_rows(sample["row"]):
             ids = cells.ids(column_of(sample, "action"), "action")
         if not ids.present.any():
@@ -118,7 +169,7 @@ class TableLog(Log):
 
     def first_observations(self) -> Batch:
         with self._naming_errors():
-            rows = Rows(*arrange(next(self._chunks(lambda _: None)))[:2], self.order)
+            rows = Rows(*arrange(next(self._chunks(lambda _: None)))[:2], self.habits)
             return rows.observations.take(rows.shown)
 
     def read(self, most_rows: int) -> Episodes:
@@ -133,7 +184,7 @@ class TableLog(Log):
                 require_room(2 * n_bytes)
             table, succession, sorting = arrange(stack(held))
             held.clear()
-            rows = Rows(table, succession, self.order)
+            rows = Rows(table, succession, self.habits)
             episodes, remarks = rows.episodes()
             actions = None if rows.actions is None else rows.actions.used_names(rows.steps)
             if actions is not None and are_continuous(actions, episodes.n_steps):
@@ -158,11 +209,11 @@ class TableLog(Log):
         parts = self._parts(self._chunk_rows)
         for ascending in (True, False) if self.ids_ascend else (False,):
             try:
-                count = partial(_count_chunks, order=self.order, ascending=ascending)
-                if self.reset_stride:  # a row then depends on those before it
-                    return count(self._chunks).finished(self.order)
+                count = partial(_count_chunks, habits=self.habits, ascending=ascending)
+                if self.habits.has_resets:  # a row then depends on those before it
+                    return count(self._chunks).finished(self.habits)
                 pieces = mapper(count, [part.chunks for part in parts])
-                return stitch(pieces, self.order).finished(self.order)
+                return stitch(pieces, self.habits).finished(self.habits)
             except Interleaved:
                 continue
             except Shuffled:
@@ -170,7 +221,7 @@ class TableLog(Log):
         heard: list[Remarks] = []
 
         def count_table(table: pa.Table) -> Counts:
-            piece = Piece.of(table, self.order, is_whole=True)
+            piece = Piece.of(table, self.habits, is_whole=True)
             heard.append(piece.remarks)
             return piece.counts
 
@@ -182,7 +233,7 @@ class TableLog(Log):
         return min(CHUNK_ROWS, 16 * SAMPLE_ROWS) if self.has_measurements else CHUNK_ROWS
 
     def _parts(self, n_rows: int) -> list[Part]:
-        settings = self.options, n_rows, self.landmark
+        settings = self.options, n_rows, self.habits
         return [
             Part(file, (number << ROW_BITS) + file.first_row + before, part, *settings)
             for number, file in enumerate(self.files)
@@ -194,8 +245,8 @@ class TableLog(Log):
 
     def _chunks(self, hear: Hear) -> Iterator[pa.Table]:
         chunks = (chunk for part in self._parts(self._chunk_rows) for chunk in part.chunks(hear))
-        if self.reset_stride:
-            return autoresets.without_resets(chunks, self.reset_stride, hear)
+        if self.habits.has_resets:
+            return autoresets.without_resets(chunks, self.habits.copies, hear)
         return chunks
 
     def _place(self, origin: int) -> str:
@@ -211,23 +262,30 @@ class TableLog(Log):
 
     def _worth_telling(self, remarks: Remarks) -> dict[Remark, tuple[int, int]]:
         """Times that go back are usual, and so are ties. Only the two together do harm."""
-        rows, file = dict(remarks.rows), self.files[0]
+        rows = dict(remarks.rows)
         if not rows.keys() & {Remark.UNSORTED, Remark.DURATIONS}:
             rows.pop(Remark.TIE, None)
-            return rows
         rows.pop(Remark.UNSORTED, None)
-        name = plain_name(file.names[file.layout["time"]])  # type: ignore[index]
-        if self.options.time or name != "time":
-            rows.pop(Remark.DURATIONS, None)
-        if Remark.TIE in rows and name in STEP_NAMES and len(self.files) > 1:
-            raise ValueError(
-                f"{self._place(rows[Remark.TIE][1])}: its step occurs twice in one episode; pass "
-                "joined=False (--separate) if each file numbers its own episodes"
+        back, is_doubtful = rows.pop(Remark.DURATIONS, None), self._time_name == "time"
+        if (
+            back
+            and is_doubtful
+            and not self.options.time
+            and not survey.is_clock(without_empty_rows(self._opening()))
+        ):
+            raise BadRow(back[1], Remark.DURATIONS.value)
+        if self._has_steps and rows.get(Remark.TIE, (0,))[0] > rows.get(Remark.DUPLICATE, (0,))[0]:
+            advice = "interleaved=False (--no-interleaved) if the episode ids start again"
+            if len(self.files) > 1:
+                advice = "joined=False (--separate) if each file numbers its own episodes"
+            raise BadRow(
+                rows[Remark.TIE][1], f"its step occurs twice in one episode; pass {advice}"
             )
         return rows
 
     def _warnings(self, remarks: Remarks, observations: Any, actions: Any) -> list[str]:
-        found, rows = sorted(remarks.texts), self._worth_telling(remarks)
+        with self._naming_errors():
+            found, rows = [*self.notes, *sorted(remarks.texts)], self._worth_telling(remarks)
         for remark in (remark for remark in Remark if remark in rows):
             count, first = rows[remark]
             others = f" ({count:,} such rows in all)" if count > 1 else ""
@@ -243,10 +301,10 @@ class TableLog(Log):
 
 
 def _count_chunks(
-    chunks: Callable[[Hear], Iterator[pa.Table]], order: Order, ascending: bool
+    chunks: Callable[[Hear], Iterator[pa.Table]], habits: Habits, ascending: bool
 ) -> Piece:
     heard: list[Remarks] = []
-    piece = stitch((Piece.of(c, order, ascending=ascending) for c in chunks(heard.append)), order)
+    piece = stitch((Piece.of(c, habits, ascending=ascending) for c in chunks(heard.append)), habits)
     return replace(piece, remarks=sum(heard, piece.remarks))
 
 

@@ -15,6 +15,11 @@ class MemoryTable(TableFile):
     first_row = 0
 
     def __init__(self, table: Any) -> None:
+        if hasattr(table, "to_frame"):  # a Series
+            table = table.to_frame("observation")
+        if (polars := sys.modules.get("polars")) and isinstance(table, polars.DataFrame):
+            wide = [name for name, kind in table.schema.items() if str(kind).endswith("Int128")]
+            table = table.cast(dict.fromkeys(wide, polars.String))  # which Arrow lacks
         if "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame):
             self.table = table.reset_index() if set(table.index.names) - {None, *table} else table
             self.names = [str(name) for name in self.table.columns]
@@ -36,6 +41,8 @@ class MemoryTable(TableFile):
 
 
 def _from_pandas(column: Any) -> pa.Array:
+    if hasattr(column, "cat") and hasattr(column.cat.categories, "left"):  # from pd.cut
+        column = column.cat.rename_categories(str)
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from decoders.sources.tables.cells import is_text
@@ -22,7 +23,16 @@ class ParquetTable(TableFile):
             self.groups = [
                 file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)
             ]
+            indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
         self.known_rows = sum(self.groups)
+        # pandas stores a RangeIndex as its bounds alone.
+        self.ranges = {
+            str(index["name"]): (index["start"], index["step"])
+            for index in indexes
+            if isinstance(index, dict) and index["name"] not in (None, *self.names)
+            if len(range(index["start"], index["stop"], index["step"])) == self.known_rows
+        }
+        self.names += self.ranges
 
     def parts(self, n_rows: int) -> list[tuple[int, Any]]:
         parts: list[tuple[int, Any]] = [(0, [])]
@@ -37,7 +47,7 @@ class ParquetTable(TableFile):
     def read(self, part: Any, n_rows: int, warn: Warn) -> Iterator[Columns]:
         from pyarrow.parquet import ParquetFile
 
-        columns = [self.names[at] for at in self.stored]
+        columns = [self.names[at] for at in self.stored if self.names[at] not in self.ranges]
         # Long observations that repeat are then held once, as they are in the file.
         observed = [self.layout.get(role) for role in OBSERVATIONS]
         coded = [self.names[at] for at in self.text_columns if at in observed]
@@ -53,7 +63,11 @@ class ParquetTable(TableFile):
                 file.iter_batches(n_rows, part, columns, use_threads=False) if part else ()
             ):
                 batch.validate(full=True)
+                table, before = pa.table(batch), sum(self.groups[: part[0]]) + found
+                for name, (start, step) in self.ranges.items():
+                    index = start + step * (before + np.arange(len(batch)))
+                    table = table.append_column(name, pa.array(index))
                 found += len(batch)
-                yield self._by_position(pa.table(batch))
+                yield self._by_position(table)
         if found != (declared := sum(self.groups[group] for group in part)):
             raise ValueError(f"the file is damaged: it declares {declared:,} rows for {found:,}")

@@ -1,26 +1,32 @@
 """Read a stretch of a table, with one column for each role whatever the file's format."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 
 from decoders.sources.logs import blaming
 from decoders.sources.options import Options
-from decoders.sources.tables import cells, times
-from decoders.sources.tables.arranging import column_of, naming_rows
+from decoders.sources.tables import cells, ends, times
+from decoders.sources.tables.arranging import column_of, naming_rows, stack, without_empty_rows
 from decoders.sources.tables.files import Columns, TableFile
-from decoders.sources.tables.pasting import Landmark
-from decoders.sources.tables.remarks import Remark, Remarks
-from decoders.sources.tables.roles import OBSERVATIONS
+from decoders.sources.tables.habits import Habits
+from decoders.sources.tables.remarks import Remarks
+from decoders.sources.tables.roles import OBSERVATIONS, VECTORS, plain_name
 from decoders.sources.tables.sequences import unrolled
 
 Hear = Callable[[Remarks], None]
 NO_UNIT = "the times are taken for seconds; if they are not, give the gap as a number in their unit"
+RETURNS = (
+    "the episode {} comes again, after others; pass interleaved=False (--no-interleaved) if the "
+    "ids start again, or interleaved=True (--interleaved) if the episode goes on"
+)
 
 
 @dataclass(frozen=True)
@@ -32,21 +38,48 @@ class Part:
     selection: Any
     options: Options
     n_rows: int
-    landmark: Landmark | None = None
+    habits: Habits
 
     def chunks(self, hear: Hear) -> Iterator[pa.Table]:
-        """The `raw_chunks` with their times read, and their "expiry" if there is a gap."""
+        """The `marked_chunks` as the log's habits have them, with their times read."""
+        habits, options = self.habits, self.options
+        for chunk in self.marked_chunks(hear):
+            with naming_rows(chunk["row"]):
+                if habits.finished is not None:
+                    _refuse_return(chunk, *habits.finished)
+                if habits.hides_ends:
+                    chunk = _emptied(chunk, ["next_observation"], ends.read_flags(chunk)[1])
+                chunk = with_copies(chunk, habits.copies)
+                if "time" in chunk.column_names:
+                    time = times.parse(column_of(chunk, "time"), options.time_format)
+                    name = "clock" if habits.restarts or options.interleaved is False else "time"
+                    chunk = chunk.drop_columns("time").append_column(name, time)
+                    if isinstance(options.gap, timedelta) and times.lack_a_unit(time):
+                        hear(Remarks(texts=frozenset([f"{self.file.name}: {NO_UNIT}"])))
+                    if options.gap is not None:
+                        chunk = chunk.append_column("expiry", times.expiry(time, options.gap))
+            if options.interleaved is False:
+                chunk = chunk.rename_columns(
+                    [{"episode": "block"}.get(n, n) for n in chunk.column_names]
+                )
+            yield chunk
+
+    def marked_chunks(self, hear: Hear) -> Iterator[pa.Table]:
+        """The `raw_chunks` with their flags `combined`, and nothing in cells that mean nothing."""
+        names = {role: self.file.name_of(role) for role in self.file.layout}
+        is_rlds = "islast" in map(plain_name, names.values()) and "next_observation" not in names
         for chunk in self.raw_chunks(hear):
-            if self.landmark is not None:
-                hear(Remarks.of(Remark.PASTED, chunk["row"], self.landmark.repeats(chunk)))
-            if "time" in chunk.column_names:
-                with naming_rows(chunk["row"]):
-                    time = times.parse(column_of(chunk, "time"), self.options.time_format)
-                chunk = chunk.drop_columns("time").append_column("time", time)
-                if isinstance(self.options.gap, timedelta) and times.lack_a_unit(time):
-                    hear(Remarks(texts=frozenset([f"{self.file.name}: {NO_UNIT}"])))
-                if self.options.gap is not None:
-                    chunk = chunk.append_column("expiry", times.expiry(time, self.options.gap))
+            with naming_rows(chunk["row"]):
+                chunk = ends.combined(chunk, names)
+            if is_rlds:  # its last row is an observation alone
+                chunk = _emptied(chunk, ["action", "reward"], ends.read_flags(chunk)[1])
+            if (marker := self.options.missing) is not None:
+                for role in names.keys() & VECTORS:
+                    chunk = _replaced(chunk, role, cells.without(marker, column_of(chunk, role)))
+                if "reward" in names:  # a step may well pay -1, so only other rows lose theirs
+                    is_marker = ~cells.is_filled(cells.without(marker, column_of(chunk, "reward")))
+                    needed = column_of(chunk, "action" if "action" in names else "observation")
+                    chunk = _emptied(chunk, ["reward"], is_marker & ~cells.is_filled(needed))
             yield chunk
 
     def raw_chunks(self, hear: Hear) -> Iterator[pa.Table]:
@@ -78,23 +111,41 @@ class Part:
         table = {}
         for role, at in self.file.layout.items():
             with naming_rows(rows):
-                column = self._vectors(columns, at) if isinstance(at, list) else columns[at]
+                column = self._joined(columns, at) if isinstance(at, list) else columns[at]
             if role in OBSERVATIONS and self.options.keys is not None:
                 column = self._chosen_keys(column.combine_chunks())
             table[role] = column
         return pa.table(table | {"row": rows})
 
-    def _vectors(self, columns: Columns, chosen: list[int]) -> pa.ChunkedArray:
-        parts = {self.file.names[at].strip(): columns[at].combine_chunks() for at in chosen}
-        values = np.column_stack([cells.numbers(part, name) for name, part in parts.items()])
-        is_bad = ~np.isfinite(values)
-        is_empty = is_bad.all(axis=1)
-        if is_bad.any():
-            for part in parts.values():
-                is_empty[is_empty] = ~cells.is_filled(part.filter(is_empty))
-            for (name, part), bad in zip(parts.items(), is_bad.T, strict=True):
-                cells.refuse(bad & ~is_empty, part, f"{name} is {{}}, not a finite number")
-        flat, mask = pa.array(values.ravel()), pa.array(is_empty)
+    def _joined(self, columns: Columns, chosen: list[int]) -> pa.ChunkedArray:
+        """Several columns as one: of sequences, of vectors, or of tuples if some hold words."""
+        parts = [columns[at].combine_chunks() for at in chosen]
+        if self.options.missing is not None and self.options.sequences is None:
+            parts = [cells.without(self.options.missing, part) for part in parts]
+        if self.options.sequences is not None:
+            is_filled = np.column_stack([cells.is_filled(part) for part in parts])
+            is_within = np.logical_or.accumulate(is_filled[:, ::-1], axis=1)[:, ::-1]
+            row, step = np.nonzero(is_within)
+            items = column_of(stack([pa.table({"all": part}) for part in parts]), "all")
+            items = items.take(step * len(is_filled) + row)
+            return pa.chunked_array([cells.as_lists(items, is_within.sum(axis=1))])
+        values, is_empty = [], np.ones(len(parts[0]), bool)
+        for at, part in zip(chosen, parts, strict=True):
+            if at in self.file.words:
+                values.append(part.cast(pa.large_string()).fill_null(""))
+                is_empty &= ~cells.is_filled(part)
+                continue
+            values.append(numbers := cells.numbers(part, name := self.file.names[at].strip()))
+            if (is_bad := ~np.isfinite(numbers)).any():
+                cells.refuse(
+                    is_bad & ~cells.is_blank(part), part, f"{name} is {{}}, not a finite number"
+                )
+            is_empty &= is_bad
+        mask = pa.array(is_empty)
+        if self.file.words & set(chosen):
+            fields = [f"{cells.PART}{at}" for at in range(len(values))]
+            return pa.chunked_array([pa.StructArray.from_arrays(values, fields, mask=mask)])
+        flat = pa.array(np.column_stack(values).ravel())
         return pa.chunked_array([pa.FixedSizeListArray.from_arrays(flat, len(parts), mask=mask)])
 
     def _chosen_keys(self, column: pa.Array) -> pa.Array:
@@ -104,6 +155,32 @@ class Part:
         keys = self.options.choose_keys([field.name for field in column.type] if is_dict else None)
         parts = [column.field(key) for key in keys]
         return pa.StructArray.from_arrays(parts, keys, mask=column.is_null())
+
+
+def with_copies(chunk: pa.Table, copies: int) -> pa.Table:
+    """The chunk with the number of each row's environment as its episode id, if it has none."""
+    if copies == 1 or "episode" in chunk.column_names:
+        return chunk
+    chunk = without_empty_rows(chunk)
+    return chunk.append_column("episode", pa.array(chunk["row"].to_numpy() % copies))
+
+
+def _refuse_return(chunk: pa.Table, name: pa.Scalar, last_row: int) -> None:
+    with suppress(pa.ArrowException):  # ids of another type are other ids
+        is_same = pc.equal(chunk["episode"], name.cast(chunk["episode"].type))
+        if pc.any(is_same).as_py():
+            is_later = chunk["row"].to_numpy() > last_row
+            cells.refuse(is_same.fill_null(False).to_numpy() & is_later, chunk["episode"], RETURNS)
+
+
+def _replaced(chunk: pa.Table, role: str, column: pa.Array) -> pa.Table:
+    return chunk.set_column(chunk.column_names.index(role), role, column)
+
+
+def _emptied(chunk: pa.Table, roles: list[str], rows: np.ndarray) -> pa.Table:
+    for role in set(roles) & set(chunk.column_names):
+        chunk = _replaced(chunk, role, cells.emptied(column_of(chunk, role), rows))
+    return chunk
 
 
 def _plain(column: pa.ChunkedArray, keep_codes: bool) -> pa.ChunkedArray:
@@ -143,7 +220,6 @@ def _as_plain(array: pa.Array, kind: pa.DataType) -> pa.Array:
         parts = [_as_plain(part, f.type) for part, f in zip(array.flatten(), kind, strict=True)]
         return pa.StructArray.from_arrays(parts, fields=list(kind), mask=array.is_null())
     if types.is_large_list(kind):
-        offsets = np.append(0, np.cumsum(array.value_lengths().fill_null(0), dtype=np.int64))
-        items = _as_plain(array.flatten(), kind.value_type)
-        return pa.LargeListArray.from_arrays(offsets, items, mask=array.is_null())
+        sizes = array.value_lengths().fill_null(0).to_numpy()
+        return cells.as_lists(_as_plain(array.flatten(), kind.value_type), sizes, array.is_null())
     return array.cast(kind)

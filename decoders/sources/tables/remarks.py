@@ -16,14 +16,10 @@ class Remark(Enum):
         "autoreset=False (--no-autoreset)"
     )
     DUPLICATE = "this row repeats the one before it, at the same time, and counts as a step"
-    PASTED = (
-        "the log seems to begin again before this row; if it was pasted twice, the end of each "
-        "episode is joined to its start"
-    )
     UNSORTED = "time goes back here, so rows are sorted by it"
     DURATIONS = (
-        "rows are sorted by the time column, which goes back here; if it holds durations, pass "
-        "time=False (--time ''), and if not, name it"
+        "the time column goes back here; if it holds durations, pass time=False (--time ''), and "
+        "to sort the rows by it, name it with time= (--time)"
     )
     TIE = (
         "the log is not in order of time, and this row is tied with another; ties have no true "

@@ -7,18 +7,18 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from decoders.sources.options import ROLES, Options, listed, spelled
+from decoders.sources.tables.ends import FLAG_NAMES
 
 STEP_NAMES = ("step", "timestep")
 # The names under which each role is found unasked, best first, as `plain_name` spells them.
 USUAL_NAMES = {
     "observation": ("observation", "observations", "obs"),
-    "next_observation": ("nextobservation", "nextobservations", "nextobs"),
+    "next_observation": ("nextobservation", "nextobservations", "nextobs", "newobs"),
     "action": ("action", "actions"),
     "reward": ("reward", "rewards"),
     "episode": ("episode", "episodeid", "episodes"),
     "time": (*STEP_NAMES, "time", "timestamp"),
-    "terminated": ("terminated", "terminations", "terminal", "terminals", "done", "dones"),
-    "truncated": ("truncated", "truncations", "timeouts"),
+    **FLAG_NAMES,
     "propensity": ("propensity", "propensities"),
 }
 # Names that suggest a role too weakly to be given it, as lower-case words with spaces between.
@@ -34,7 +34,7 @@ LOOK_ALIKES = {
 }
 OBSERVATIONS = ("observation", "next_observation")
 VECTORS = (*OBSERVATIONS, "action")  # the roles that may take several columns
-IN_SEQUENCES = ("observation", "action", "reward", "propensity")
+IN_SEQUENCES = (*VECTORS, "reward", "propensity", *FLAG_NAMES)
 
 # For each role, the position of its column, or a list of positions that form a vector.
 Layout = dict[str, int | list[int]]
@@ -52,6 +52,7 @@ def roles_among(names: Sequence[str], options: Options) -> int:
 
 def layout_of(names: Sequence[str], options: Options) -> Layout:
     layout: Layout = {}
+    several = VECTORS if options.sequences is None else IN_SEQUENCES
     for role in ROLES:
         wanted, found = getattr(options, role), _matches(role, names, options)
         if not found and (wanted or role == "observation"):
@@ -65,21 +66,31 @@ def layout_of(names: Sequence[str], options: Options) -> Layout:
         chosen = [names[position] for position in found]
         is_list = isinstance(wanted, list | tuple)
         alike = len(found) > len({plain_name(name) for name in chosen})
-        if len(found) > 1 and (role not in VECTORS or alike):
+        if role in FLAG_NAMES and not wanted:
+            layout |= {f"{role} {n}": at for n, at in enumerate(found[1:], 2)}
+            found = found[:1]
+        if len(found) > 1 and (role not in several or alike):
             raise ValueError(f"several columns could be the {role}: {listed(chosen)}")
-        layout[role] = found if len(found) > 1 or (is_list and role in VECTORS) else found[0]
+        layout[role] = found if len(found) > 1 or (is_list and role in several) else found[0]
     layout = _without_taken(layout, names, options)
-    if options.sequences is not None:
-        for role in layout.keys() - {*IN_SEQUENCES, "episode"}:
-            raise ValueError(f"sequences are in order and whole, so they take no {role} column")
-        if any(isinstance(columns, list) for columns in layout.values()):
-            raise ValueError("sequences are read from one column, not from several")
+    if options.sequences is not None and "time" in layout:
+        raise ValueError("sequences are in order and whole, so they take no time column")
+    flags = {plain_name(names[at]) for at in positions(layout)} & {*FLAG_NAMES["done"], "terminal"}
+    if flags == {"done", "terminal"} and "truncated" not in layout and not options.terminated:
+        # SCOPE-RL calls its time limit so.
+        role = next(r for r in layout if plain_name(name_of(r, layout, names)) == "terminal")
+        layout["truncated"] = layout.pop(role)
     if (options.gap or options.time_format) and "time" not in layout:
         raise ValueError(
             f"{'a gap' if options.gap else 'a time format'} needs times; "
             f"name their column, among {listed(names)}, with {spelled('time')}"
         )
     return layout
+
+
+def name_of(role: str, layout: Layout, names: Sequence[str]) -> str:
+    """The name of a role's column, or of its first."""
+    return names[positions({role: layout[role]})[0]]
 
 
 def describe(layout: Layout, names: Sequence[str]) -> str:
@@ -93,11 +104,7 @@ def describe(layout: Layout, names: Sequence[str]) -> str:
 def overlooked(layout: Layout, names: Sequence[str], options: Options) -> Iterator[str]:
     """Warnings about unused columns that may have been meant for a role."""
     unused = _unused(layout, names)
-    is_cut = options.sequences is not None or layout.keys() & {
-        "terminated",
-        "truncated",
-        "next_observation",
-    }
+    is_cut = options.sequences is not None or layout.keys() & {*FLAG_NAMES, "next_observation"}
     open_roles = [r for r in LOOK_ALIKES if r not in layout and getattr(options, r) is None]
     if unused and not is_cut and "episode" in open_roles:
         open_roles.remove("episode")
@@ -130,10 +137,10 @@ def _suggested_role(name: str) -> str | None:
 def _without_taken(layout: Layout, names: Sequence[str], options: Options) -> Layout:
     """A column that the user gave one role does not also play the role of its name."""
     taken: dict[int, str] = {}
-    for role in sorted(layout, key=lambda role: not getattr(options, role)):
+    for role in sorted(layout, key=lambda role: not getattr(options, role, None)):
         columns = positions({role: layout[role]})
         shared = [column for column in columns if column in taken]
-        if shared and (getattr(options, role) or role == "observation"):
+        if shared and (getattr(options, role, None) or role == "observation"):
             both = f"{taken[shared[0]]} and the {role}"
             raise ValueError(f"the column {names[shared[0]]!r} cannot be both the {both}")
         if shared:
@@ -152,6 +159,8 @@ def _matches(role: str, names: Sequence[str], options: Options) -> list[int]:
     plain, usual_names = [plain_name(name) for name in names], USUAL_NAMES[role]
     if role == "time" and (options.gap or options.time_format):  # steps say nothing of pauses
         usual_names = usual_names[::-1]
+    if role in FLAG_NAMES:
+        return [at for usual in usual_names for at, name in enumerate(plain) if name == usual]
     for usual in usual_names:
         if usual in plain:
             return [position for position, name in enumerate(plain) if name == usual]

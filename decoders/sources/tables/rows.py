@@ -1,6 +1,6 @@
 """Turn the arranged rows of a table into steps, starts and ends."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,23 +11,9 @@ from decoders.data.episodes import UNKNOWN, Episodes
 from decoders.data.vocabulary import Vocabulary
 from decoders.sources.tables import cells, ends, times
 from decoders.sources.tables.arranging import column_of, naming_rows, stack
+from decoders.sources.tables.habits import Habits
 from decoders.sources.tables.remarks import Remark, Remarks
 from decoders.sources.tables.succession import Succession
-
-
-@dataclass(frozen=True)
-class Order:
-    """What the order of a log's rows says about its steps.
-
-    Attributes:
-        is_shuffled: Whether they are transitions in no order, so that no start is known.
-        counts_steps: Whether the time column counts steps, so that a skipped number is a gap.
-        origin: The number of an episode's first step, if the count starts again in each.
-    """
-
-    is_shuffled: bool = False
-    counts_steps: bool = False
-    origin: float | None = None
 
 
 class Rows:
@@ -42,8 +28,8 @@ class Rows:
         strays: A reward without an action, which no step led to or the episode goes on from.
     """
 
-    def __init__(self, table: pa.Table, succession: Succession, order: Order) -> None:
-        self.table, self.succession, self.order = table, succession, order
+    def __init__(self, table: pa.Table, succession: Succession, habits: Habits) -> None:
+        self.table, self.succession, self.habits = table, succession, habits
         self.are_transitions = "next_observation" in table.column_names
         self.remarkable: dict[Remark, np.ndarray] = {}
         with naming_rows(table["row"]):
@@ -72,27 +58,33 @@ class Rows:
         if "block" in names:
             blocks = cells.distinct_text(column_of(self.table, "block"), trim=True)[1]
             restarts |= blocks != before(blocks)
-        if "time" in names and len(opens):
-            self.time = time = times.sortable(column_of(self.table, "time"))
+        for name in {"time", "clock"} & set(names):
+            self.time = time = times.sortable(column_of(self.table, name))
             earlier = before(time)
             restarts |= time < earlier
             if "expiry" in names:
                 restarts |= time > before(times.sortable(column_of(self.table, "expiry")))
-            if self.order.counts_steps:
+            if self.habits.counts_steps:
                 self.skips = (time > earlier + 1) & ~opens
-                restarts |= (time == self.order.origin) & ("block" in names)
+            if self.habits.restarts:
+                restarts |= time == self.habits.origin
             self._compare_tied((time == earlier) & ~opens & ~restarts)
 
         is_named = "episode" in names or "block" in names
-        if self.order.is_shuffled:
+        if self.habits.is_shuffled:
             self.skips, stops = ~opens, np.full(len(opens), not is_named)
         elif self.are_transitions:
             stops = self.stops | (after(self.breaks) & (not is_named and "truncated" not in names))
         else:
             # After a flag, a row without an action holds the episode's final observation.
             stops = self.stops & ~(self.acts & after(~self.acts))
-            ends_anyway = self.actions is not None and not is_named
-            stops |= ~self.acts & (before(self.stops) & ~opens & ~restarts | ends_anyway)
+            is_last = before(self.stops) & ~opens & ~restarts
+            if self.actions is not None and not is_named:
+                is_last[:] = True
+            elif self.habits.in_blocks and not self.acts.all():
+                row = self.table["row"].to_numpy()
+                is_last |= after(row) > row + 1  # its id returns only after other episodes
+            stops |= ~self.acts & is_last
         stops = (stops | after(restarts & ~opens)) & ~closes
         self.begins, self.ends = opens | before(stops), closes | stops
 
@@ -122,7 +114,7 @@ class Rows:
         ends_there = self.terminated & ~self.steps & ~self.strays
         self.terminates = self.terminated | (self.leads_on & after(ends_there))
         is_whole = self.seen & self.acts & (self.arrives | (not self.are_transitions))
-        self.cuts = ~self.ends & ~(is_whole & (self.leads_on | self.order.is_shuffled))
+        self.cuts = ~self.ends & ~(is_whole & (self.leads_on | self.habits.is_shuffled))
 
     @cached_property
     def breaks(self) -> np.ndarray:
@@ -208,21 +200,21 @@ class Rows:
             lengths,
             None if self.actions is None else self.actions.take(acting),
             None if self.rewards is None else self.rewards[steps],
-            terminated if {"terminated", "done"} & set(self.table.column_names) else None,
+            terminated if "terminated" in self.table.column_names else None,
             propensities=chances,
             names=names,
             unlogged=positions == UNKNOWN,
             first_steps=self._step_numbers(row, begin),
             resumed=resumed,
-            interrupted=~stopped if self.order.is_shuffled else np.roll(resumed, -1),
+            interrupted=~stopped if self.habits.is_shuffled else np.roll(resumed, -1),
         ), remarks
 
     def _step_numbers(self, row: np.ndarray, begin: np.ndarray) -> np.ndarray:
         """The numbers of some rows' steps, given the rows at which their episodes begin."""
-        if self.order.is_shuffled or not len(row):
+        if self.habits.is_shuffled or not len(row):
             return np.full(len(row), UNKNOWN)
-        if self.order.counts_steps:
-            origin = self.time[begin] if self.order.origin is None else self.order.origin
+        if self.habits.counts_steps:
+            origin = self.time[begin] if self.habits.origin is None else self.habits.origin
             return (np.maximum(self.time[row], origin) - origin).astype(np.int64)
         if not self.are_transitions:
             return row - begin
@@ -246,9 +238,9 @@ class Rows:
         def tally(values: np.ndarray) -> np.ndarray:
             return np.bincount(values + 1, minlength=len(contexts) + 1)[1:]
 
-        is_start = self.begins & entering & (not self.order.is_shuffled)
-        if self.order.origin is not None and len(source):
-            is_start &= self.time <= self.order.origin
+        is_start = self.begins & entering & (not self.habits.is_shuffled)
+        if self.habits.counts_steps and self.habits.origin is not None:
+            is_start &= self.time <= self.habits.origin
         starts = tally(source[is_start])
         if self.are_transitions:
             visits = tally(source[self.leads & entering]) + tally(target[steps])

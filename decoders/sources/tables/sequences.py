@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from decoders.sources.options import Options, spelled
-from decoders.sources.tables import cells
+from decoders.sources.tables import cells, ends
 from decoders.sources.tables.arranging import column_of
 from decoders.sources.tables.files import Columns, TableFile, Warn, open_bytes, wrong_encoding
-from decoders.sources.tables.roles import IN_SEQUENCES, roles_among
+from decoders.sources.tables.roles import roles_among
+from decoders.support.integers import ranges
 
 LONGEST_LINE = 1 << 28
 CHARACTERS_A_STEP = 8
@@ -58,26 +59,35 @@ ADVICE = spelled("observation") + " to name the column of sequences"
 
 def unrolled(table: pa.Table, between: str | bool) -> pa.Table:
     """A row for each item. A row of the table is one episode, unless it has an episode's id."""
-    roles = [role for role in IN_SEQUENCES if role in table.column_names]
-    lists = {role: _split(column_of(table, role), between) for role in roles}
+    lists = {
+        role: _split(column_of(table, role), between, is_flag=ends.is_flag(role))
+        for role in table.column_names
+        if role not in ("row", "episode")
+    }
     sizes = {role: items.value_lengths().fill_null(0).to_numpy() for role, items in lists.items()}
-    parent = np.repeat(np.arange(len(table)), sizes["observation"])
-    step = np.arange(len(parent)) - (np.cumsum(sizes["observation"]) - sizes["observation"])[parent]
+    parent, step = ranges(sizes["observation"])
     columns = {"row": table["row"].take(parent)}
     columns["episode"] = table["episode" if "episode" in table.column_names else "row"].take(parent)
     for role, size in sizes.items():
+        first = np.where(size == 1, sizes["observation"] - 1, 0) * ends.is_flag(role)
+        is_odd = ~np.isin(sizes["observation"] - size - first, (0, 1)) & (
+            (size > 0) | (not ends.is_flag(role))
+        )
         complaint = f"the {role}s {{}} are neither as many as the observations nor one fewer"
-        cells.refuse(~np.isin(sizes["observation"] - size, (0, 1)), table[role], complaint)
-        at = pa.array((np.cumsum(size) - size)[parent] + step, mask=step >= size[parent])
-        items = lists[role].flatten().take(at)
-        is_split = between != "" and not pa.types.is_nested(table[role].type)
+        cells.refuse(is_odd, table[role], complaint)
+        place = step - first[parent]  # an episode's one flag goes to its last row
+        at = (np.cumsum(size) - size)[parent] + place
+        items = lists[role].flatten().take(pa.array(at, mask=(place < 0) | (place >= size[parent])))
+        is_split = between != "" and cells.is_text(table[role])
         columns[role] = pc.utf8_trim_whitespace(items) if is_split else items
     return pa.table(columns)
 
 
-def _split(column: pa.Array, between: str | bool) -> pa.Array:
+def _split(column: pa.Array, between: str | bool, *, is_flag: bool) -> pa.Array:
     if hasattr(column, "value_lengths"):
         return column
+    if is_flag and (between in (True, "") or not cells.is_text(column)):
+        return cells.as_lists(column, np.ones(len(column), int))
     if pa.types.is_nested(column.type) or not isinstance(between, str):
         raise ValueError(f"its cells hold {column.type}, which sequences={between!r} cannot split")
     text = pc.utf8_trim_whitespace(column.cast(pa.large_string())).fill_null("")

@@ -14,8 +14,9 @@ from decoders.data.counts import Counts
 from decoders.sources.logs import fold
 from decoders.sources.tables import cells
 from decoders.sources.tables.arranging import column_of, link, stack, without_empty_rows
+from decoders.sources.tables.habits import Habits
 from decoders.sources.tables.remarks import Remarks
-from decoders.sources.tables.rows import Order, Rows
+from decoders.sources.tables.rows import Rows
 
 BUCKETS = 128
 
@@ -45,11 +46,11 @@ class Piece:
 
     @classmethod
     def of(
-        cls, chunk: pa.Table, order: Order, *, ascending: bool = False, is_whole: bool = False
+        cls, chunk: pa.Table, habits: Habits, *, ascending: bool = False, is_whole: bool = False
     ) -> "Piece":
         """Count all that no row outside the chunk could change."""
         table, succession, remarks = link(chunk)
-        rows = Rows(table, succession, order)
+        rows = Rows(table, succession, habits)
         entering = leaving = np.ones(len(table), bool)
         if "entering" in table.column_names:
             if remarks.rows:
@@ -80,9 +81,9 @@ class Piece:
         remarks += rows.remarks(*settled)
         return cls(rows.counts(*settled), loose, remarks, span)
 
-    def finished(self, order: Order) -> tuple[Counts, Remarks]:
+    def finished(self, habits: Habits) -> tuple[Counts, Remarks]:
         """The counts of a whole log, whose loose ends are now known to be its true ones."""
-        rest = Piece.of(self.loose, order, is_whole=True)
+        rest = Piece.of(self.loose, habits, is_whole=True)
         return Counts.merge([self.counts, rest.counts]), self.remarks + rest.remarks
 
 
@@ -99,18 +100,18 @@ def _integers(names: pa.Array) -> np.ndarray | None:
         return None
 
 
-def stitch(pieces: Iterable[Piece], order: Order) -> Piece:
+def stitch(pieces: Iterable[Piece], habits: Habits) -> Piece:
     """One piece for consecutive pieces."""
 
     def size(piece: Piece) -> int:
         return len(piece.counts.count) + piece.counts.n_contexts + 2 * len(piece.loose)
 
-    return fold(pieces, partial(_join, order), size)
+    return fold(pieces, partial(_join, habits), size)
 
 
-def _join(order: Order, pieces: list[Piece]) -> Piece:
+def _join(habits: Habits, pieces: list[Piece]) -> Piece:
     span = _joint_span([piece for piece in pieces if len(piece.loose)])
-    seams = Piece.of(stack([piece.loose for piece in pieces]), order)
+    seams = Piece.of(stack([piece.loose for piece in pieces]), habits)
     counts = Counts.merge([piece.counts for piece in (*pieces, seams)])
     return Piece(counts, seams.loose, sum((p.remarks for p in pieces), seams.remarks), span)
 

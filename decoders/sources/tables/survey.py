@@ -1,34 +1,76 @@
-"""Learn from the first rows of a log what the order of its rows means."""
+"""Learn the `Habits` of a log from its first rows."""
+
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from decoders.sources.tables import times
-from decoders.sources.tables.arranging import arrange, column_of
-from decoders.sources.tables.rows import Order, Rows
+from decoders.sources.tables import cells, ends, times
+from decoders.sources.tables.arranging import arrange, column_of, naming_rows
+from decoders.sources.tables.habits import Habits
+from decoders.sources.tables.rows import Rows
+
+LONG_ABSENCE = 50  # times the usual distance between two rows of an interleaved episode
 
 
-def order_of_steps(opening: pa.Table) -> Order:
+def sorted_times(opening: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows' times by episode, which rows open an episode, and the times in file order."""
+    with naming_rows(opening["row"]):
+        time = times.sortable(times.parse(column_of(opening, "time"), None))
+    table = opening.drop_columns("time").append_column("clock", pa.array(time))
+    table, succession, _ = arrange(table)
+    time = table["clock"].to_numpy()
+    return time[np.lexsort((time, np.cumsum(succession.opens)))], succession.opens, time
+
+
+def of_steps(opening: pa.Table) -> Habits:
     """Whether a step column counts by ones, and whether it does so anew in each episode."""
-    table, succession, _ = arrange(opening)
-    if not len(table) or pa.types.is_temporal(table["time"].type):
-        return Order()
-    step = times.sortable(column_of(table, "time"))
-    strides = (step - succession.before(step))[~succession.opens]
-    if np.any(step % 1) or 2 * np.count_nonzero(strides == 1) < len(strides):
-        return Order()
-    restarts = 2 * np.count_nonzero(step[succession.firsts] == step.min()) > len(succession.firsts)
-    is_sure = restarts and len(succession.firsts) > 1
-    return Order(counts_steps=True, origin=step.min().item() if is_sure else None)
+    step, opens, as_written = sorted_times(opening)
+    origin, goes_back = step.min().item(), (np.diff(as_written, prepend=0) < 0) & ~opens
+    if restarts := bool(goes_back.any() and np.all(as_written[goes_back | opens] == origin)):
+        step, opens = as_written, as_written == origin
+    strides = np.diff(step)[~opens[1:]]
+    by_ones = not np.any(step % 1) and 2 * np.count_nonzero(strides == 1) >= len(strides)
+    anew = 2 * np.count_nonzero(step[opens] == origin) > np.count_nonzero(opens) > 1
+    return Habits(counts_steps=by_ones, origin=origin if anew else None, restarts=restarts)
 
 
-def order_of_transitions(opening: pa.Table) -> Order:
-    """Whether transitions begin where the row before ended, clearly more often than by chance."""
-    rows = Rows(*arrange(opening)[:2], Order())
+def is_clock(opening: pa.Table) -> bool:
+    """Whether the times of an episode are evenly spaced, as durations would not be."""
+    time, opens, _ = sorted_times(opening)
+    strides = np.diff(time)[~opens[1:]]
+    tick = np.median(strides) if len(strides) >= 10 else 1
+    return bool(len(strides) and strides.min() > 0 and np.isclose(strides, tick).mean() >= 0.9)
+
+
+def is_shuffled(opening: pa.Table) -> bool:
+    """Whether transitions begin where the row before them ended hardly more than by chance."""
+    rows = Rows(*arrange(opening)[:2], Habits())
     here, before = np.arange(len(rows.table)), rows.succession.before
     goes_on = ~rows.succession.opens & ~before(rows.stops)
-    backwards = np.roll(rows.differ(rows.succession.after(here)), 1)
-    skipping = rows.differ(before(before(here)))
-    deep = goes_on & before(goes_on)
-    by_chance = max(np.count_nonzero(backwards & goes_on), np.count_nonzero(skipping & deep))
-    return Order(is_shuffled=bool(2 * np.count_nonzero(rows.breaks & goes_on) > by_chance))
+    backwards = before(rows.differ(rows.succession.after(here))) & goes_on
+    skipping = rows.differ(before(before(here))) & goes_on & before(goes_on)
+    return 2 * int(np.sum(rows.breaks & goes_on)) > max(backwards.sum(), skipping.sum())
+
+
+def of_episodes(opening: pa.Table, habits: Habits) -> Habits:
+    """Whether the first episode is over, so that its id could only return for another run."""
+    column = column_of(opening, "episode")
+    if pa.types.is_nested(column.type):
+        return habits
+    names, codes = cells.distinct_text(column, trim=True)
+    lasts = np.flatnonzero(np.diff(codes, append=-1))
+    in_blocks = len(lasts) > 1 and np.mean(np.diff(lasts, prepend=-1)[:-1] == 1) < 0.1
+    own = np.flatnonzero(codes == codes[0])
+    absence = np.diff(own, append=len(codes))
+    is_over = absence > (1 if in_blocks else LONG_ABSENCE * np.median(absence))
+    last = own[is_over.argmax()]
+    is_marked = ends.read_flags(opening)[1]
+    is_marked = is_marked | np.roll(is_marked, 1)  # a final observation may follow the flag
+    if in_blocks and "action" in opening.column_names:
+        is_marked |= ~cells.is_filled(column_of(opening, "action"))
+    spellings = [(len(name), name) for name in names.to_pylist() if name]
+    are_numbered = spellings == sorted(spellings)
+    if are_numbered and is_over.any() and not is_marked[lasts[:-1] if in_blocks else last].all():
+        habits = replace(habits, finished=(column[0], opening["row"][last].as_py()))
+    return replace(habits, in_blocks=bool(in_blocks))

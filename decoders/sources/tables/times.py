@@ -1,7 +1,6 @@
 """Read times, and tell how long a pause may last."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -18,18 +17,40 @@ ADVICE = (
     "or keep the order of the rows with time=False (--time '')"
 )
 CLOCK = r"^\d\d?:\d\d"
-YEAR_LAST = r"^(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d{4})\b"
+YEAR_LAST = r"^(?P<first>\d\d?)[-/. ](?P<second>\d\d?)[-/. ](?P<year>\d{4})\b"
 SHORT_YEAR = r"^\d\d?[-/.]\d\d?[-/.]\d\d?\b"
-# Common spellings, and their ISO 8601 forms, which PyArrow parses far quicker than dateutil.
-RESPELLINGS = {
-    r"^(\d{4})[/.](\d\d?)[/.](\d\d?)\b": r"\1-\2-\3",
+MONTHS = "jan(uary)? feb(ruary)? mar(ch)? apr(il)? may june? july? aug(ust)? sep(t|tember)? \
+oct(ober)? nov(ember)? dec(ember)?"
+# Spellings that have only one meaning, and the steps that take each to ISO 8601, in this order.
+WORDS = {
+    r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+| \(.*\)$": "",
+    r"(\d)(st|nd|rd|th)\b": r"\1",
+    **{rf"(?i)\b{name}\b\.?": f"<{at}>" for at, name in enumerate(MONTHS.split(), 1)},
+    r"^(<\d+> +\d\d?) (\d\d?:.*) (\d{4})$": r"\1 \3 \2",
+    r"^<(\d+)>[-/ ]+(\d\d?)[-/, ]+(\d{4})": r"\3-\1-\2",
+    r"^(\d\d?)[-/. ]+<(\d+)>[-/, ]+(\d{4})": r"\3-\2-\1",
+    r"^(\d{4})[-/ ]<(\d+)>[-/ ]": r"\1-\2-",
+    r"^<(\d+)>[-, ]+(\d{4})$": r"\2-\1",
+    r"(?i) (\d\d?) ?([ap]m)\b": r" \1:00 \2",
+    r"(?i)([ T])12(:[\d:.,]+\s?[ap]m)": r"\100\2",
+    r"(?i)[\s\x{202f}]?[ap]m\b": "",
+    r" ?(UTC|GMT) ?([-+])": r"\2",
+    r" ?(UTC|GMT| Z)$": "Z",
+}
+DIGITS = {
+    r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3 \4:\5:\6",
+    r"^(\d{4})[-/](\d\d?)$": r"\1-\2-1",
+    r"^(\d{4})[/.](\d\d?)[/.](\d\d?)": r"\1-\2-\3",
     r"^(\d{4})-(\d)-": r"\1-0\2-",
     r"^(\d{4}-\d\d)-(\d)\b": r"\1-0\2",
-    r"^(\d{4}-\d\d-\d\d) (\d):": r"\1 0\2:",
+    r"^(\d{4}-\d\d-\d\d)(?: at |[T,: ]+)0?(\d):": r"\1 0\2:",
+    r"^(\d{4}-\d\d-\d\d)(?: at |[,: ]+)(\d)": r"\1 \2",
     r"(:\d\d),(\d)": r"\1.\2",
-    r" ?(UTC|GMT)$": "Z",
-    r" ([-+]\d\d:?\d\d)$": r"\1",
+    r"(:[\d.]+) ?([-+])(\d)(:?\d\d)?$": r"\1\20\3\4",
+    r" ([-+]\d\d(:?\d\d)?)$": r"\1",
 }
+# Nanoseconds span less than 600 years.
+KINDS = [pa.timestamp(unit, zone) for unit in ("ns", "us") for zone in ("UTC", None)]
 
 
 def parse(column: pa.Array, time_format: str | None) -> pa.Array:
@@ -43,17 +64,16 @@ def parse(column: pa.Array, time_format: str | None) -> pa.Array:
     if text.null_count == len(text):
         return pa.nulls(len(text))
     if time_format is not None:
-        complaint = f"does not have the format {time_format!r}"
-        return _one_by_one(text, text, lambda t: datetime.strptime(t, time_format), complaint)
+        return _formatted(text, time_format)
     if (times := _cast(text, pa.int64())) is not None:
         return times
-    first = text.drop_null()[0].as_py()
-    if re.match(cells.NUMBER, first.replace("−", "-")) or re.match(cells.COMMA_NUMBER, first):
+    first = text.drop_null()[:1]
+    if any(cells.written_with(mark, first)[0] for mark in ".,"):
         return _numbers(text)
-    if re.match(CLOCK, first):
+    if re.match(CLOCK, first[0].as_py()):
         dated = pc.if_else(cells.matching(text, CLOCK), text, "?")
         dated = pc.utf8_replace_slice(pc.if_else(text.is_null(), None, dated), 0, 0, "1970-01-01 ")
-        return _in_nanoseconds(_dates(dated, text)).view(pa.duration("ns"))
+        return _dates(dated, text).view(pa.duration("ns"))
     return _dates(text, text)
 
 
@@ -65,7 +85,7 @@ def _in_nanoseconds(column: pa.Array) -> pa.Array:
     unit = pa.duration if types.is_duration(column.type) else pa.timestamp
     with suppress(pa.ArrowInvalid):
         return column.cast(unit("ns"))
-    return column.cast(unit("us"))  # nanoseconds span less than 600 years
+    return column.cast(unit("us"))
 
 
 def _numbers(column: pa.Array) -> pa.Array:
@@ -84,15 +104,28 @@ def _cast(text: pa.Array, *kinds: pa.DataType) -> pa.Array | None:
 
 
 def _dates(text: pa.Array, typed: pa.Array) -> pa.Array:
-    kinds = pa.timestamp("ns", "UTC"), pa.timestamp("ns")
-    if (times := _cast(text, *kinds)) is None:
-        text = _year_first(text)
-        for spelling, iso in RESPELLINGS.items():
-            text = pc.replace_substring_regex(text, spelling, iso)
-        times = _cast(text, *kinds)
-    if times is None:
-        return _one_by_one(text, typed, _any_date, "is not a number or a date")
-    return _in_nanoseconds(times)
+    if (times := _cast(text, *KINDS)) is not None:
+        return _in_nanoseconds(times)
+    is_afternoon = cells.matching(text, r"(?i)pm\b") & ~cells.matching(text, r" (1[3-9]|2\d):")
+    if cells.matching(text, "[a-zA-Z]").any():
+        text = _respelled(text, WORDS)
+    text = _respelled(_year_first(text), DIGITS)
+    if (times := _cast(text, *KINDS)) is None:
+        good, bad = 0, len(text)  # the lengths of a prefix that has one format, and of one without
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            good, bad = (good, middle) if _cast(text[:middle], *KINDS) is None else (middle, bad)
+        complaint = "is not a number or a date"
+        if _cast(text[good:bad], *KINDS) is not None:
+            complaint = "differs from the first: only one has a zone"
+        cells.refuse(np.arange(len(text)) == good, typed, f"the time {{}} {complaint}; {ADVICE}")
+    return _in_nanoseconds(pc.add(times, is_afternoon * np.timedelta64(12 * 3600, "s")))
+
+
+def _respelled(text: pa.Array, spellings: dict[str, str]) -> pa.Array:
+    for spelling, plainer in spellings.items():
+        text = pc.replace_substring_regex(text, spelling, plainer)
+    return text
 
 
 def _year_first(text: pa.Array) -> pa.Array:
@@ -108,33 +141,16 @@ def _year_first(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, YEAR_LAST, r"\3-\2-\1" if day_first else r"\3-\1-\2")
 
 
-def _any_date(text: str) -> datetime:
-    from dateutil.parser import parse
-
-    def offset_of(zone: str | None, offset: int | None) -> int | None:
-        if zone and offset is None:
-            raise ValueError("names such as CST stand for several zones")
-        return offset
-
-    if len(text) > 100 or not re.search(r"\d{4}", text):
-        raise ValueError("it has no year")
-    return parse(text, default=datetime(2000, 1, 1), tzinfos=offset_of)
-
-
-def _one_by_one(
-    text: pa.Array, typed: pa.Array, parser: Callable[[str], datetime], complaint: str
-) -> pa.Array:
+def _formatted(text: pa.Array, time_format: str) -> pa.Array:
     coded = text.dictionary_encode()
-    codes = coded.indices.fill_null(-1).to_numpy()
     found = []
     for code, cell in enumerate(coded.dictionary.to_pylist()):
         try:
-            time = parser(cell)
+            time = datetime.strptime(cell, time_format)
             found.append(time if time.tzinfo is None else time.astimezone(UTC))
         except (ValueError, ArithmeticError, re.error):
-            cells.refuse(codes == code, typed, f"the time {{}} {complaint}; {ADVICE}")
-        if (found[-1].tzinfo is None) != (found[0].tzinfo is None):
-            cells.refuse(codes == code, typed, "of the time {} and the first, only one has a zone")
+            complaint = f"the time {{}} does not have the format {time_format!r}; {ADVICE}"
+            cells.refuse(coded.indices.fill_null(-1).to_numpy() == code, text, complaint)
     return _in_nanoseconds(pa.array(found, pa.timestamp("us")).take(coded.indices))
 
 

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import decoders
 from decoders.sources.tables import arranging, linking_kernel, stitching
 from decoders.sources.tables import log as table_log
+from decoders.sources.tables.habits import Habits
 from tests.decoders.plain import edges, everything
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -50,6 +51,7 @@ def tables(draw, optional):
         "terminated": rng.random(n_rows) < 0.2,
         "truncated": rng.random(n_rows) < 0.1,
     }
+    columns["step"] = np.cumsum(1 + rng.integers(6, size=n_rows) // 5)
     chosen = {name: columns[name] for name in optional if draw(st.integers(0, 2))}
     observations = pa.array(some(ids))
     coded = draw(st.booleans())  # as text comes from Parquet
@@ -77,17 +79,21 @@ def with_warnings(function, table):
 @given(tables(["episode", "time", "next_observation", "action"]), st.integers(3, 25))
 def test_counts_equal_a_plain_tally(monkeypatch, table, chunk_rows):
     monkeypatch.setattr(table_log, "CHUNK_ROWS", chunk_rows)
-    found = {tuple(map(str, step)): n for step, n in edges(decoders.count(table)).items()}
+    time = "time" if "time" in table.column_names else None
+    counts = decoders.count(table, time=time, interleaved=True)
+    found = {tuple(map(str, step)): n for step, n in edges(counts).items()}
     assert found == plain_tally(table.to_pylist())
 
 
-@settings(max_examples=40)
+@settings(max_examples=600)
 @given(
-    tables(["episode", "time", "next_observation", "action", "reward", "terminated", "truncated"]),
+    tables(["episode", "time", "step", "next_observation", "action", "reward", "terminated", "truncated"]),
     st.integers(3, 12),
 )
 def test_chunks_change_nothing(monkeypatch, table, chunk_rows):
-    options = {"gap": 1} if "time" in table.column_names and chunk_rows % 2 else {}
+    options = {"interleaved": chunk_rows % 3 > 0, "autoreset": False}
+    if "time" in table.column_names:
+        options |= {"time": "time", "gap": 1 if chunk_rows % 2 else None}
     episodes, warned = with_warnings(partial(decoders.read, **options), table)
     assume(episodes.n_steps)
     monkeypatch.setattr(table_log, "CHUNK_ROWS", chunk_rows)
@@ -113,5 +119,5 @@ def test_row_groups_are_counted_apart_and_errors_know_their_row(tmp_path, monkey
 def test_finished_episodes_are_forgotten_when_ids_ascend():
     rows = np.arange(1000)
     table = pa.table({"episode": rows // 3, "observation": rows % 5, "row": rows})
-    pieces = (stitching.Piece.of(table[at : at + 200], ascending=True) for at in rows[::200])
-    assert len(stitching.stitch(pieces).heads) <= 10
+    pieces = (stitching.Piece.of(table[at : at + 200], Habits(), ascending=True) for at in rows[::200])
+    assert len(stitching.stitch(pieces, Habits()).loose) <= 20

@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from decoders.data.minari_files import arrow, hdf5
-from decoders.data.minari_files.spaces import REWARDS, Leaf
+from decoders.sources.minari import arrow, hdf5
+from decoders.sources.minari.spaces import REWARDS, Leaf
 
 FORMATS: dict[str, Any] = {"hdf5": hdf5, "arrow": arrow, "parquet": arrow}
 # What the libraries raise for a broken file.

@@ -1,6 +1,7 @@
 """Minari's Arrow and Parquet files: a folder an episode, with a padded last row."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from decoders.data.minari_files.spaces import EpisodeReader, Leaf
+from decoders.sources.minari.spaces import EpisodeReader, Leaf
 
-# Minari writes a longer episode in blocks of this many rows, and not always in order.
+# Minari writes a longer episode in blocks of this many rows. Before 0.6, not always in order.
 BLOCK_ROWS = 32_768
 
 
@@ -24,11 +25,13 @@ def read_episodes(
     folder: Path, indices: Sequence[int], leaves: Sequence[Leaf]
 ) -> Iterator[EpisodeReader]:
     columns = sorted({str(leaf.path[0]) for leaf in leaves})
+    version = json.loads((folder / "metadata.json").read_bytes()).get("minari_version")
+    is_ordered = [int(number) for number in re.findall(r"\d+", str(version))] >= [0, 6]
     for index in indices:
-        yield partial(_array, _read_table(folder / str(index), columns))
+        yield partial(_array, _read_table(folder / str(index), columns, is_ordered))
 
 
-def _read_table(folder: Path, columns: list[str]) -> pa.Table:
+def _read_table(folder: Path, columns: list[str], is_ordered: bool) -> pa.Table:
     files = list(folder.glob("part-*"))
     if len(files) != 1 or not (folder / "metadata.json").is_file():
         raise ValueError("its folder must hold one part file and metadata.json")
@@ -53,9 +56,9 @@ def _read_table(folder: Path, columns: list[str]) -> pa.Table:
                 "Minari wrote its rows out of order; record such long episodes as HDF5"
             )
         table = pa.concat_tables([table[blocks[0] :], table[: blocks[0]]])  # the short one is last
-    if blocks.count(BLOCK_ROWS) > 1:
+    if blocks.count(BLOCK_ROWS) > 1 and not is_ordered:
         warn(
-            f"Minari may have written episodes of {2 * BLOCK_ROWS:,} steps or more out of order, "
+            f"Minari before 0.6 may have written episodes of {2 * BLOCK_ROWS:,} steps or more out of order, "
             "which cannot be checked; record them as HDF5",
             stacklevel=2,
         )
