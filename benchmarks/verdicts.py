@@ -17,9 +17,9 @@ import numpy as np
 import decoders
 from benchmarks.harness import Row
 from bmdp_gym.experiments import PROBLEMS
-from decoders.abstraction.diagnostics.examination import examined
 from decoders.data.vocabulary import Vocabulary
 from decoders.support.parallel import map_in_order
+from decoders.verdict.examination import examined
 
 BUDGETS = (0.25, 1, 2)
 NAMES = [

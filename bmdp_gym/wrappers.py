@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from bmdp_gym.model.emissions import Emission, make_emission
-from bmdp_gym.model.emissions.contexts import MAX_CONTEXTS
+from bmdp_gym.emissions import Emission, make_emission
+from bmdp_gym.emissions.contexts import MAX_CONTEXTS
 from bmdp_gym.support import checks
 from bmdp_gym.support.pictures import square_layout
 from bmdp_gym.support.spaces import from_vector_env
@@ -97,12 +97,19 @@ class BlockObservation(gym.Wrapper, gym.utils.RecordConstructorArgs):
 class DecodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     """Show an agent the decoded state: its index, or with `one_hot` a vector.
 
-    `abstraction` is any state map, or the path of a saved `Abstraction`. Only a path survives in a
-    spec. A map that does not say how many states it has needs `n_states`, unless the observations
-    are few enough to try them all. A vector environment gets a vector wrapper.
+    A vector environment gets a vector wrapper.
 
-    With `action_bins`, or an abstraction that was decoded with them, the agent chooses a bin and
-    the environment gets its centre. An abstraction with a `history` is given that memory.
+    Args:
+        env: The environment, or a vector of them.
+        abstraction: Any state map, or the path of a saved `Abstraction`. Only a path survives in
+            a spec.
+        one_hot: Show the state as a vector.
+        n_states: For a map that does not say how many states it has, unless the observations are
+            few enough to try them all.
+        action_bins: The agent chooses a bin, and the environment gets its centre. By default,
+            the bins that the abstraction was decoded with.
+        track: Filter the state from the episode so far. States with memory always are.
+        belief: Track the state, and show its probabilities as a `Box`.
     """
 
     def __new__(cls, env: Any = None, *arguments: Any, **keywords: Any) -> Any:
@@ -118,6 +125,8 @@ class DecodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs)
         one_hot: bool = False,
         n_states: int | None = None,
         action_bins: int | None = None,
+        track: bool = False,
+        belief: bool = False,
     ) -> None:
         self.abstraction = map_of_space(abstraction, n_states, env.observation_space)
         keywords = {"abstraction": plain(abstraction), "one_hot": bool(one_hot)}
@@ -125,37 +134,42 @@ class DecodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs)
         for name, value in ("n_states", n_states), ("action_bins", action_bins):
             if value is not None:
                 keywords[name] = int(value)
+        keywords |= {name: True for name, is_on in (("track", track), ("belief", belief)) if is_on}
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **keywords)
         gym.ObservationWrapper.__init__(self, env)
-        self.one_hot = one_hot
-        self.observation_space = state_space(self.abstraction.n_states, one_hot)
+        self.one_hot, self.belief = one_hot, belief
+        self.observation_space = state_space(self.abstraction.n_states, one_hot or belief)
         if self.actions is not None:
             self.action_space = gym.spaces.Discrete(len(self.actions))
-        self._tracker = Tracker(self.abstraction)
+        self._tracker = Tracker(self.abstraction, track or belief)
         # Ids repeat, and remembering their states spares a call to `predict` at nearly every step.
         self._has_ids = (
-            isinstance(env.observation_space, gym.spaces.Discrete) and self._tracker.history == 1
+            isinstance(env.observation_space, gym.spaces.Discrete) and self._tracker.tracker is None
         )
         self._state_of_id: dict[int, int] = {}
-        self._last_actions: list[Any] | None = None
+        self._last_step: dict[str, Any] = {}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        self._last_actions = None
+        self._last_step = {}
         return super().reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        self._last_actions = [action if self.actions is None else _of_bins(self.actions, action)]
-        return super().step(self._last_actions[0])
+        action = action if self.actions is None else _of_bins(self.actions, action)
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._last_step = {"actions": [action], "rewards": [reward]}
+        return self.observation(observation), reward, terminated, truncated, info
 
     def observation(self, observation: Any) -> Any:
         if not self._has_ids:
-            state = int(self._tracker.states([observation], self._last_actions)[0])
+            state = int(self._tracker.states([observation], **self._last_step)[0])
         elif (
             state := self._state_of_id.get(key := int(observation), -1)
         ) < 0 or self._tracker.watch.is_on:
             state = self._state_of_id[key] = int(self._tracker.states([key])[0])
+        if self.belief:
+            return self._tracker.beliefs[0].astype(np.float32)
         return as_one_hot(state, self.abstraction.n_states) if self.one_hot else state
 
 
@@ -170,17 +184,19 @@ class DecodeVectorObservation(gym.vector.VectorWrapper):
         one_hot: bool = False,
         n_states: int | None = None,
         action_bins: int | None = None,
+        track: bool = False,
+        belief: bool = False,
     ) -> None:
         super().__init__(env)
         self.abstraction = map_of_space(abstraction, n_states, env.single_observation_space)
-        self.one_hot = one_hot
-        self.single_observation_space = state_space(self.abstraction.n_states, one_hot)
+        self.one_hot, self.belief = one_hot, belief
+        self.single_observation_space = state_space(self.abstraction.n_states, one_hot or belief)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
         self.actions = real_actions(self.abstraction, action_bins, env.single_action_space)
         if self.actions is not None:
             self.single_action_space = gym.spaces.Discrete(len(self.actions))
             self.action_space = batch_space(self.single_action_space, env.num_envs)
-        self._tracker = Tracker(self.abstraction)
+        self._tracker = Tracker(self.abstraction, track or belief)
         self._ended = np.zeros(env.num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
@@ -200,10 +216,11 @@ class DecodeVectorObservation(gym.vector.VectorWrapper):
         if "final_obs" in info:  # where same-step autoreset puts an episode's last observation
             final = info["final_obs"].copy()
             for index in np.flatnonzero(info["_final_obs"]).tolist():
-                final[index] = self._shown(self._tracker.final_state(index, final[index], actions))
+                belief = self._tracker.final_belief(index, final[index], actions, rewards)
+                final[index] = self._shown(belief.argmax(), belief)
             info = info | {"final_obs": final}
         return (
-            self._shown(self._tracker.states(batch, actions, begins)),
+            self._shown(self._tracker.states(batch, actions, begins, rewards)),
             rewards,
             terminated,
             truncated,
@@ -213,7 +230,9 @@ class DecodeVectorObservation(gym.vector.VectorWrapper):
     def _batch(self, observations: Any) -> Batch:
         return from_vector_env(observations, self.env.single_observation_space)
 
-    def _shown(self, states: Any) -> Any:
+    def _shown(self, states: Any, beliefs: np.ndarray | None = None) -> Any:
+        if self.belief:
+            return (self._tracker.beliefs if beliefs is None else beliefs).astype(np.float32)
         return as_one_hot(states, self.abstraction.n_states) if self.one_hot else states
 
 

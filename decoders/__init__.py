@@ -2,15 +2,15 @@
 
 from decoders.abstraction.loading import CompleteMap, as_state_map, load
 from decoders.abstraction.result import Abstraction
-from decoders.abstraction.scoring import accuracy, adjusted_mutual_information, misclassification
-from decoders.abstraction.state_maps import StateMap
-from decoders.abstraction.verdict import Finding, Verdict
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
-from decoders.decoding import assess, decode
+from decoders.decoding import assess, coarsen, decode
+from decoders.encoders.base import StateMap
 from decoders.methods.table import METHODS, Method
 from decoders.sources import count, gather, read
 from decoders.support.checks import Unsuitable
+from decoders.support.scoring import accuracy, adjusted_mutual_information, misclassification
+from decoders.verdict.result import Finding, Verdict
 
 __all__ = [
     "METHODS",
@@ -27,6 +27,7 @@ __all__ = [
     "adjusted_mutual_information",
     "as_state_map",
     "assess",
+    "coarsen",
     "count",
     "decode",
     "gather",

@@ -1,29 +1,34 @@
-"""`decode` and `assess`: from any source to an abstraction."""
+"""`decode`, `assess` and `coarsen`: from any source to an abstraction."""
 
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from warnings import warn
 
 import numpy as np
 
 from decoders.abstraction.loading import load
 from decoders.abstraction.result import Abstraction
-from decoders.abstraction.state_maps import StateMap
-from decoders.abstraction.verdict import Verdict
 from decoders.data.action_bins import binned, centres_of
 from decoders.data.counts import Counts
-from decoders.data.episodes import Episodes
-from decoders.data.repeats import episodes_to_keep
-from decoders.data.windows import latest, windowed
-from decoders.methods.judging import Judge, classifier_of
+from decoders.data.log import Log
+from decoders.data.vectors import filled
+from decoders.encoders.base import Encoder, StateMap
+from decoders.encoders.grouped import grouped
+from decoders.encoders.history_tree import HistoryTree
+from decoders.methods.fit import Fit
 from decoders.methods.table import Call, Method
+from decoders.model.timescales import long_lived_groups
 from decoders.sources import gather, read
 from decoders.support.checks import whole_number
 from decoders.support.files import PathLike
 from decoders.support.limits import check_n_states
 from decoders.support.threads import one_thread
+from decoders.verdict.result import Verdict
+
+if TYPE_CHECKING:
+    from decoders.verdict.stability import Trials
 
 MAX_HISTORY = 64
 
@@ -77,56 +82,85 @@ def decode(
     call = Call.of(method, n_states, seed, requested, {"robust": robust, "kmedians": kmedians})
 
     takes_counts = call.takes_counts and history == 1 and action_bins is None
-    data, kept = _without_repeats(_data(source, options, takes_counts))
-    if action_bins is not None:
-        assert isinstance(data, Episodes)
-        data, action_bins = binned(data, centres_of(data, action_bins)), int(action_bins)
-    fit: Callable[[Any], Any] = call
-    if history > 1:
-        assert isinstance(data, Episodes)
-        actions, action = data.encode_actions()
-        data = windowed(replace(data, action_values=actions.values), action, history)
-        fit = partial(_with_memory, call)
-
+    log = _log_of(source, options, takes_counts)
+    if action_bins is not None and log.episodes is not None:
+        log, action_bins = (
+            Log(binned(log.episodes, centres_of(log.episodes, action_bins))),
+            int(action_bins),
+        )
+    if count := np.count_nonzero(~log.is_original):
+        warn(
+            f"{count:,} of the {len(log.originals):,} episodes are exact copies of others, more "
+            "than chance explains; they count in the model, but not as evidence for states",
+            stacklevel=2,
+        )
     with one_thread():
-        if call.judges_itself and history == 1:
-            found, unsure = call(data), None
-        else:
-            judge = Judge(data, call.name, n_states, of_windows=history > 1)
-            found, unsure = (
-                judge.of_method(fit, seed) if verdict else (judge.modelled(fit(data)), None)
-            )
-        if found.n_states == 1 and found.expected_error is not None:
-            # Finding no second state does not show that there is none, so claim a blind guess.
-            found = replace(found, expected_error=0.5)
-        judged = _examined(found, data, unsure) if verdict else None
-    reliability = found.episode_reliability
-    if kept is not None and reliability is not None:
-        reliability = np.ones(len(kept))  # positions stay those of the source
-        reliability[kept] = found.episode_reliability
-    return replace(found, verdict=judged, episode_reliability=reliability, action_bins=action_bins)
+        fit, trials = _fitted(call, log.without_copies, is_tried=verdict)
+        fit = fit.with_copies(log)
+        if history > 1:
+            from decoders.methods.history import grow
+
+            tree = grow(fit.encoder, log.independent, history, np.random.default_rng(seed))
+            fit = replace(fit, encoder=tree, flows=None)
+        found = fit.abstraction(log, call.name)
+        judged = _verdict(found, fit, log, trials) if verdict else None
+    # Finding no second state does not show that there is none, so that claims a blind guess.
+    claim = (
+        0.5 if found.n_states == 1 and found.expected_error is not None else found.expected_error
+    )
+    return replace(found, verdict=judged, expected_error=claim, action_bins=action_bins)
 
 
 def assess(source: Any, state_map: StateMap | PathLike, **options: Any) -> Abstraction:
     """The abstraction of a state map that is already fitted: its model, and a verdict.
 
     The verdict says that the map may have seen the held-out steps, so give data that is new to it
-    where you can. The source and the options are those of `decode`.
+    where you can.
+
+    Args:
+        source, options: As for `decode`.
+        state_map: Anything with `predict`, an `Abstraction`, or the path of a saved one.
     """
     if isinstance(state_map, str | os.PathLike):
         state_map = load(state_map)
     ours = state_map if isinstance(state_map, Abstraction) else None
-    history, action_bins = (1, None) if ours is None else (ours.history, ours.action_bins)
-    data = _without_repeats(_data(source, options, history == 1 and action_bins is None))[0]
-    if ours is not None and isinstance(data, Episodes):
-        data = ours.prepare(data)
-    name = type(state_map).__name__ if ours is None else ours.method
+    log, lag = _log_for(ours, source, options), ours.verdict.lag if ours and ours.verdict else 1
     with one_thread():
-        found = Judge(data, name, of_windows=history > 1).of_fitted(state_map)
-        return replace(found, verdict=_examined(found, data), action_bins=action_bins)
+        found = _assessed(
+            Fit.of(state_map, log), log, ours.method if ours else type(state_map).__name__, lag
+        )
+    assert found.verdict is not None
+    verdict = replace(found.verdict, may_have_seen=True)
+    return replace(found, verdict=verdict, action_bins=ours.action_bins if ours else None)
 
 
-def _data(source: Any, options: dict[str, Any], takes_counts: bool) -> Episodes | Counts:
+def coarsen(
+    source: Any, abstraction: Abstraction | PathLike, n_states: int | None = None, **options: Any
+) -> Abstraction:
+    """An abstraction of a few long-lived groups of another's states.
+
+    Args:
+        source, options: The data, as for `decode`.
+        abstraction: The fine states, or the path where they are saved.
+        n_states: The number of groups. None cuts at the largest gap in the `timescales`.
+
+    Returns:
+        The groups, with a model of single steps, and a verdict at the groups' own timescale.
+    """
+    fine = load(abstraction) if isinstance(abstraction, str | os.PathLike) else abstraction
+    if not isinstance(fine, Abstraction) or fine.history > 1:
+        raise ValueError("coarsen takes an Abstraction without memory, from decode or assess")
+    if n_states is not None:
+        n_states = whole_number("the number of coarse states", n_states, most=fine.n_states)
+    log = _log_for(fine, source, options)
+    with one_thread():
+        fit = Fit.of(fine, log)
+        groups, lag = long_lived_groups(fit.abstraction(log, fine.method).latent_model, n_states)
+        fit = Fit(grouped(fine.encoder, groups), episode_reliability=fit.episode_reliability)
+        return replace(_assessed(fit, log, fine.method, lag), action_bins=fine.action_bins)
+
+
+def _log_of(source: Any, options: dict[str, Any], takes_counts: bool) -> Log:
     if takes_counts:
         data = gather(source, **options)
     elif isinstance(source, Counts):
@@ -134,28 +168,69 @@ def _data(source: Any, options: dict[str, Any], takes_counts: bool) -> Episodes 
     else:
         options.pop("scheduler", None)  # only counting runs on a cluster
         data = read(source, **options)
-    if not (data.n_steps if isinstance(data, Episodes) else data.n_transitions):
+    if not (log := Log(data if isinstance(data, Counts) else filled(data))).n_steps:
         raise ValueError("no transitions: every episode has fewer than two observations")
-    return data
+    return log
 
 
-def _examined(found: Abstraction, data: Episodes | Counts, unsure: float | None = None) -> Verdict:
-    from decoders.abstraction.diagnostics.examination import examined  # SciPy is slow to import
+def _log_for(known: Abstraction | None, source: Any, options: dict[str, Any]) -> Log:
+    """The log of a source, with its actions in the bins of an abstraction, if that has any."""
+    is_binned = known is not None and known.action_bins is not None
+    log = _log_of(source, options, known is None or (known.history == 1 and not is_binned))
+    if known is None or not is_binned or log.episodes is None:
+        return log
+    return Log(binned(log.episodes, known.actions))
 
-    return examined(found, data, unsure)
+
+def _fitted(call: Call, log: Log, is_tried: bool) -> tuple[Fit, "Trials"]:
+    """The method's fit of a log without copies, and the trials that its verdict needs."""
+    from decoders.verdict.stability import Trials  # SciPy is slow to import
+
+    def refit(part: Log, later: int) -> Encoder:
+        return replace(call, seed=call.seed + later)(part).encoder
+
+    trials, overlaps = Trials(log), log.independent is not log
+    if overlaps and call.is_complete and call.n_states is None:
+        call = replace(call, n_states=call(log.independent).encoder.n_states)
+    if is_tried and (overlaps or not call.is_complete):
+        trials.hold_out(refit)
+    fit = call(log)
+    # Without actions any slow part of a measurement can pass for the state, and no check can tell.
+    is_free = len(log.actions) == 1 and log.is_sparse and fit.encoder.n_states > 1
+    if is_tried and is_free and call.is_complete:
+        trials.halve(refit)
+    return fit, trials
 
 
-def _with_memory(call: Call, windows: Episodes) -> StateMap:
-    from decoders.methods.history import grow
-
-    plain = replace(windows, observations=latest(windows.observations))
-    return grow(
-        classifier_of(call(plain), plain, call.n_states), windows, np.random.default_rng(call.seed)
+def _assessed(fit: Fit, log: Log, method: str, lag: int) -> Abstraction:
+    found = fit.abstraction(log, method)
+    if (episodes := log.episodes) is None or (lag := min(lag, episodes.lengths.max() // 2)) < 2:
+        return replace(found, verdict=_verdict(found, fit, log))
+    trusted = fit.trusted(log).episodes
+    assert trusted is not None
+    chain = replace(trusted, actions=None, action_values=None, propensities=None)
+    slow, plain = Log(read(chain, lag=int(lag))).independent, Fit(fit.encoder)
+    verdict = _verdict(plain.abstraction(slow, method), plain, slow)
+    return replace(
+        found,
+        verdict=replace(verdict, lag=int(lag), episodes_left_out=len(found.distrusted_episodes)),
     )
 
 
-def _without_repeats(data: Episodes | Counts) -> tuple[Episodes | Counts, np.ndarray | None]:
-    """The data with episodes that were copied counted once and, if any were, which are kept."""
-    if isinstance(data, Counts) or (kept := episodes_to_keep(data)).all():
-        return data, None
-    return data.select(kept), kept
+def _verdict(found: Abstraction, fit: Fit, log: Log, trials: "Trials | None" = None) -> Verdict:
+    from decoders.verdict.judging import judge  # SciPy is slow to import
+    from decoders.verdict.steps import Memory
+
+    encoder, memory = found.encoder, None
+    if isinstance(tree := encoder, HistoryTree):
+        encoder, memory = tree.base, Memory(tree.symbols, replace(found, action_bins=None).filter)
+    verdict = judge(
+        fit.trusted(log).independent,
+        encoder,
+        found.latent_model,
+        memory=memory,
+        is_posterior=fit.flows is not None,
+        disagreement=trials.disagreement(encoder) if trials else None,
+        held_out=None if memory or not trials else trials.held_out(encoder),
+    )
+    return replace(verdict, episodes_left_out=len(found.distrusted_episodes))

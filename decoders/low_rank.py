@@ -55,7 +55,7 @@ def learn_features(source: Any, rank: int, *, seed: int = 0, **options: Any) -> 
     data = gather(source, **options)
     counts = data if isinstance(data, Counts) else Counts.from_episodes(data)
     n_contexts, n_actions = counts.n_contexts, counts.n_actions
-    if not counts.n_transitions or counts.visits.max() < 2:
+    if not counts.n_moves or counts.visits.max() < 2:
         raise ValueError("no observation of the source repeats, so there is nothing to count")
     if rank > (reached := len(np.unique(counts.target))):
         raise ValueError(f"the rank {rank} is more than the {reached:,} observations arrived at")

@@ -12,8 +12,9 @@ from tests.locations import ROOT
 
 # A row imports only from itself and from the rows before it.
 LAYERS = {
-    "decoders": "support data sources abstraction methods decoding|low_rank report __init__",
-    "bmdp_gym": "support model|emissions wrappers|envs simulation corruption recording "
+    "decoders": "support data sources model encoders verdict abstraction methods "
+    "decoding|low_rank report __init__",
+    "bmdp_gym": "support emissions model wrappers|envs simulation corruption recording "
     "__init__ agents|theory experiments cli __main__",
 }
 TREES = {
@@ -76,7 +77,15 @@ def test_few_modules_lie_loose(package):
 
 
 def test_the_world_uses_only_what_decoders_offer():
-    offered = "__init__", "support.", "data.", "sources.minari.", "report.__init__", "low_rank"
+    offered = (
+        "__init__",
+        "support.",
+        "data.",
+        "model.",
+        "sources.minari.",
+        "report.__init__",
+        "low_rank",
+    )
     allowed = ("bmdp_gym", *(f"decoders.{name}" for name in offered))
     assert [pair for pair in imports_from("bmdp_gym") if not pair[1].startswith(allowed)] == []
     taken = {

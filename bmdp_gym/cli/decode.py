@@ -11,7 +11,6 @@ import typer
 import decoders
 from bmdp_gym.cli.reading import check_outputs, read_sources, with_reading_options
 from decoders import METHODS, Abstraction, Counts, Episodes, Finding
-from decoders.data import batches
 from decoders.support.limits import check_n_states
 
 MOST_NAMED = 10  # distrusted episodes in the text; --json lists them all
@@ -52,6 +51,16 @@ def command(
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Write each observation's state.")
     ] = None,
+    steps: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Write each step's smoothed state.")
+    ] = None,
+    coarsen: Annotated[
+        bool,
+        typer.Option(
+            "--coarsen",
+            help="Group the states into a few long-lived ones. --states then counts the groups.",
+        ),
+    ] = False,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a self-contained report.")
     ] = None,
@@ -64,14 +73,15 @@ def command(
         raise ValueError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
     if states is not None:
         check_n_states(states)
-    check_outputs([path for path in (out, labels, report) if path is not None], sources)
+    check_outputs([path for path in (out, labels, steps, report) if path is not None], sources)
+    chooses = method not in METHODS or METHODS[method].is_complete
     takes_counts = method in METHODS and METHODS[method].takes_counts
     data = read_sources(
-        sources, reading, as_episodes=not takes_counts or history > 1 or bool(action_bins)
+        sources, reading, as_episodes=not takes_counts or history > 1 or bool(action_bins or steps)
     )
     abstraction = decoders.decode(
         data,
-        states,
+        None if coarsen and chooses else states,
         method=method,
         seed=seed,
         history=history,
@@ -82,14 +92,17 @@ def command(
         kmedians=kmedians,
     )
 
+    if coarsen:
+        abstraction = decoders.coarsen(data, abstraction, states if chooses else None)
     if out is not None:
         abstraction.save(out)
     if labels is not None:
         if isinstance(data, Counts) or abstraction.has_contexts:
             abstraction.write_labels(labels)
         else:
-            observations = abstraction.prepare(data).observations
-            abstraction.write_labels(labels, batches.take(observations, ~data.is_unlogged))
+            abstraction.write_labels(labels, abstraction.prepare(data).observations)
+    if steps is not None:
+        abstraction.write_steps(steps, data)
     if report is not None:
         from decoders.report import write_report
 
@@ -117,11 +130,17 @@ def _summarise(abstraction: Abstraction, data: Episodes | Counts) -> dict[str, A
         "n_states": abstraction.n_states,
         "n_actions": abstraction.n_actions,
         "n_contexts": len(abstraction.visits) if has_contexts else None,
-        "n_episodes": data.n_episodes if isinstance(data, Episodes) else int(data.starts.sum()),
+        "n_episodes": int(data.episode_of_run[-1]) + 1
+        if isinstance(data, Episodes)
+        else int(data.starts.sum()),
         "n_transitions": data.n_steps if isinstance(data, Episodes) else data.n_transitions,
         "method": abstraction.method,
         "verdict": None if verdict is None else asdict(verdict) | {"text": str(verdict)},
         "expected_error": abstraction.expected_error,
+        "timescales": [
+            time if math.isfinite(time) else None
+            for time in abstraction.timescales[:MOST_NAMED].tolist()
+        ],
         "state_evidence": {int(n): float(nats) for n, nats in evidence if math.isfinite(nats)},
         "distrusted_episodes": distrusted,
     }

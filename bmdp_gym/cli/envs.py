@@ -7,9 +7,9 @@ import gymnasium as gym
 import typer
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from bmdp_gym.emissions import KINDS, keywords_of, keywords_of_kind
 from bmdp_gym.envs.naming import full_id, own_specs
 from bmdp_gym.envs.registry import MODELS, takes_emissions
-from bmdp_gym.model.emissions import KINDS, keywords_of, keywords_of_kind
 
 
 def command(

@@ -6,8 +6,8 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
+from bmdp_gym.emissions.frames import Overlay
 from bmdp_gym.envs.minigrid_tasks import checked_tile_size
-from bmdp_gym.model.emissions.frames import Overlay
 from bmdp_gym.support import checks
 
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from bmdp_gym.emissions.frames import Frames, Overlay
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.model.block_mdp import MAX_TABLE
-from bmdp_gym.model.emissions.frames import Frames, Overlay
 from bmdp_gym.support import checks
 
 MAX_TILE = 32

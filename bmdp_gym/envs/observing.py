@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from bmdp_gym.emissions import KINDS, keywords_of_kind, make_emission
 from bmdp_gym.model import BlockMDP
-from bmdp_gym.model.emissions import KINDS, keywords_of_kind, make_emission
 from bmdp_gym.support import checks
 
 

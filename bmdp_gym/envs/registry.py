@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from bmdp_gym.emissions import KINDS, keywords_of, keywords_of_kind
 from bmdp_gym.envs import exogenous, grid, locks, low_rank, minigrid_tasks, t_maze, tabular, tree
 from bmdp_gym.model import BlockMDP
-from bmdp_gym.model.emissions import KINDS, keywords_of, keywords_of_kind
 from bmdp_gym.support import checks
 
 NAMESPACE = "bmdp_gym"

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from bmdp_gym.emissions import Contexts
 from bmdp_gym.envs.observing import instance_rng, observed
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.model.block_mdp import require_small_table
-from bmdp_gym.model.emissions import Contexts
 from bmdp_gym.support import checks
 
 

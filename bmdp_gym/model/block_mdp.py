@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bmdp_gym.model.emissions import Contexts, Emission, true_states
+from bmdp_gym.emissions import Contexts, Emission, true_states
 from bmdp_gym.model.latent_policies import latent_choices, latent_table
 from bmdp_gym.support import checks
 from bmdp_gym.support.dynamic_programming import backward_induction, sweeps

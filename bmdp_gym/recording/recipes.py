@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from bmdp_gym.corruption import corrupt_rollouts
 from bmdp_gym.corruption.damage import check_settings
+from bmdp_gym.emissions import keywords_of
 from bmdp_gym.envs.naming import is_own, make_env
-from bmdp_gym.model.emissions import keywords_of
 from bmdp_gym.recording.datasets import record_corrupted
 from decoders.support.files import PathLike
 

@@ -8,8 +8,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from bmdp_gym.emissions import Emission
 from bmdp_gym.envs import BlockEnv
-from bmdp_gym.model.emissions import Emission
 from bmdp_gym.simulation.limits import require_single_env, step_limit
 from bmdp_gym.simulation.rollouts import Rollouts
 from bmdp_gym.simulation.side_by_side import run_side_by_side

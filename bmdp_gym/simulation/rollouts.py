@@ -7,7 +7,7 @@ from typing import NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym.model.emissions import Emission
+from bmdp_gym.emissions import Emission
 from decoders.data.batches import Batch
 from decoders.data.episodes import Episodes
 

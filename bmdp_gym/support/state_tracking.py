@@ -13,57 +13,60 @@ from decoders import Abstraction, CompleteMap, StateMap
 from decoders.data import batches
 from decoders.data.action_bins import bin_centres
 from decoders.data.batches import Batch
-from decoders.data.windows import first_windows, next_windows, where
+from decoders.data.windows import where
 from decoders.support.files import PathLike
 
 WATCHED = 100  # the first observations, which show whether an abstraction suits an environment
 
 
 class Tracker:
-    """The states of a batch of episodes that run side by side."""
+    """The states of a batch of episodes that run side by side, under any state map.
 
-    def __init__(self, state_map: CompleteMap) -> None:
+    With `track`, or where states have memory, they are filtered by the abstraction's tracker.
+    `beliefs` then gives their probabilities.
+    """
+
+    def __init__(self, state_map: CompleteMap, track: bool = False) -> None:
         self.state_map, self.watch = state_map, UnseenWatch(state_map)
-        self.history = state_map.history if isinstance(state_map, Abstraction) else 1
-        self.windows: Batch = None
+        self._held: Batch = {}
+        self.tracker = None
+        if isinstance(state_map, Abstraction) and (track or state_map.has_memory):
+            self.tracker = state_map.tracker()
+        elif track:
+            raise ValueError("tracking needs a model: pass decoders.assess(source, state_map)")
 
-    def states(self, observations: Any, actions: Any = None, begins: Any = False) -> np.ndarray:
+    @property
+    def beliefs(self) -> np.ndarray:
+        """The probabilities behind the last `states`, as (episodes, S)."""
+        return self._held["belief"]
+
+    def states(
+        self, observations: Any, actions: Any = None, begins: Any = False, rewards: Any = None
+    ) -> np.ndarray:
         """After the real `actions`, or at the start of all episodes if there are none."""
-        if self.history > 1:
-            self.windows = (
-                first_windows(observations, self.history)
-                if actions is None
-                else self._moved(self.windows, observations, actions, begins)
-            )
-        return self._predict(observations)
+        if self.tracker is not None and actions is None:
+            self._held = self.tracker.begin(observations)
+        elif self.tracker is not None:
+            self._held = self.tracker.advance(self._held, actions, observations, rewards)
+        return self.restart(observations, np.asarray(begins))
 
     def restart(self, observations: Any, begins: np.ndarray) -> np.ndarray:
         """The states when some episodes begin anew, and the others stand still."""
-        if self.history == 1 or begins.all():
-            return self.states(observations)
-        self.windows = where(begins, first_windows(observations, self.history), self.windows)
-        return self._predict(observations)
-
-    def final_state(self, index: int, observation: Any, actions: Any) -> np.int64:
-        """The state in which the coming actions end one of the episodes."""
-        seen = [observation]
-        if self.history > 1:
-            seen = self._moved(
-                batches.take(self.windows, [index]),
-                seen,
-                batches.take(batches.as_batch(actions), [index]),
-            )
-        return self.state_map.predict(seen)[0]
-
-    def _moved(self, windows: Batch, observations: Any, actions: Any, begins: Any = False) -> Batch:
-        assert isinstance(self.state_map, Abstraction)
-        return next_windows(windows, self.state_map.action_indices(actions), observations, begins)
-
-    def _predict(self, observations: Any) -> np.ndarray:
-        seen = observations if self.history == 1 else self.windows
+        if self.tracker is not None and begins.any():
+            new = self.tracker.begin(observations)
+            self._held = new if begins.all() else where(begins, new, self._held)
         if self.watch.is_on:
-            self.watch.see(seen)
-        return np.asarray(self.state_map.predict(seen), np.int64)
+            self.watch.see(self._held.get("windows", observations))
+        if self.tracker is None:
+            return np.asarray(self.state_map.predict(observations), np.int64)
+        return self.beliefs.argmax(axis=1)
+
+    def final_belief(self, index: int, observation: Any, actions: Any, rewards: Any) -> np.ndarray:
+        """The probabilities of the state in which the coming step ends one of the episodes."""
+        if self.tracker is None:
+            return self.state_map.predict_proba([observation])[0]
+        held, action = (batches.take(b, [index]) for b in (self._held, batches.as_batch(actions)))
+        return self.tracker.advance(held, action, [observation], rewards[[index]])["belief"][0]
 
 
 def real_actions(

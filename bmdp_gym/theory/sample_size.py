@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 import decoders
+from bmdp_gym.emissions import Contexts
 from bmdp_gym.envs import BlockEnv
 from bmdp_gym.model import BlockMDP
-from bmdp_gym.model.emissions import Contexts
 from bmdp_gym.simulation.playing import simulate
 from bmdp_gym.support import checks
 from bmdp_gym.theory import bounds

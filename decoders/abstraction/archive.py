@@ -13,7 +13,7 @@ from decoders.support.files import PathLike, replacing
 Built = TypeVar("Built")
 
 FORMAT = "bmdp-gym abstraction"
-VERSION = 2
+VERSION = 3
 
 
 def write_tree(tree: dict[str, Any], path: PathLike) -> None:

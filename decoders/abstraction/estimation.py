@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from decoders.abstraction.context_table import ContextTable
 from decoders.abstraction.result import Abstraction
 from decoders.data.counts import Counts
+from decoders.encoders.table import ContextTable
 
 
 def latent_model(

@@ -5,19 +5,21 @@ from typing import Any, get_args
 
 import numpy as np
 
-from decoders.abstraction.context_table import ContextTable
 from decoders.abstraction.result import Abstraction
-from decoders.abstraction.verdict import Outcome, Verdict
 from decoders.data import batches
+from decoders.encoders.table import ContextTable
+from decoders.verdict.result import Outcome, Verdict
 
 TOLERANCE = 1e-3
 
 
 def check_abstraction(abstraction: Abstraction) -> None:
     """Name the first part that is wrong. A checksum cannot tell, if another program wrote it."""
-    states, actions = abstraction.classifier.n_states, batches.length(abstraction.actions)
+    states, actions = abstraction.encoder.n_states, batches.length(abstraction.actions)
     reliability, error = abstraction.episode_reliability, abstraction.expected_error
-    evidence = abstraction.state_evidence
+    cuts: Any
+    evidence, hashes = abstraction.state_evidence, abstraction.distrusted_fingerprints
+    cuts, chances = abstraction.latent_model.reward_cuts, abstraction.latent_model.reward_chances
     sound = {
         "transition": _is_distribution(abstraction.transition, (states, actions, states)),
         "start": _is_distribution(abstraction.start, (states,)),
@@ -26,6 +28,12 @@ def check_abstraction(abstraction: Abstraction) -> None:
         "pair_counts": _is_array(abstraction.pair_counts, (states, actions), 0),
         "terminal": _is_array(abstraction.terminal, (states,))
         and abstraction.terminal.dtype == bool,
+        "reward_chances": (cuts is None and chances is None)
+        or (
+            _is_array(cuts, (np.size(cuts),))
+            and _is_distribution(chances, (states, actions, np.size(cuts) + 1))
+        ),
+        "distrusted_fingerprints": hashes is None or _is_array(hashes, (np.size(hashes),)),
         "action_bins": abstraction.action_bins is None or type(abstraction.action_bins) is int,
         "method": isinstance(abstraction.method, str),
         "expected_error": error is None or (_is_number(error) and 0 <= error <= 1),
@@ -35,7 +43,7 @@ def check_abstraction(abstraction: Abstraction) -> None:
         "episode_reliability": reliability is None
         or _is_array(reliability, (np.size(reliability),), 0, 1),
     }
-    if isinstance(table := abstraction.classifier, ContextTable):
+    if isinstance(table := abstraction.encoder, ContextTable):
         size = len(table.contexts)
         sound |= {
             # Look-up is by bisection, so contexts out of order would quietly pass for unseen.
@@ -78,7 +86,7 @@ def _is_verdict(verdict: Any) -> bool:
         numbers.append(verdict.table)  # type: ignore[arg-type]
     if verdict.visible_states is not None:
         numbers.append(verdict.visible_states)
-    numbers.append(verdict.episodes_left_out)
+    numbers += [verdict.episodes_left_out, verdict.lag, *(verdict.tracked_errors or ())]
     for finding in verdict.findings + verdict.passed:
         if not all(isinstance(text, str) for text in (finding.check, finding.text, finding.remedy)):
             return False

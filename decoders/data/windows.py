@@ -1,7 +1,7 @@
 """Windows: the last few observations and the actions between them, as one observation.
 
 A window is a dict of "observations" and "actions", two tuples that run from the latest back.
-Actions are indices. Before an episode's start, its first observation repeats with `NO_ACTION`.
+Actions are indices. Before a start or a gap, the first observation repeats with `NO_ACTION`.
 """
 
 from dataclasses import replace
@@ -18,16 +18,17 @@ NO_ACTION = -1
 
 def windowed(episodes: Episodes, action: np.ndarray, length: int) -> Episodes:
     """Each observation replaced by its window. `action` is the index of each step's action."""
-    rows = np.arange(episodes.n_steps + episodes.n_episodes)
-    first = np.repeat(episodes.first_rows, episodes.lengths + 1)
-    leaving = np.full(len(rows), NO_ACTION)
-    leaving[np.delete(rows, episodes.last_rows)] = action
+    whole, logged = episodes, episodes.is_logged
+    leaving = np.full(len(logged), NO_ACTION)
+    leaving[np.delete(np.arange(len(logged)), whole.last_rows)] = action
+    episodes, leaving = whole.unbroken(), leaving[logged]
+    rows, first = np.arange(len(leaving)), np.repeat(episodes.first_rows, episodes.lengths + 1)
     earlier = [np.maximum(rows - lag, first) for lag in range(1, length)]
     seen = (episodes.observations, *(batches.take(episodes.observations, at) for at in earlier))
     taken = tuple(
         np.where(at == rows - lag, leaving[at], NO_ACTION) for lag, at in enumerate(earlier, 1)
     )
-    return replace(episodes, observations={"observations": seen, "actions": taken})
+    return replace(whole, observations={"observations": seen, "actions": taken})
 
 
 def latest(windows: Batch) -> Batch:

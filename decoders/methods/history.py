@@ -10,36 +10,34 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from decoders.abstraction.diagnostics.gains import chance, gain, joint
-from decoders.abstraction.diagnostics.steps import outcome_levels
-from decoders.abstraction.history_tree import HistoryTree, Projection, Question
-from decoders.abstraction.state_maps import Classifier
 from decoders.data import batches
 from decoders.data.batches import Batch
-from decoders.data.episodes import Episodes
+from decoders.data.log import Log, are_measurements
 from decoders.data.vectors import Layout
-from decoders.data.windows import latest
-from decoders.methods.routing import are_measurements
+from decoders.data.windows import latest, windowed
+from decoders.encoders.base import Encoder
+from decoders.encoders.history_tree import HistoryTree, Projection, Question
+from decoders.model.evidence import reward_levels
 from decoders.support.limits import MAX_STATES
 from decoders.support.whitening import Whitening
+from decoders.verdict.gains import chance, gain, joint
 
 MOST_QUESTIONS, MOST_COMPONENTS = 200, 64
 FEWEST_STEPS, MOST_STEPS = 40, 10_000  # of a state, from which a question is learned
 LEAST_GAIN = 0.02  # nats for each step of the state
 
 
-def grow(base: Classifier, episodes: Episodes, rng: np.random.Generator) -> HistoryTree:
-    """Split states in rounds, since a new state can make its predecessors worth splitting.
-
-    The observations of the episodes are windows.
-    """
-    windows = episodes.observations
+def grow(base: Encoder, log: Log, length: int, rng: np.random.Generator) -> HistoryTree:
+    """Split states in rounds, since a new state can make its predecessors worth splitting."""
+    assert log.episodes is not None
+    episodes = log.episodes.unbroken()
+    windows = windowed(log.episodes, log.action, length).observations
     tree = HistoryTree(base, len(windows["observations"]), (), _projection(latest(windows)))
     feature, states = tree.features(windows), base.predict(latest(windows))
     rows = np.delete(np.arange(len(states)), episodes.last_rows)
     action = episodes.encode_actions()[1]
     rewards = np.zeros(len(rows)) if episodes.rewards is None else episodes.rewards * 1.0
-    outcome = outcome_levels(rewards, episodes.step_ends_episode)
+    outcome = 2 * reward_levels(rewards) + episodes.step_ends_episode
 
     most = min(base.n_states + MOST_QUESTIONS, MAX_STATES)
     settled: dict[int, int] = {}  # for states with no good question, how many effects they had

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from decoders.abstraction.state_maps import StateMap
-from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
+from decoders.data.log import Log
+from decoders.encoders.base import StateMap
+from decoders.methods.fit import Fit
 from decoders.support.importing import import_named
 
 
@@ -21,7 +22,8 @@ class Method(Protocol):
 class BuiltIn(NamedTuple):
     """Where a method is, as `module:function`, so that it is imported only when it is used.
 
-    One that `is_complete` can choose the number of states, and returns a judged `Abstraction`.
+    One that `is_complete` can choose the number of states, and returns a `Fit`. It and one that
+    `takes_counts` are given a `Log`, and the others episodes.
     """
 
     function: str
@@ -54,7 +56,7 @@ class Call:
     seed: int
     settings: dict[str, Any]
     takes_counts: bool = False
-    judges_itself: bool = False
+    is_complete: bool = False
 
     @classmethod
     def of(
@@ -88,8 +90,14 @@ class Call:
         takes_counts = built_in.takes_counts and "encoder" not in settings
         return cls(name, function, n_states, seed, settings, takes_counts, built_in.is_complete)
 
-    def __call__(self, data: Episodes | Counts) -> Any:
-        return self.function(data, self.n_states, self.seed, **self.settings)
+    def __call__(self, log: Log) -> Fit:
+        data: Any = log
+        if not (self.is_complete or self.takes_counts):
+            assert log.episodes is not None
+            data = log.episodes.unbroken()  # so that each step lies between two observations
+        return Fit.of(
+            self.function(data, self.n_states, self.seed, **self.settings), log, self.n_states
+        )
 
 
 def _find(method: str | Method) -> Method:

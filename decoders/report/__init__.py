@@ -6,9 +6,9 @@ from typing import Any
 
 from decoders.abstraction.loading import load
 from decoders.abstraction.result import Abstraction
-from decoders.abstraction.state_maps import StateMap
 from decoders.data.episodes import Episodes
 from decoders.decoding import assess
+from decoders.encoders.base import StateMap
 from decoders.report import checks, control, dynamics, findings, graph, partition, states
 from decoders.report.markup import Markup, tag
 from decoders.report.survey import Survey

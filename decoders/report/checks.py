@@ -1,7 +1,7 @@
 """The section that shows each check against its limit."""
 
-from decoders.abstraction.verdict import Finding, Verdict
 from decoders.report.markup import Markup, note, section, tag
+from decoders.verdict.result import Finding, Verdict
 
 # What each check asks, and whether its size is in nats a step or else a share.
 QUESTIONS = {
@@ -14,7 +14,7 @@ QUESTIONS = {
     "coverage": ("How many actions were hardly tried?", False),
     "new observations": ("How much of a further episode would be new?", False),
     "mixing": ("How much of the log passes before it forgets where it was?", False),
-    "hidden states": ("How many labels are unsure?", False),
+    "hidden states": ("How many labels are unsure, or change with the seed?", False),
     "untested states": ("How many of the states are beyond what the data can show?", False),
 }
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from decoders.abstraction.context_table import ContextTable
 from decoders.abstraction.result import Abstraction
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
+from decoders.encoders.table import ContextTable
 from decoders.report.markup import Markup, bar, counted, note, percent, section, table, tag
 from decoders.report.observations import show_all
 
@@ -18,7 +18,7 @@ def overview(abstraction: Abstraction, data: Episodes | Counts) -> Markup:
     else:
         n_episodes, n_transitions = data.n_episodes, data.n_steps
     facts = {"states": f"{abstraction.n_states:,}"}
-    if isinstance(abstraction.classifier, ContextTable):
+    if isinstance(abstraction.encoder, ContextTable):
         facts["contexts"] = f"{len(abstraction.visits):,}"
     facts["actions"] = f"{abstraction.n_actions:,}"
     facts["episodes"] = f"{n_episodes:,}"

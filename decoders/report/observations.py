@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from decoders.data.batches import Batch
-from decoders.data.placeholders import END, RARE
+from decoders.data.placeholders import RARE
 from decoders.report import pictures
 from decoders.report.markup import Markup, join, tag
 
-PLACEHOLDERS = {placeholder.number: placeholder.text for placeholder in (END, RARE)}
+PLACEHOLDERS = {RARE.number: RARE.text}
 LONGEST_TEXT = 60
 LONGEST_VECTOR = 6  # longer ones are drawn
 

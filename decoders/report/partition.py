@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from decoders.abstraction.diagnostics.cells import features
 from decoders.data import batches
+from decoders.data.log import are_measurements
 from decoders.data.vectors import Layout
-from decoders.methods.routing import are_measurements
 from decoders.report import pictures
 from decoders.report.graph import Graph
 from decoders.report.markup import Markup, counted, note, section, tag
 from decoders.report.survey import Survey
+from decoders.verdict.cells import features
 
 MOST_POINTS = 6_000
 MOST_PLAIN = 4  # with more coordinates, the observations are projected

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decoders.abstraction.context_table import ContextTable
 from decoders.abstraction.result import Abstraction
 from decoders.data import batches
 from decoders.data.batches import Batch
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
+from decoders.encoders.table import ContextTable
 
 SAMPLED_STEPS = 20_000
 SAMPLED_NUMBERS = 20_000_000  # which limits the sample of large images
@@ -44,7 +44,7 @@ class Survey:
         if not (data.n_steps if isinstance(data, Episodes) else data.n_transitions):
             raise ValueError("no transitions: there is nothing to report on")
         if isinstance(data, Episodes):
-            if not isinstance(abstraction.classifier, ContextTable):
+            if not isinstance(abstraction.encoder, ContextTable):
                 return cls._of_sample(abstraction, data)
             data = Counts.from_episodes(data)
         items, edges = data.contexts.values, (data.source, data.action, data.target, data.count)
@@ -53,12 +53,13 @@ class Survey:
 
     @classmethod
     def _of_sample(cls, abstraction: Abstraction, episodes: Episodes) -> "Survey":
-        rng = np.random.default_rng(0)
+        rng, episodes = np.random.default_rng(0), episodes.unbroken()
         size = sum(leaf[:1].size for leaf in batches.leaves(episodes.observations))
         n_steps = min(episodes.n_steps, SAMPLED_STEPS, max(SAMPLED_NUMBERS // (2 * size), 100))
         steps = rng.choice(episodes.n_steps, n_steps, replace=False)
         before = steps + np.searchsorted(np.cumsum(episodes.lengths), steps, side="right")
         rows, ends = np.unique(np.concatenate([before, before + 1]), return_inverse=True)
+        rows = rows if n_steps else np.arange(min(episodes.n_episodes, SAMPLED_STEPS))
         # In the order of time, every transition would lie on the diagonal.
         order = rng.permutation(len(rows))
         source, target = np.argsort(order)[ends].reshape(2, -1)

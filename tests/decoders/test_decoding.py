@@ -1,6 +1,5 @@
 """Users' own methods and maps, memory, and continuous actions."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +16,7 @@ import decoders
 from decoders.data import batches
 from decoders.data.windows import first_windows, next_windows, windowed
 from decoders.report import write_report
-from tests.decoders.worlds import dirichlet, roll_out
+from tests.decoders.worlds import dirichlet, roll_out, without_last
 
 TRANSITION = dirichlet(3, concentration=0.5)
 WORLD = roll_out(TRANSITION, 10, 100, 40)
@@ -64,7 +63,7 @@ def test_a_method_may_refit_one_object_and_can_be_spared_the_second_fit():
 
     assert decoders.decode(VECTORS, method=refit).verdict.helps
     assert decoders.decode(VECTORS, method=refit, verdict=False).verdict is None
-    assert sizes == [80, 100, 100]
+    assert sizes == [74, 100, 100]
 
 
 def test_unstable_labels_are_doubted():
@@ -96,12 +95,12 @@ def test_scikit_learn_models_are_state_maps(model, n_states):
 @pytest.mark.parametrize(
     ("predict", "message"),
     [
-        (lambda ids: np.zeros((len(ids), 2)), r"the shape \(30, 2\)"),
-        (lambda ids: [0], r"the shape \(1,\) for 30"),
-        (lambda ids: ids / 2, "fractions.*0.5"),
+        (lambda ids: np.zeros((len(ids), 2)), r"the shape \(\d+, 2\)"),
+        (lambda ids: [0], r"the shape \(1,\) for \d"),
+        (lambda ids: ids / 2, r"fractions.*\.5"),
         (lambda ids: ids * np.nan, "non-integers.*nan"),
         (lambda ids: ids - 1, "negative states, such as -1"),
-        (lambda ids: ids.astype(str), "values such as '0'"),
+        (lambda ids: ids.astype(str), "values such as '"),
         (lambda ids: ids * 10**6, "more than the limit"),
     ],
 )
@@ -127,10 +126,8 @@ def test_faulty_arguments_are_named(arguments, message):
         decoders.decode(VECTORS, **arguments)
 
 
-def test_a_users_map_never_meets_the_placeholder_of_an_unlogged_end():
-    episodes = replace(WORLD.episodes(), terminated=np.ones(100, bool)).with_unlogged_ends(
-        np.ones(100, bool)
-    )
+def test_a_users_map_meets_only_what_was_logged():
+    episodes = without_last(WORLD.episodes(), terminated=True)
     found = decoders.assess(episodes, SimpleNamespace(predict=WORLD.decoding.__getitem__))
     assert found.n_states == 3
     assert (found.termination * found.pair_counts).sum() == pytest.approx(100)

@@ -1,10 +1,11 @@
 """Small block MDPs, simulated here in a few obvious lines, apart from the code under test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 import decoders
+from decoders.methods.vectors.chains import Chains
 
 
 def two_state(epsilon):
@@ -77,3 +78,18 @@ def family(name, n_states, seed=0):
     }[name]
     odds = np.stack(odds, axis=1)
     return odds / odds.sum(axis=2, keepdims=True)
+
+
+def chains_of(episodes, n_actions):
+    """All of some episodes, in order, as the decoder of vectors holds them."""
+    rows = np.arange(episodes.n_positions)
+    return Chains.of(replace(episodes, observations=rows), n_actions, np.array([0.5]))
+
+
+def without_last(episodes, terminated=False):
+    """The episodes as a table of steps holds them, with no observation after the last action."""
+    unlogged = np.isin(np.arange(episodes.n_positions), episodes.last_rows)
+    flags = np.full(episodes.n_episodes, terminated)
+    return replace(
+        episodes, observations=episodes.observations[~unlogged], unlogged=unlogged, terminated=flags
+    )

@@ -10,10 +10,10 @@ import gymnasium as gym
 import numpy as np
 
 from bmdp_gym.corruption import corrupt_rollouts
+from bmdp_gym.emissions.aliased import Aliased
 from bmdp_gym.envs.naming import full_id, is_own, make_env
 from bmdp_gym.experiments.comparison.behaviour import BEHAVIOURS, play
 from bmdp_gym.experiments.definition import as_json
-from bmdp_gym.model.emissions.aliased import Aliased
 from bmdp_gym.simulation.playing import require_memory
 from bmdp_gym.simulation.rollouts import Rollouts
 from bmdp_gym.support import checks

@@ -8,9 +8,9 @@ from gymnasium.envs.registration import EnvSpec
 from minari.dataset.minari_storage import MinariStorage
 from minari.storage import get_dataset_path
 
+from bmdp_gym.emissions import Contexts, Emission
 from bmdp_gym.envs import BlockEnv
 from bmdp_gym.envs.registry import ENTRY_POINT
-from bmdp_gym.model.emissions import Contexts, Emission
 from bmdp_gym.recording.storage.writing import FORMAT
 from bmdp_gym.simulation import Rollouts, Touched
 from bmdp_gym.wrappers import BlockObservation, wrapper_emission

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.decomposition import PCA
 
-from decoders.abstraction.scorer import Scorer
-from decoders.abstraction.vector_classifier import VectorClassifier
 from decoders.data.episodes import Episodes
+from decoders.data.log import Log, are_measurements
 from decoders.data.vectors import Layout
+from decoders.encoders.classifier import VectorClassifier
+from decoders.encoders.scorer import Scorer
 from decoders.methods.baselines.tuning import fitted_k_means, predictive_gain
-from decoders.methods.routing import are_measurements, counts_if_repeating
 from decoders.support.checks import Unsuitable, require_room
 
 MOST_COMPONENTS = 768
@@ -88,7 +88,8 @@ class Cloud:
         if not are_measurements(observations):
             raise Unsuitable("this method needs vectors or images, and ids have no distances")
         rows = np.arange(episodes.n_steps + episodes.n_episodes)
-        if (counts := counts_if_repeating(episodes)) is not None:
+        if (log := Log(episodes)).repeats:
+            counts = log.counts
             distinct, rows = counts.contexts.values, counts.contexts.lookup(observations)
         layout = Layout.of(distinct)
         require_room(4 * layout.width * (int(rows.max()) + 1))

@@ -5,11 +5,11 @@ from scipy.sparse import csr_array, diags_array, eye_array, hstack
 from scipy.sparse.linalg import aslinearoperator, eigsh
 from sklearn.preprocessing import normalize
 
-from decoders.abstraction.context_table import ContextTable
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
+from decoders.data.log import Log
+from decoders.encoders.table import ContextTable
 from decoders.methods.baselines.tuning import fitted_k_means, predictive_gain
-from decoders.methods.routing import countable
 
 
 def svd_kmeans(episodes: Episodes, n_states: int, seed: int) -> ContextTable:
@@ -17,7 +17,7 @@ def svd_kmeans(episodes: Episodes, n_states: int, seed: int) -> ContextTable:
 
     It keeps the best of S and 2S singular vectors, with rows of unit length or as frequencies.
     """
-    counts = countable(episodes, n_states)
+    counts = Log(episodes).countable(n_states)
     matrix, degree = _scaled_counts(counts)
     size, rng = min(2 * n_states, counts.n_contexts - 1), np.random.default_rng(seed)
     if not size:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.special import gammaln
+
+from decoders.model.evidence import log_rising
 
 # The Dirichlet prior of each state's distribution (Jeffreys').
 PSEUDO_TALLY = 0.5
@@ -57,8 +58,3 @@ class Covariates:
         mass = np.bincount(self.variable) * PSEUDO_TALLY
         totals = log_rising(mass, self.by_variable(tallies))
         return log_rising(PSEUDO_TALLY, tallies).sum(axis=-1) - totals.sum(axis=-1)
-
-
-def log_rising(prior: float | np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The logarithm of the rising factorial, of which Dirichlet evidence is made."""
-    return gammaln(prior + counts) - gammaln(prior)

@@ -1,79 +1,61 @@
-"""The default decoder from end to end: counts in, an abstraction with its verdict out."""
+"""The default decoder from end to end: counts in, a table of posteriors out."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from decoders.abstraction.estimation import abstraction_of_counts
-from decoders.abstraction.result import Abstraction
 from decoders.data.counts import Counts
-from decoders.data.episodes import Episodes
-from decoders.methods.counting import defences, holdout
+from decoders.data.log import Log
+from decoders.encoders.table import ContextTable
+from decoders.methods.counting import defences
 from decoders.methods.counting.fitting import Fitter
 from decoders.methods.counting.partition import MAX_SWEEPS, Partition, Walk
 from decoders.methods.counting.posterior import Posterior, doubt, infer
 from decoders.methods.counting.side_information import visit_counts
 from decoders.methods.counting.steps import Steps
+from decoders.methods.fit import Fit
+from decoders.verdict.score import score_of
+
+SURE = 0.003  # labels with less doubt than this are left as they are
 
 
 def decode_counts(
-    counts: Counts,
-    episodes: Episodes | None,
+    log: Log,
     n_states: int | None,
     robust: bool,
     rng: np.random.Generator,
     *,
     effort: float = 1.0,
-) -> Abstraction:
-    """Decode counts. With the `episodes` behind them, a robust decoder also judges each episode.
+) -> Fit:
+    """Decode a log's counts. If it has episodes, a robust decoder also judges each episode.
 
     `effort` scales the work that the search may spend without finding anything.
     """
     if not 0 < effort < np.inf:
         raise ValueError(f"the effort must be a positive number, got {effort!r}")
-    fitter, (for_verdict,) = Fitter.of(counts, n_states, effort, rng), rng.spawn(1)
-    graph, folds = fitter.graph(), holdout.draw_folds(counts.count, for_verdict)
-    # The first fold is fitted from scratch, so the real fit can carry on from it.
-    labels, first_scores = holdout.fit_without(folds[0], fitter, graph)
-    found = plain = fitter.fit(graph, labels)
-
-    sound = trusted = None
-    if robust:
+    counts, fitter = log.counts, Fitter.of(log.counts, n_states, effort, rng)
+    graph = fitter.graph()
+    found, sound = fitter.fit(graph), None
+    if robust and counts.n_moves:
         found = defences.with_bounded_influence(fitter, found)
-    if robust and episodes is not None:
-        fitter, found, sound, trusted = defences.with_sound_episodes(
-            fitter, found, Steps(episodes, counts)
-        )
-    if trusted is not None:  # the verdict and the model are about the sound episodes
-        folds = holdout.draw_folds(trusted, for_verdict)
-    verdict = holdout.judge(
-        replace(fitter, n_states=found.partition.n_states, rng=for_verdict),
-        found.partition,
-        folds,
-        first_scores if found is plain and trusted is None else None,
-    )
-
+        if log.episodes is not None:
+            fitter, found, sound = defences.with_sound_episodes(fitter, found, Steps(log))
     evidence = found.state_evidence
     if n_states or max(evidence.values()) >= 0:  # terminal observations may rule out one state
         evidence = evidence | {1: 0.0}
-    if verdict.outcome == "table is better":
-        everything = replace(graph, covariates=found.partition.graph.covariates)
-        found = most_predictive(Partition(everything, found.partition.labels))
-    else:
-        found = with_visit_counts(found, counts, rng)
-    flows = found.flows
-    if trusted is not None:
-        flows = Partition(graph.reweighted(trusted), found.partition.labels).blocks.flows
-    return abstraction_of_counts(
-        fitter.counts,
-        using_every_state(found),
-        flows,
-        method="auto",
-        expected_error=found.expected_error(rng),
-        verdict=verdict,
-        state_evidence=dict(sorted(evidence.items())),
-        episode_reliability=sound,
-    )
+
+    def fit_of(found: Posterior) -> Fit:
+        table = ContextTable.of(counts, using_every_state(found))
+        return Fit(table, None, dict(sorted(evidence.items())), sound, found.flows)
+
+    if doubt(found.proba) > SURE or found.partition.graph.leaving is not graph.leaving:
+        fit = fit_of(found)
+        if score_of(fit.trusted(log), fit.encoder, fit.flows).outcome == "table is better":
+            everything = replace(graph, covariates=found.partition.graph.covariates)
+            found = most_predictive(Partition(everything, found.partition.labels))
+        else:
+            found = with_visit_counts(found, counts, rng)
+    return replace(fit_of(found), expected_error=found.expected_error(rng))
 
 
 def most_predictive(partition: Partition) -> Posterior:
@@ -95,7 +77,7 @@ def with_visit_counts(found: Posterior, counts: Counts, rng: np.random.Generator
     It comes last because frequent and rare contexts must not become states of their own.
     """
     partition, graph = found.partition, found.partition.graph
-    if doubt(found.proba) < 0.003 or not partition.is_beyond_chance:
+    if not partition.is_beyond_chance:
         return found
     visits = visit_counts(counts, partition.n_states)
     tallies = (visits.tallies.T @ found.proba).T.astype(float)

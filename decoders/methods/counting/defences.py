@@ -7,15 +7,16 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from decoders.abstraction.scoring import misclassification
 from decoders.methods.counting.fitting import Fitter
 from decoders.methods.counting.graph import Graph
 from decoders.methods.counting.merges import has_spare_state, merge_path
-from decoders.methods.counting.objective import DECISIVE, affinity
+from decoders.methods.counting.objective import affinity
 from decoders.methods.counting.partition import Partition
 from decoders.methods.counting.posterior import Posterior, even_walk
 from decoders.methods.counting.reliability import assess
 from decoders.methods.counting.steps import Steps
+from decoders.model.evidence import DECISIVE
+from decoders.support.scoring import misclassification
 
 MAX_ROUNDS = 4
 # Refits start from good labels, and get this share of the work.
@@ -67,24 +68,23 @@ def _information(partition: Partition) -> float:
 
 def with_sound_episodes(
     fitter: Fitter, found: Posterior, steps: Steps
-) -> tuple[Fitter, Posterior, np.ndarray, np.ndarray | None]:
+) -> tuple[Fitter, Posterior, np.ndarray]:
     """Judge the episodes by their transitions and then by their rewards, and refit.
 
-    This also gives the probability that each episode is sound, and each edge's count in the sound
-    episodes unless those are all or none.
+    This also gives the probability that each episode is sound.
     """
     found, sound = _judge_transitions(fitter, found, steps)
     if fitter.rewards:
         sound = sound * assess(*steps.reward_lifts(found, sound)).sound
     keep = sound >= 0.5
     if not 0 < steps.episodes.lengths @ keep < steps.episodes.n_steps:
-        return fitter, found, sound, None
+        return fitter, found, sound
     if fitter.counts.outcomes:
         counts = replace(fitter.counts, outcomes=steps.outcomes_of(keep))
         fitter = Fitter.of(counts, fitter.n_states, fitter.effort, fitter.rng)
         graph = replace(found.partition.graph, covariates=fitter.covariates)
         found = fitter.fit(graph, found.partition.labels, REFIT_EFFORT)
-    return fitter, found, sound, steps.edge_weights(keep).astype(np.int64)
+    return fitter, found, sound
 
 
 def _judge_transitions(
@@ -143,8 +143,7 @@ def _search_jointly(
     if start.n_states == 1 and (fitter.n_states or start.graph.n_contexts < 2):
         return None
 
-    source, target = episodes.before_and_after(steps.codes)
-    episode = np.repeat(np.arange(episodes.n_episodes), episodes.lengths)
+    episode, source, action, target = steps.moves
     shape = episodes.n_episodes, n_states, n_actions, n_states
     labels = start.labels if start.n_states > 1 else np.arange(start.graph.n_contexts) % 2
     turns = np.tile(np.arange(len(labels)), 3)
@@ -156,7 +155,7 @@ def _search_jointly(
         labels = walk.labels
         if done % 10 == 0 and walk.partition().gain > needed:
             return sound, labels
-        cells = np.ravel_multi_index((episode, labels[source], steps.action, labels[target]), shape)
+        cells = np.ravel_multi_index((episode, labels[source], action, labels[target]), shape)
         own = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
         others = np.tensordot(sound, own, 1) - sound[:, None, None, None] * own + 1
         arrivals = others.sum(axis=(1, 2), keepdims=True)

@@ -1,7 +1,5 @@
 """The counts as a weighted graph that can be walked in both directions."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +8,7 @@ from scipy.sparse import csr_array
 
 from decoders.data.counts import Counts
 from decoders.data.edge_list import Edges
-from decoders.data.edge_walks import find, reverse, sum_by_action, totals
+from decoders.data.edge_walks import reverse, sum_by_action, totals
 from decoders.methods.counting.covariates import Covariates
 
 
@@ -41,18 +39,6 @@ class Graph:
         """The same graph with other weights, given in the order of the leaving edges."""
         leaving = self.leaving._replace(weight=weight.astype(np.float32, copy=False))
         return replace(self, leaving=leaving, entering=reverse(leaving, self.n_actions))
-
-    @contextmanager
-    def without(self, edges: np.ndarray, weight: np.ndarray) -> Iterator["Graph"]:
-        """This graph less some weight of some leaving edges, lent out in place to spare a copy."""
-        offsets, action, target, weights = self.leaving
-        source = (np.searchsorted(offsets, edges, side="right") - 1).astype(np.int32)
-        mirrored, before = find(self.entering, target[edges], action[edges], source), weights[edges]
-        weights[edges] = self.entering.weight[mirrored] = np.maximum(before - weight, 0)
-        try:
-            yield replace(self)  # without the cached degrees
-        finally:
-            weights[edges] = self.entering.weight[mirrored] = before
 
     @property
     def n_contexts(self) -> int:

@@ -7,9 +7,10 @@ from itertools import islice
 
 import numpy as np
 
-from decoders.methods.counting.covariates import log_rising
 from decoders.methods.counting.objective import PSEUDO_ARRIVALS, PSEUDO_MEMBERS, Blocks
 from decoders.methods.counting.partition import Partition
+from decoders.model.evidence import log_rising
+from decoders.model.merging import merges
 from decoders.support.compiled import kernel
 
 # Up to this many states, all costs are computed anew after each merge. Past it, only the costs
@@ -29,23 +30,28 @@ def merge_path(partition: Partition) -> Iterator[tuple[np.ndarray, Blocks]]:
     Terminal states of one outcome merge before any states that differ.
     """
     blocks, names = partition.blocks, np.arange(partition.n_states)
-    pseudo, costs, stale = blocks.pseudo_flow, np.empty((0, 0)), np.arange(partition.n_states)
-    yield names, blocks
-    while (n_states := len(blocks.sizes)) > 1:
-        if n_states <= FRESH_COSTS or not costs.size:
-            costs, stale = np.empty((n_states, n_states)), np.arange(n_states)
-        costs[stale] = merge_costs(blocks, stale, pseudo)
-        costs[:, stale] = costs[stale].T
+    pseudo, alive = blocks.pseudo_flow, np.ones(partition.n_states, bool)
+
+    def gains_of(states: np.ndarray) -> np.ndarray:
+        costs = merge_costs(blocks, states, pseudo)
         is_free = partition.graph.pure_outcomes & (blocks.kinds > 0) & np.isfinite(costs)
-        order = np.where(is_free & (costs > 0), -1 / (2 + np.abs(costs)), costs)
-        if not np.isfinite(order.min()):
-            return
-        kept, gone = sorted(np.unravel_index(order.argmin(), order.shape))
-        renamed = np.arange(n_states) - (np.arange(n_states) > gone)
-        renamed[gone] = kept
-        names, blocks = renamed[names], merged(blocks, int(kept), int(gone))
-        costs, stale = np.delete(np.delete(costs, gone, 0), gone, 1), np.array([kept])
-        yield names, blocks
+        gains = np.full((len(states), len(alive)), -np.inf)
+        gains[:, alive] = np.where(is_free & (costs > 0), 1 / (2 + np.abs(costs)), -costs)
+        return gains
+
+    def merge(kept: int, gone: int) -> np.ndarray:
+        nonlocal blocks
+        place = np.cumsum(alive) - 1
+        blocks, alive[gone] = merged(blocks, place[kept], place[gone]), False
+        if len(blocks.sizes) > FRESH_COSTS:
+            return gains_of(place[[kept]])[0]
+        gains = np.full((len(alive), len(alive)), -np.inf)
+        gains[alive] = gains_of(np.arange(len(blocks.sizes)))
+        return gains
+
+    yield names, blocks
+    for renamed, _ in merges(gains_of(names), merge):
+        yield renamed, blocks
 
 
 def merged(blocks: Blocks, kept: int, gone: int) -> Blocks:

@@ -11,8 +11,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
-from decoders.methods.counting.covariates import Covariates, log_rising
+from decoders.methods.counting.covariates import Covariates
 from decoders.methods.counting.graph import Graph
+from decoders.model.evidence import log_rising
 
 # The Dirichlet prior of the state sizes, which leans a little towards even ones.
 PSEUDO_MEMBERS = 2.0
@@ -20,8 +21,6 @@ PSEUDO_MEMBERS = 2.0
 PSEUDO_FLOWS = np.array([0.01, 0.03, 0.1, 0.3, 1.0])
 # With this, ln Γ(arrivals) stands for arrivals·ln(arrivals), the term that the emissions leave.
 PSEUDO_ARRIVALS = 0.5
-# Evidence of this many nats against one state does not arise by chance.
-DECISIVE = 10.0
 
 
 @dataclass(frozen=True, eq=False)

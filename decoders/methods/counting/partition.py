@@ -8,7 +8,6 @@ from decoders.methods.counting import moves
 from decoders.methods.counting.covariates import PSEUDO_TALLY
 from decoders.methods.counting.graph import Graph
 from decoders.methods.counting.objective import (
-    DECISIVE,
     PSEUDO_ARRIVALS,
     PSEUDO_MEMBERS,
     Blocks,
@@ -16,6 +15,7 @@ from decoders.methods.counting.objective import (
     own_scores,
 )
 from decoders.methods.counting.propagation import CONVERGENCE_SWEEPS, Propagation, suits_propagation
+from decoders.model.evidence import DECISIVE
 from decoders.support.compiled import over_contexts, whole_lanes
 
 # Past this many edges, all contexts move at once, on all cores, before any take turns.

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit, logsumexp
 
-from decoders.abstraction.scoring import misclassification
 from decoders.methods.counting.partition import Partition, Walk
 from decoders.methods.counting.propagation import CONVERGENCE_SWEEPS, can_propagate
+from decoders.support.scoring import misclassification
 
 # Above this expected error, the best labelling is a poor guide, and may be fitted to noise.
 DOUBTFUL = 0.04

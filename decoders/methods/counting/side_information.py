@@ -39,6 +39,8 @@ def terminal_kinds(counts: Counts, n_states: int | None) -> tuple[np.ndarray, bo
 def _is_terminal(counts: Counts, endings: Outcomes) -> np.ndarray:
     """Which of the endings' contexts end every episode that reaches them, and not by chance."""
     never_left, n_ends = np.diff(counts.offsets)[endings.context] == 0, endings.steps.sum()
+    if counts.outcomes is not None:  # a step may also leave for an observation that is not logged
+        never_left &= ~np.isin(endings.context, counts.outcomes.context)
     if endings.steps[never_left].sum() < 0.9 * n_ends:  # episodes end in ordinary contexts too
         never_left &= (n_ends / counts.n_transitions) ** endings.steps * counts.n_contexts < 1
     return never_left
@@ -49,15 +51,21 @@ def starts_and_endings(counts: Counts) -> Covariates:
     n, steps, endings = counts.n_contexts, counts.outcomes, counts.endings
     contexts, arrivals = np.arange(n), counts.visits - counts.starts
     found = Covariates.binary(n, contexts, contexts * 0, counts.starts, arrivals)
-    if steps is None or endings is None:
+    if steps is None or not steps.ended.any():
         return found
+    ending = Covariates.binary(
+        n, steps.context, steps.action, steps.ended, steps.steps - steps.ended
+    )
+    if endings is None:
+        return found + ending
     if final := Rewards.if_varying(endings, n):
         found += final.covariates(trusting(final.overall), None)
-    if not _is_terminal(counts, endings).all():  # or else the transitions say it all
+    if (
+        steps.ended.sum() > endings.steps[_is_terminal(counts, endings)].sum()
+    ):  # or else the transitions say it all
         ends = np.bincount(endings.context, endings.steps, n)
         found += Covariates.binary(n, contexts, contexts * 0, ends, np.maximum(arrivals - ends, 0))
-        went_on = steps.steps - steps.ended
-        found += Covariates.binary(n, steps.context, steps.action, steps.ended, went_on)
+        found += ending
     return found
 
 

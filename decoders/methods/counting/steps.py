@@ -7,16 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decoders.data.counts import Counts
 from decoders.data.edge_walks import find
-from decoders.data.episodes import Episodes
+from decoders.data.log import Log
 from decoders.data.outcomes import Outcomes
-from decoders.data.vocabulary import Vocabulary
 from decoders.methods.counting.objective import affinity
 from decoders.methods.counting.posterior import Posterior
+from decoders.model.evidence import reward_cuts
 from decoders.support.compiled import kernel, over_contexts
 
-REWARD_BINS = 8
 # Episodes are judged in runs of about this many steps, so that no score is held for all steps.
 STEPS_AT_ONCE = 2_000_000
 
@@ -35,27 +33,38 @@ class Run(NamedTuple):
 class Steps:
     """Episode e has the steps `offsets[e]:offsets[e + 1]`. Step t of it leaves `codes[t + e]`."""
 
-    def __init__(self, episodes: Episodes, counts: Counts) -> None:
-        self.episodes, self.counts = episodes, counts
-        self.action = episodes.encode_actions()[1]
-        self.codes = Vocabulary.encode(episodes.observations)[1]
-        self.offsets = np.append(0, np.cumsum(episodes.lengths))
+    def __init__(self, log: Log) -> None:
+        assert log.episodes is not None
+        self.episodes, self.counts, self.action = log.episodes, log.counts, log.action
+        self.codes = log.episodes.by_position(log.codes)
+        self.offsets = np.append(0, np.cumsum(log.episodes.lengths))
+
+    @cached_property
+    def moves(self) -> tuple[np.ndarray, ...]:
+        """The episode, context, action and next context of each step that has both contexts."""
+        episodes = self.episodes
+        source, target = (
+            np.delete(self.codes, episodes.last_rows),
+            np.delete(self.codes, episodes.first_rows),
+        )
+        episode = np.repeat(np.arange(episodes.n_episodes, dtype=np.int32), episodes.lengths)
+        known = slice(None) if episodes.unlogged is None else (source >= 0) & (target >= 0)
+        return tuple(column[known] for column in (episode, source, self.action, target))
 
     @cached_property
     def edge(self) -> np.ndarray:
-        """The edge of the counts that each step belongs to."""
-        source, target = self.episodes.before_and_after(self.codes)
-        return find(self.counts.edges, source, self.action, target)
+        """The edge of the counts that each of `moves` belongs to."""
+        return find(self.counts.edges, *self.moves[1:])
 
     def edge_weights(self, episode_weight: np.ndarray) -> np.ndarray:
         """Each edge's count, with every step weighted as its episode is."""
-        step_weight = np.repeat(episode_weight, self.episodes.lengths)
-        return np.bincount(self.edge, step_weight, len(self.counts.count))
+        return np.bincount(self.edge, episode_weight[self.moves[0]], len(self.counts.count))
 
     def outcomes_of(self, keep: np.ndarray) -> Outcomes:
         """The rewards and terminations of the episodes whose flag is set."""
         episodes, kept = self.episodes, np.repeat(keep, self.episodes.lengths)
-        source = np.delete(self.codes, episodes.last_rows)[kept]
+        source = np.delete(self.codes, episodes.last_rows)
+        source = source[kept := kept & (source >= 0)]
         rewards = None if episodes.rewards is None else episodes.rewards[kept]
         return Outcomes.tally(source, self.action[kept], rewards, episodes.step_ends_episode[kept])
 
@@ -76,19 +85,20 @@ class Steps:
         """The same for each step's reward, in coarse bins, given the most probable state."""
         rewards, labels = self.episodes.rewards, found.partition.labels
         assert rewards is not None
-        sample = rewards[:: len(rewards) // 100_000 + 1].astype(float)
-        cuts = np.unique(np.quantile(sample, np.arange(REWARD_BINS) / REWARD_BINS, method="lower"))
+        cuts = reward_cuts(rewards)
         shape = found.partition.n_states, self.counts.n_actions, len(cuts) + 1
-        table, cells = np.full(np.prod(shape), 0.5), []
+        table, cells = np.full(np.prod(shape) + 1, 0.5), []
         for run in self._runs:
             last_rows = run.offsets[1:] + np.arange(len(run.offsets) - 1)
-            cell = labels[np.delete(self.codes[run.rows], last_rows)].astype(np.int32)
+            source = np.delete(self.codes[run.rows], last_rows)
+            cell = labels[source].astype(np.int32)
             cell = (cell * shape[1] + self.action[run.steps]) * shape[2]
             for cut in cuts:
                 cell += rewards[run.steps] > cut
+            cell[source < 0] = len(table) - 1  # these say nothing
             _add_by_episode(run.offsets, episode_weight[run.episodes], cell, table)
             cells.append((cell.astype(np.min_scalar_type(len(table))), run.offsets))
-        factor = affinity(table.reshape(shape)).astype(np.float32).ravel()
+        factor = np.append(affinity(table[:-1].reshape(shape)), 1).astype(np.float32)
         return ((factor[cell], offsets) for cell, offsets in cells), float(factor.min())
 
     @cached_property
@@ -139,6 +149,9 @@ def _transition_lifts(
         weight = episode_weight[episode]
         for step in range(offsets[episode], offsets[episode + 1]):
             x, a, y = step + episode - first, action[step], step + episode - first + 1
+            if codes[first + x] < 0 or codes[first + y] < 0:
+                lifts[step] = 1
+                continue
             for s in range(n_states):
                 source[s] = target[s] = 1 - weight + 1e-6
             for s in range(n_states):

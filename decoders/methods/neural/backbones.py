@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from decoders.abstraction.networks import Layers, Network, UserNetwork
 from decoders.data.vectors import Layout
-from decoders.methods.rich.features import Features
+from decoders.encoders.networks import Layers, Network, UserNetwork
+from decoders.methods.vectors.features import Features
 
 HIDDEN = 128
 SMALLEST_PICTURE, MOST_CHANNELS = 12, 4

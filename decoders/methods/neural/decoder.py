@@ -1,33 +1,32 @@
 """The `neural` method: a learned encoder proposes views, beside those of the linear route."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from decoders.abstraction.result import Abstraction
-from decoders.data.episodes import Episodes
-from decoders.data.vectors import Encoder, Layout
+from decoders.data.log import Log
+from decoders.data.vectors import Layout
+from decoders.methods.fit import Fit
 from decoders.methods.neural.availability import require_torch
-from decoders.methods.rich.decoder import decode_rich
-from decoders.methods.rich.features import Features
-from decoders.methods.rich.proposals import View, controlled_views, learned_views
+from decoders.methods.vectors.decoder import decode_vectors
+from decoders.methods.vectors.features import Features
+from decoders.methods.vectors.proposals import View, controlled_views, learned_views
 
 N_CODES = 10
 
 
 def neural(
-    episodes: Episodes,
+    log: Log,
     n_states: int | None,
     seed: int,
     *,
-    encoder: Encoder | None = None,
+    encoder: Callable[[Any], Any] | None = None,
     network: Any = None,
     device: str | None = None,
     effort: float = 1.0,
-) -> Abstraction:
+) -> Fit:
     require_torch("neural")
     from decoders.methods.neural.objectives import Control
     from decoders.methods.neural.training import train
@@ -39,5 +38,4 @@ def neural(
         yield from learned_views(learned, *np.split(trained.codes, 2, axis=1))
         yield from controlled_views(features, rng)
 
-    found = decode_rich(episodes, n_states, np.random.default_rng(seed), encoder, propose)
-    return replace(found, method="neural")
+    return decode_vectors(log, n_states, np.random.default_rng(seed), encoder, propose)

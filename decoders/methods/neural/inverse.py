@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from decoders.abstraction.scorer import Scorer
-from decoders.abstraction.vector_classifier import VectorClassifier
 from decoders.data.episodes import Episodes
+from decoders.data.log import Log
 from decoders.data.vectors import Layout
+from decoders.encoders.classifier import VectorClassifier
+from decoders.encoders.scorer import Scorer
 from decoders.methods.neural.availability import require_torch
 from decoders.methods.neural.decoder import N_CODES
-from decoders.methods.rich.chains import Chains
-from decoders.methods.rich.decoder import sampled_features
+from decoders.methods.vectors.decoder import sampled_features
 from decoders.support.checks import Unsuitable
 from decoders.support.kmeans import cluster
 
@@ -33,12 +33,11 @@ def inverse_model(
     from decoders.methods.neural.objectives import InverseModel
     from decoders.methods.neural.training import train
 
-    actions, action = episodes.encode_actions()
+    actions = (log := Log(episodes)).actions
     if len(actions) < 2:
         raise Unsuitable("the inverse model predicts actions, so it needs at least two of them")
     rng, layout = np.random.default_rng(seed), Layout.of(episodes.observations)
-    chains = Chains.of(episodes, action, len(actions))
-    features = sampled_features(layout, episodes.observations, chains, rng)
+    features = sampled_features(layout, episodes.observations, log, rng)
     objective = partial(InverseModel, n_codes=N_CODES, n_actions=len(actions))
     trained = train(features, layout, objective, rng, network, device, effort)
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from decoders.abstraction.networks import Network
 from decoders.data.vectors import Layout
+from decoders.encoders.networks import Network
 from decoders.methods.neural.backbones import Backbone, BuiltIn, Users
-from decoders.methods.rich.chains import Chains
-from decoders.methods.rich.features import Features
+from decoders.methods.vectors.chains import Chains
+from decoders.methods.vectors.features import Features
 from decoders.support.chunking import chunks
 from decoders.support.progress import track
 

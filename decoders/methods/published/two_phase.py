@@ -25,7 +25,7 @@ def spectral_clustering(
     counts: Counts, n_states: int, rng: np.random.Generator, backend: str = "numpy"
 ) -> np.ndarray:
     """The first phase: a state for each context."""
-    n_trimmed = number_to_trim(counts.n_transitions, counts.n_contexts, counts.n_actions)
+    n_trimmed = number_to_trim(counts.n_moves, counts.n_contexts, counts.n_actions)
     factors = [
         low_rank(trim(counts.matrix(action), n_trimmed), n_states, rng)
         for action in range(counts.n_actions)

@@ -7,8 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import bmdp_gym
 from bmdp_gym.emissions import KINDS, Emission, register_emission
-from bmdp_gym.model.emissions.images import digit_images
-from bmdp_gym.model.emissions.video import photograph
+from bmdp_gym.emissions.images import digit_images
+from bmdp_gym.emissions.video import photograph
 
 
 def test_tangled_vectors_hold_a_turned_code_and_slow_distractors():

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bmdp_gym import BlockMDP
-from bmdp_gym.model.emissions import Contexts
+from bmdp_gym.emissions import Contexts
 
 STAY_OR_SWAP = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]
 

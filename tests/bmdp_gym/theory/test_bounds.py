@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.special import rel_entr
 
 from bmdp_gym import BlockMDP, theory
+from bmdp_gym.emissions import Contexts
 from bmdp_gym.envs import BlockEnv
-from bmdp_gym.model.emissions import Contexts
 
 
 def model_of(name, **keywords):

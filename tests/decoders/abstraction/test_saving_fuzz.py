@@ -126,11 +126,11 @@ def use(abstraction, observations):
     assert abstraction.pair_counts.min() >= 0
     shares = [abstraction.termination, abstraction.episode_reliability]
     assert all(((share >= 0) & (share <= 1)).all() for share in shares if share is not None)
-    if hasattr(abstraction.classifier, "contexts"):
+    if hasattr(abstraction.encoder, "contexts"):
         observations = abstraction.contexts
         assert not abstraction.unseen(observations).any() and abstraction.emission.min() >= 0
         assert len(set(map(repr, batches.rows(observations)))) == batches.length(observations)
-        assert np.isclose(abstraction.classifier.prior.sum(), 1, atol=1e-3)
+        assert np.isclose(abstraction.encoder.prior.sum(), 1, atol=1e-3)
     for rows in (
         abstraction.predict_proba(observations),
         abstraction.transition,

@@ -68,8 +68,7 @@ def test_merging_equals_counting_together(log, rewards):
 
 
 @pytest.mark.parametrize("n_contexts", [1, 3, 2**15, 2**15 + 1])  # the last needs 64-bit keys
-def test_runs_of_equal_steps_may_span_chunks(monkeypatch, n_contexts):
-    monkeypatch.setattr("decoders.data.counts._CHUNK", 64)
+def test_runs_of_equal_steps_are_counted(n_contexts):
     walk = [*range(n_contexts), *[n_contexts - 1] * 200, 0]
     actions = [1] * (len(walk) - 1)
     counts = Counts.from_episodes(Episodes.from_arrays([walk], [actions]))

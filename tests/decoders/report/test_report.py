@@ -17,7 +17,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from decoders import Counts, Episodes, Verdict
-from decoders.abstraction.estimation import abstraction_of_counts
+from decoders.data.log import Log
+from decoders.encoders.base import Encoder
+from decoders.encoders.table import ContextTable
+from decoders.methods.fit import Fit
 from decoders.report import write_report
 from decoders.report.matrices import Axis
 
@@ -69,7 +72,8 @@ def truth(episodes, n_states, names=None, **findings):
     counts = Counts.from_episodes(episodes)
     posterior = np.zeros((counts.n_contexts, n_states), np.float32)
     posterior[counts.contexts.lookup(episodes.observations), ids % n_states] = 1
-    return abstraction_of_counts(counts, posterior, **{"method": "two-phase"} | findings), episodes
+    found = Fit(ContextTable.of(counts, posterior)).abstraction(Log(episodes), "two-phase")
+    return dataclasses.replace(found, **findings), episodes
 
 
 @pytest.fixture
@@ -91,7 +95,7 @@ def test_every_finding_is_on_the_page(report):
         state_evidence={1: 0.0, 2: 700.0, 3: 2500.0, 4: 2460.0},
         episode_reliability=np.array([1, 1, 0.25, 1, 1, 1, 1, 0.02, 1, 0.6]),
     )
-    abstraction.classifier.posterior[4] = 0.1, 0.55, 0.35
+    abstraction.encoder.posterior[4] = 0.1, 0.55, 0.35
     named = dataclasses.replace(
         episodes, names=np.array([f"run-{k}" for k in range(10)], dtype=object)
     )
@@ -180,6 +184,8 @@ def test_text_stays_text(report):
 class Brightness:
     """A classifier of observations that never repeat: the state is their rounded mean."""
 
+    window, inputs = 1, Encoder.inputs
+
     def predict_proba(self, observations):
         means = observations.reshape(len(observations), -1).mean(axis=1)
         odds = np.exp(-10 * (means[:, None] - np.arange(3)) ** 2)
@@ -194,7 +200,7 @@ def test_observations_that_never_repeat(report, shape, picture):
     abstraction, episodes = truth(cycle(), 3)
     noise = np.random.default_rng(0).normal(0, 0.3, (len(episodes.observations), *shape))
     episodes = dataclasses.replace(episodes, observations=(noise.T + episodes.observations % 3).T)
-    page = report(dataclasses.replace(abstraction, classifier=Brightness()), episodes)
+    page = report(dataclasses.replace(abstraction, encoder=Brightness()), episodes)
     assert {image.shape for image in page.images("states")} == {picture}
     assert dark_blocks(page.images("counts")[1]) == [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
 
@@ -202,7 +208,7 @@ def test_observations_that_never_repeat(report, shape, picture):
 def test_sure_observations_leave_no_empty_column(report):
     abstraction, episodes = truth(cycle(), 3)
     episodes = dataclasses.replace(episodes, observations=episodes.observations[:, None] % 3 * 1.0)
-    text = report(dataclasses.replace(abstraction, classifier=Brightness()), episodes).text
+    text = report(dataclasses.replace(abstraction, encoder=Brightness()), episodes).text
     assert "least certain" not in text["states"].lower()
 
 

@@ -13,6 +13,7 @@ from scipy.special import softmax
 from decoders import Counts, Episodes
 from decoders.data import edge_walks
 from decoders.data.edges import count_steps
+from decoders.data.log import Log
 from decoders.methods.counting import merges, moves, objective, posterior, reliability, spectral
 from decoders.methods.counting.graph import Graph
 from decoders.methods.counting.partition import Partition, Walk
@@ -55,10 +56,8 @@ def dense(edges, n_actions=2):
 def test_both_sides_of_a_graph_agree_through_every_change(seed):
     graph = graph_of(random_episodes(seed))
     whole = dense(graph.leaving)
-    with graph.without(np.array([0, 5]), np.array([1, 1])) as part:
-        for each in part, part.reweighted(np.arange(graph.n_edges)):
-            assert np.array_equal(dense(each.entering), dense(each.leaving).T)
-        assert part.degree.sum() == 2 * (whole.sum() - 2)
+    other = graph.reweighted(np.arange(graph.n_edges))
+    assert np.array_equal(dense(other.entering), dense(other.leaving).T)
     assert np.array_equal(dense(graph.entering), whole.T)
     assert np.array_equal(graph.by_action(graph.leaving).toarray(), whole.sum(axis=2))
 
@@ -189,7 +188,7 @@ def test_alignment_undoes_a_change_of_names():
 def test_edge_weights_count_the_chosen_episodes(seed):
     episodes, keep = random_episodes(seed), np.array([True, False, True, False])
     graph = graph_of(episodes)
-    weights = Steps(episodes, Counts.from_episodes(episodes)).edge_weights(keep)
+    weights = Steps(Log(episodes)).edge_weights(keep)
     chosen, expected = episodes.select(keep), np.zeros((7, 2, 7))
     before, after = chosen.before_and_after(chosen.observations)
     np.add.at(expected, (before, chosen.actions, after), 1)

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 
 from decoders import Counts, decode, misclassification
-from decoders.methods.counting import holdout
-from decoders.methods.counting.decoder import decode_counts
 from decoders.methods.counting.fitting import Fitter
 from decoders.methods.counting.partition import Partition
 from decoders.methods.counting.propagation import Propagation
@@ -101,9 +99,13 @@ def test_every_state_that_is_asked_for_is_used(monkeypatch):
     def blurred(found, *_):
         return replace(found, proba=found.proba * [1, 0.1, 0.1] * 0.5 + [0.4, 0.03, 0.03])
 
-    monkeypatch.setattr("decoders.methods.counting.decoder.with_visit_counts", blurred)
+    monkeypatch.setattr(
+        "decoders.methods.counting.decoder.defences.with_bounded_influence",
+        lambda _, found: blurred(found),
+    )
+    monkeypatch.setattr("decoders.methods.counting.decoder.SURE", 1)
     world = roll_out(dirichlet(3), 10, 200, 10)
-    abstraction = decode(world.episodes(), 3, verdict=False)
+    abstraction = decode(Counts.from_episodes(world.episodes()), 3, verdict=False)
     assert sorted(np.bincount(abstraction.predict(abstraction.contexts))) == [1, 1, 28]
     assert abstraction.predict_proba(abstraction.contexts)[:, 1:].max() < 0.51
 
@@ -129,15 +131,4 @@ def test_the_work_spent_on_noise_follows_the_effort(monkeypatch):
 def test_an_effort_must_be_positive(effort):
     counts = Counts.from_episodes(roll_out(two_state(0), 2, 2, 2).episodes())
     with pytest.raises(ValueError, match="effort must be a positive number"):
-        decode_counts(counts, None, 2, False, np.random.default_rng(0), effort=effort)
-
-
-def test_the_verdict_leaves_the_fit_as_it_was():
-    counts = Counts.from_episodes(roll_out(two_state(0), 15, 30, 10).episodes())
-    fitter = Fitter.of(counts, 2, 1, np.random.default_rng(0))
-    found = fitter.fit(fitter.graph()).partition
-    graph, folds = found.graph, holdout.draw_folds(counts.count, fitter.rng)
-    arrays = found.labels, graph.leaving.weight, graph.entering.weight
-    before = [array.copy() for array in arrays]
-    assert holdout.judge(fitter, found, folds, None).held_out == 300
-    assert all(map(np.array_equal, arrays, before))
+        decode(counts, 2, effort=effort)

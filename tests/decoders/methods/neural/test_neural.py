@@ -3,9 +3,9 @@ import pytest
 
 import decoders
 from decoders import Episodes, decode, misclassification
+from decoders.data.log import Log
 from decoders.data.vectors import Layout
-from decoders.methods.rich.chains import Chains
-from decoders.methods.rich.decoder import sampled_features
+from decoders.methods.vectors.decoder import sampled_features
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -35,7 +35,7 @@ def learned():
 def test_it_finds_a_state_that_no_linear_map_shows(learned):
     fresh, state = parity_log(500, seed=1)
     assert (learned.method, learned.n_states) == ("neural", 2)
-    assert learned.classifier.network is not None
+    assert learned.encoder.network is not None
     assert misclassification(state, learned.predict(fresh.observations)) < 0.02
 
 
@@ -58,7 +58,7 @@ def test_the_inverse_model_ignores_what_actions_do_not_move():
 def test_the_seed_fixes_the_result_and_the_callers_generator_is_untouched(log):
     def weights(seed):
         found = decode(log, 2, seed=seed, **QUICK | {"method": "inverse-model"})
-        return found.classifier.network.dense[0][0]
+        return found.encoder.network.dense[0][0]
 
     before = torch.get_rng_state()
     first = weights(0)
@@ -73,8 +73,8 @@ def test_numpy_runs_the_built_in_network_as_pytorch_does(shape):
 
     rng = np.random.default_rng(0)
     log = Episodes.from_arrays(rng.integers(256, size=(1, 21, *shape), dtype=np.uint8))
-    layout, chains = Layout.of(log.observations), Chains.of(log, np.zeros(20, int), 1)
-    network = BuiltIn(sampled_features(layout, log.observations, chains, rng), layout)
+    layout = Layout.of(log.observations)
+    network = BuiltIn(sampled_features(layout, log.observations, Log(log), rng), layout)
     assert bool(network.convolutions) == (len(shape) > 1)
     for parameter in network.parameters():
         parameter.data += 0.05 * torch.randn(parameter.shape, generator=torch.Generator())

@@ -72,7 +72,7 @@ def test_large_problems_form_no_square_array(monkeypatch):
     world = roll_out(two_state(0.35), 1_500, 1_000, 100)
     decode(roll_out(two_state(0.3), 5, 5, 9).episodes(), 2, method="two-phase")  # load the code
     tracemalloc.start()
-    abstraction = decode(world.episodes(), 2, method="two-phase")
+    abstraction = decode(world.episodes(), 2, method="two-phase", verdict=False)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3_000**2 * 4

@@ -1,0 +1,98 @@
+"""The one objective that compares partitions: what they tell of control, on held-out runs.
+
+A partition's tables give the chance of the state some steps later, for each action that could
+have been taken. It scores the log-ratio of that chance under the action taken to its mean under
+the behaviour policy: a multi-step inverse model (Lamb et al., 2022) that runs on a forward model,
+as periodic dynamics need (Levine, Stone and Zhang, 2024). It also scores for later rewards and
+endings. Whatever no action moves and no reward follows adds nothing, however predictable it is.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from decoders.methods.vectors.behaviour import Behaviour
+from decoders.methods.vectors.chains import Chains
+from decoders.methods.vectors.markov import Markov
+from decoders.model.evidence import shrunk
+from decoders.verdict.score import SIGNIFICANCE
+
+LOOK_AHEAD = 5
+# The row of a state and action is shrunk towards the state's, by the best of these many steps.
+SHRINKAGES = 0.5, 4, 32, 256
+BLOCK = 2 * LOOK_AHEAD  # scores of steps this close share their futures
+# An exogenous factor at least doubles the states. Smaller differences are left to significance.
+FEWER = 0.67
+
+
+class Score(NamedTuple):
+    """Nats for each held-out step: of control, and of predicting the next state and outcomes."""
+
+    n_states: int
+    control: np.ndarray
+    prediction: np.ndarray
+
+    def gains(self, by_control: bool) -> np.ndarray:
+        return self.control if by_control else self.prediction
+
+    @classmethod
+    def of(
+        cls, labels: np.ndarray, training: Chains, held_out: Chains, behaviour: Behaviour
+    ) -> "Score":
+        """`labels` are those of the training rows, and then of the held-out ones."""
+        labels = np.unique(labels, return_inverse=True)[1]
+        size, tested = labels.max() + 1, labels[len(training) :]
+        dynamics = Markov.of_labels(labels[: len(training)], size, training)
+        flows = dynamics.flows
+        steps, taken = held_out.steps, held_out.taken
+        usual = shrunk(flows.sum(axis=0), dynamics.prior, SHRINKAGES[0])
+        moves = taken, tested[steps], tested[steps + 1]
+        tables = (shrunk(flows, usual, weight) for weight in SHRINKAGES)
+        table = max(tables, key=lambda table: np.log(table[moves]).sum())
+
+        def outcomes(states: np.ndarray, at: np.ndarray) -> np.ndarray:
+            """How much better than blind these beliefs predict the pay and ending of steps."""
+            ends = ending[held_out.action[at]]
+            ends = np.where(held_out.final[at + 1, None], ends, 1 - ends)
+            chances = dynamics.levels[held_out.action[at], held_out.level[at]] * ends
+            return np.log((states * chances).sum(axis=1) / (chances @ dynamics.prior))
+
+        ending = table @ dynamics.final
+        control = outcomes(tested[steps, None] == np.arange(size), steps)
+        prediction = control + np.log(table[moves] / dynamics.prior[moves[2]])
+        policy = np.broadcast_to(behaviour.held_out, (len(steps), training.n_actions))
+        alive = np.arange(len(steps))
+        for lag in range(1, LOOK_AHEAD + 1):
+            now = steps[alive]
+            chances = table[:, tested[now], tested[now + lag]].T
+            mean = (chances * policy[alive]).sum(axis=1)
+            control[alive] += np.log(chances[np.arange(len(alive)), taken[alive]] / mean)
+            alive = alive[held_out.action[now + lag] >= 0]
+            control[alive] += outcomes(table[taken[alive], moves[1][alive]], steps[alive] + lag)
+            table = table @ usual
+        return cls(int(size), control, prediction)
+
+
+def choose(scores: Sequence[Score], by_control: bool) -> int:
+    """The earliest candidate, unless a later one is clearly better, or as good and much smaller."""
+    best = 0
+    for index, score in enumerate(scores):
+        lead = score.gains(by_control) - scores[best].gains(by_control)
+        if is_clear(lead) or is_smaller_and_as_good(score, scores[best], by_control):
+            best = index
+    return best
+
+
+def is_smaller_and_as_good(score: Score, rival: Score, by_control: bool = True) -> bool:
+    if score.n_states > FEWER * rival.n_states or not is_clear(gains := score.gains(by_control)):
+        return False
+    return not is_clear(rival.gains(by_control) - gains, errors=2)
+
+
+def is_clear(gains: np.ndarray, errors: float = SIGNIFICANCE) -> bool:
+    """Whether the sum of the steps' gains is more than so many standard errors above zero."""
+    if len(gains) < 2 * BLOCK:
+        return False
+    blocks = np.add.reduceat(gains - gains.mean(), np.arange(0, len(gains), BLOCK))
+    return bool(gains.sum() > max(errors * np.linalg.norm(blocks), 1e-3 * len(gains)))

@@ -1,0 +1,105 @@
+"""From the best partition to a classifier whose states are all distinct, and all in use."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from decoders.encoders.scorer import Scorer, features_of
+from decoders.methods.vectors.cells import Cells
+from decoders.methods.vectors.discriminants import LinearDiscriminant, RadialRegression
+from decoders.methods.vectors.features import Features
+from decoders.methods.vectors.markov import Markov
+from decoders.methods.vectors.merging import MergePath
+from decoders.methods.vectors.profiles import Profiles
+from decoders.methods.vectors.refining import Refined, expected_error, refine
+from decoders.methods.vectors.search import Guess
+
+# Straight borders that are this sure, and agree with the cells, leave nothing for curved ones.
+CLEAN = 0.003
+SPLIT_SLOPE = 0.01  # the score by which two halves of a state differ, for each deviation
+
+
+class States(NamedTuple):
+    """A classifier of some features, and the log-evidence for each number of states."""
+
+    features: Features
+    refined: Refined
+    evidence: dict[int, float]
+
+    @classmethod
+    def one(cls, features: Features, evidence: dict[int, float] | None = None) -> "States":
+        scorer = Scorer(np.zeros((features.white.shape[1], 1), np.float32), np.zeros(1, np.float32))
+        return cls(features, Refined.of(scorer, features.samples[0]), evidence or {1: 0.0})
+
+    @classmethod
+    def of_cells(cls, features: Features, scorer: Scorer) -> "States":
+        """Cells of a continuous state, whose number no evidence chose."""
+        chains, white = features.samples[0]
+        proba = scorer(white)
+        dynamics = Markov.of_labels(proba.argmax(axis=1), proba.shape[1], chains)
+        return cls(features, Refined(scorer, proba, dynamics), {})
+
+    @classmethod
+    def of(cls, guess: Guess, is_fixed: bool, rng: np.random.Generator) -> "States":
+        features, beliefs, evidence = guess.view.features, guess.beliefs, guess.path.evidence
+        while (count := beliefs.shape[1]) > 1:
+            refined = _best_borders(features, beliefs, rng)
+            # Sharper borders can show that two states were one all along.
+            labels = refined.proba.argmax(axis=1)
+            states = Cells(labels, np.eye(count), np.zeros((count, count), bool))
+            path = MergePath.of(states, Profiles.of(features.training, labels, count, labels, True))
+            shift = path.evidence[count] - evidence[count]
+            evidence = {n: nats + shift for n, nats in evidence.items()} | path.evidence
+            if is_fixed:
+                return cls(features, _all_in_use(refined, features), evidence)
+            if path.best == count:
+                return cls(features, refined, _peaking_at(count, evidence))
+            beliefs = refined.proba @ path.membership(path.best).astype(np.float32)
+        return cls.one(features, _peaking_at(1, evidence))
+
+
+def _peaking_at(count: int, evidence: dict[int, float]) -> dict[int, float]:
+    """Without the larger numbers that only rougher borders, since refuted, spoke for."""
+    return {n: nats for n, nats in evidence.items() if n <= count or nats < evidence[count]}
+
+
+def _best_borders(features: Features, beliefs: np.ndarray, rng: np.random.Generator) -> Refined:
+    """Straight borders between the states, unless curved ones explain held-out runs better."""
+    (chains, white), held_out = features.samples
+    straight = refine(LinearDiscriminant(white), beliefs, chains, held_out)
+    disputed = np.mean(straight.proba.argmax(axis=1) != beliefs.argmax(axis=1))
+    is_clean = expected_error(straight.proba) < CLEAN and disputed < 10 * CLEAN
+    if is_clean or not len(held_out.white):
+        return straight
+    family = RadialRegression(white, features.whitening.spread, beliefs, rng)
+    curved = refine(family, beliefs, chains, held_out)
+    first, second = (
+        one.dynamics.infer(one.scorer(held_out.white), held_out.chains).log_likelihoods
+        for one in (straight, curved)
+    )
+    gains = second - first
+    return curved if gains.mean() > gains.std() / np.sqrt(len(gains)) else straight
+
+
+def _all_in_use(refined: Refined, features: Features) -> Refined:
+    """Give each state that EM has starved one half of the state that is most spread out."""
+    training, (scorer, proba, _) = features.samples[0], refined
+    labels, count = proba.argmax(axis=1), proba.shape[1]
+    if np.bincount(labels, minlength=count).all():
+        return refined
+    weights, bias = scorer.weights.astype(float), scorer.bias.astype(float)
+    inputs, width = features_of(training.white, scorer.radial), training.white.shape[1]
+    for attempt in range(4 * count):
+        sizes = np.bincount(labels, minlength=count)
+        if sizes.all():
+            break
+        variances = [training.white[labels == k].var(axis=0) for k in np.flatnonzero(sizes)]
+        scatter = np.array(variances) * sizes[sizes > 0, None]
+        rank, axis = divmod(int(scatter.argmax()), width)
+        empty, donor = sizes.argmin(), np.flatnonzero(sizes)[rank]
+        slope = SPLIT_SLOPE / (1 + attempt) / (np.sqrt(variances[rank][axis]) or 1)
+        weights[:, empty] = weights[:, donor]
+        weights[axis, empty] += slope
+        bias[empty] = bias[donor] - slope * training.white[labels == donor, axis].mean()
+        labels = (inputs @ weights + bias).argmax(axis=1)
+    return Refined.of(scorer._replace(weights=weights, bias=bias), training)
