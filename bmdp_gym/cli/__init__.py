@@ -5,6 +5,7 @@ module imports what is slow inside that function, so that `bmdp --help` stays qu
 """
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -25,6 +26,8 @@ INTERRUPTED = 130
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack δ, or a user's ids
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)

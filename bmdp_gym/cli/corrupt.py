@@ -12,13 +12,11 @@ from bmdp_gym.recording.datasets import corrupt
 def command(
     dataset_id: Annotated[str, typer.Argument(metavar="DATASET_ID", help="It is never changed.")],
     new_id: Annotated[str, typer.Argument(metavar="NEW_ID", help="The id of the corrupted copy.")],
-    episodes: Annotated[float, typer.Option(help="The share of episodes to corrupt, δ1.")] = 1.0,
+    episodes: Annotated[float, typer.Option(help="The share of episodes to corrupt.")] = 1.0,
     contexts: Annotated[
-        float, typer.Option(help="The share of their observations to replace, δ2.")
+        float, typer.Option(help="The share of their observations to replace.")
     ] = 0.0,
-    actions: Annotated[
-        float, typer.Option(help="The share of their actions to replace, δ3.")
-    ] = 0.0,
+    actions: Annotated[float, typer.Option(help="The share of their actions to replace.")] = 0.0,
     rewards: Annotated[float, typer.Option(help="The share of their rewards to replace.")] = 0.0,
     attack: Annotated[
         str | None,

@@ -33,8 +33,9 @@ def reading_options(
     reward: Annotated[str | None, _column("rewards.")] = None,
     episode: Annotated[str | None, _column("episode ids.")] = None,
     time: Annotated[str | None, _column("times, which order each episode's rows.")] = None,
-    terminated: Annotated[str | None, _column("flags for steps that end an episode.")] = None,
-    truncated: Annotated[str | None, _column("flags for steps that cut one off.")] = None,
+    terminated: Annotated[str | None, _column("flags for true terminations.")] = None,
+    truncated: Annotated[str | None, _column("flags for time limits.")] = None,
+    done: Annotated[str | None, _column("flags for an end of either kind.")] = None,
     propensity: Annotated[str | None, _column("the chances of the logged actions.")] = None,
     keys: Annotated[
         str | None,
@@ -43,6 +44,13 @@ def reading_options(
     joined: Annotated[
         bool | None,
         typer.Option("--joined/--separate", help="Whether episodes run on from file to file."),
+    ] = None,
+    interleaved: Annotated[
+        bool | None,
+        typer.Option(help="Whether an episode id that comes again is the same episode."),
+    ] = None,
+    missing: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="A value that stands for none, such as -1.")
     ] = None,
     encoding: Annotated[str, typer.Option(help="The encoding of text files.")] = "utf-8",
     header: Annotated[
@@ -54,7 +62,7 @@ def reading_options(
     ] = None,
     sequences: Annotated[
         str | None,
-        typer.Option(metavar="TEXT", help="Read one episode a line or cell, split at this text."),
+        typer.Option(metavar="TEXT", help="Read one episode a row, split at this text if need be."),
     ] = None,
     time_format: Annotated[
         str | None, typer.Option(metavar="FORMAT", help="How times are written, as in %d/%m/%Y.")
@@ -64,8 +72,8 @@ def reading_options(
         typer.Option(metavar="TIME", help="A longer pause, such as 30min, begins a new episode."),
     ] = None,
     autoreset: Annotated[
-        bool, typer.Option(help="Whether to drop the resets of a vector environment.")
-    ] = True,
+        bool | None, typer.Option(help="Whether to drop the resets of a vector environment.")
+    ] = None,
     lag: Annotated[int, typer.Option(min=1, help="Take this many steps of a chain at once.")] = 1,
     min_visits: Annotated[
         int, typer.Option(min=1, help="Observations that are seen less often count as one.")
@@ -85,9 +93,12 @@ def reading_options(
         "time": _name(time),
         "terminated": _name(terminated),
         "truncated": _name(truncated),
+        "done": _name(done),
         "propensity": _name(propensity),
         "keys": None if keys is None else _split(keys),
         "joined": joined,
+        "interleaved": interleaved,
+        "missing": missing,
         "encoding": encoding,
         "header": header,
         "decimal": decimal,

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from bmdp_gym.emissions.frames import Overlay
-from bmdp_gym.envs.minigrid_tasks import checked_tile_size
+from bmdp_gym.envs.minigrid_tasks import checked_tile_size, progress
 from bmdp_gym.support import checks
 
 
@@ -15,7 +15,8 @@ class MiniGridPixels(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Show the whole grid under a distractor, in the layout that `instance_seed` gives the task.
 
     It is slower than `bmdp_gym/MiniGrid-v0` and has no exact model, but takes any task, and keeps
-    its rewards. `info["latent_state"]` is a 63-bit hash of the grid, the agent and what it carries.
+    its rewards. `info["latent_state"]` is a 63-bit hash of the grid, the agent, what it carries,
+    and the progress of a BabyAI mission.
     """
 
     def __init__(
@@ -44,6 +45,9 @@ class MiniGridPixels(gym.Wrapper, gym.utils.RecordConstructorArgs):
         shape = (world.height * self._tile_size, world.width * self._tile_size, 3)
         self.observation_space = gym.spaces.Box(0, 255, shape, np.uint8)
         self._rng = np.random.default_rng()
+        if hasattr(world, "fixed_max_steps"):  # BabyAI's limit comes with the mission, now fixed
+            env.reset(seed=self._instance_seed)
+            world.fixed_max_steps = True
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -64,9 +68,9 @@ class MiniGridPixels(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def _observe(self, info: dict[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
         world: Any = self.unwrapped
         carried = world.carrying.encode() if world.carrying else ()
-        facts = np.concatenate(
-            [world.grid.encode().ravel(), [*world.agent_pos, world.agent_dir, *carried]]
-        )
+        done = progress(getattr(world, "instrs", None))
+        agent = [*world.agent_pos, world.agent_dir, *carried, *done]
+        facts = np.concatenate([world.grid.encode().ravel(), agent])
         digest = hashlib.blake2b(facts.astype("<i8").tobytes(), digest_size=8).digest()
         frames = world.grid.render(self._tile_size, tuple(world.agent_pos), world.agent_dir)[None]
         frame = self._overlay.apply(frames, self._rng, self._memory)[0]

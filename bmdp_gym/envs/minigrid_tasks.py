@@ -63,6 +63,14 @@ def open_task(task: str) -> Any:
     return world
 
 
+def progress(instruction: Any) -> list[bool]:
+    """Which parts of a BabyAI mission are done. A mission of one part, or none, has no entry."""
+    if not hasattr(instruction, "instr_a"):
+        return []
+    own = [done == "success" for done in (instruction.a_done, instruction.b_done)]
+    return own + progress(instruction.instr_a) + progress(instruction.instr_b)
+
+
 class Situation(NamedTuple):
     """All that changes in a MiniGrid world. It holds the world's own objects, which tasks name."""
 
@@ -85,6 +93,10 @@ class Situation(NamedTuple):
             door.is_open, door.is_locked = lock
         world.agent_pos, world.agent_dir = self.place, self.direction
         world.carrying, world.step_count = self.carrying, 0
+        if self.carrying:
+            self.carrying.cur_pos = np.array([-1, -1])
+        if hasattr(world, "instrs"):  # BabyAI's judge remembers what was carried a step ago
+            world.instrs.preCarrying = self.carrying
 
 
 @lru_cache(maxsize=2)
@@ -92,6 +104,11 @@ def tabulate(task: str, tile_size: int, seed: int) -> tuple[BlockMDP, np.ndarray
     """The model and the frame of every situation that can be reached, breadth first."""
     world = open_task(task)
     view, _ = world.reset(seed=seed)
+    if progress(getattr(world, "instrs", None)):
+        raise ValueError(
+            f"{task} has a mission in several parts, whose progress the grid does not show, so it "
+            "has no exact model here: wrap it in bmdp_gym.envs.MiniGridPixels instead"
+        )
     world.gen_obs = lambda: view  # the agent's own view takes most of a step, and is not needed
     doors = [cell for cell in world.grid.grid if cell and cell.type == "door"]
     n_actions, noise = int(world.action_space.n), world.np_random.bit_generator.state

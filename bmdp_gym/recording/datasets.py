@@ -115,6 +115,7 @@ def corrupt(
     sees all the data, and rewrites at most ⌊budget·N⌋ of the N observations.
 
     The infos `corrupted_observation`, `corrupted_action` and `corrupted_reward` mark the changes.
+    The other infos, and each episode's seed and options, are copied as they are.
     """
     from bmdp_gym.recording import storage
 
@@ -138,6 +139,7 @@ def corrupt(
         provenance=provenance | {"corruptions": [*provenance["corruptions"], note]},
         metadata={name: inherited.get(name) for name in INHERITED}
         | {"description": description or f"A corrupted copy of {source.id}."},
+        extras=storage.read_extras(source),
         overwrite=overwrite,
     )
 

@@ -21,4 +21,7 @@ def step_limit(env: gym.Env, horizon: int | None = None) -> int | None:
         env = env.env
     if isinstance(env, BlockEnv):
         limits.append(env.horizon)
+    # MiniGrid keeps its own limit. BabyAI's varies with the mission, unless it is fixed.
+    if hasattr(env, "agent_dir") and getattr(env, "fixed_max_steps", True):
+        limits.append(env.max_steps)  # type: ignore[attr-defined]
     return min(limits, default=None)

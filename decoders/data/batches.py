@@ -79,9 +79,9 @@ def apply(function: Callable[..., Any], batch: Batch, *others: Batch) -> Batch:
     return function(batch, *(np.stack(o, axis=1) if isinstance(o, tuple) else o for o in others))
 
 
-def leaves(batch: Batch) -> list[np.ndarray]:
+def leaves(batch: Batch) -> list[Any]:
     """The arrays of a batch, in order."""
-    found: list[np.ndarray] = []
+    found: list[Any] = []
     apply(found.append, batch)
     return found
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -55,11 +55,10 @@ class Counts:
         actions, action = episodes.encode_actions()
         first = episodes.by_position(codes)[episodes.first_rows[episodes.is_start]]
         source, target = episodes.before_and_after(codes)
-        steps = [source, action, target]
-        totals = [np.bincount(seen, minlength=len(contexts)) for seen in (first[first >= 0], codes)]
+        steps, totals = [source, action, target], [tally(first, contexts), tally(codes, contexts)]
         del codes, source, action, target
         outcomes = episodes.rewards, episodes.step_ends_episode
-        return cls.from_steps(contexts, actions, steps, *totals, *outcomes)
+        return cls.from_steps(contexts, actions, steps, totals[0], totals[1], *outcomes)
 
     @classmethod
     def from_steps(
@@ -71,34 +70,39 @@ class Counts:
         visits: np.ndarray,
         rewards: np.ndarray | None = None,
         ended: np.ndarray | None = None,
+        counted: np.ndarray | None = None,
     ) -> "Counts":
-        """Count numbered steps, given as [x, a, y], where x and y may be UNKNOWN.
+        """Count numbered steps [x, a, y], or those flagged as `counted`. x and y may be UNKNOWN.
 
         The list is emptied, to free the steps as early as possible.
         """
-        sizes = len(contexts), len(actions)
-        check_table_size(*sizes)
+        check_table_size(len(contexts), len(actions))
         source, action, target = steps
         ended = np.zeros(len(source), bool) if ended is None else ended
+        counted = np.ones(len(source), bool) if counted is None else counted
+        placed, arrived = counted & (source != UNKNOWN), counted & (target != UNKNOWN)
 
-        def tally(context: np.ndarray, kind: np.ndarray, rows: Any) -> Outcomes | None:
+        def sum_up(context: np.ndarray, kind: np.ndarray, flags: np.ndarray) -> Outcomes | None:
+            if not flags.any():
+                return None
+            rows = slice(None) if flags.all() else flags
             paid = None if rewards is None else rewards[rows]
-            context = context[rows]
-            return Outcomes.tally(context, kind[rows], paid, ended[rows]) if len(context) else None
+            return Outcomes.tally(context[rows], kind[rows], paid, ended[rows])
 
-        placed: Any = slice(None)
-        unplaced = 0, 0.0
-        if is_broken := min(source.min(initial=0), target.min(initial=0)) == UNKNOWN:
-            placed = source != UNKNOWN
-            steps[:] = [column[placed & (target != UNKNOWN)] for column in steps]
-            paid = 0.0 if rewards is None else float(rewards[~placed].sum())
-            unplaced = int(np.count_nonzero(~placed)), paid
-        endings = tally(target, action * 0, ended & (target != UNKNOWN)) if ended.any() else None
-        is_eventful = is_broken or rewards is not None or endings is not None
-        outcomes = tally(source, action, placed) if is_eventful else None
+        endings = sum_up(target, np.zeros(len(action), np.int8), ended & arrived)
+        # Without rewards or endings, the edges sum up their own steps more quickly.
+        is_eventful = rewards is not None or (ended & counted).any()
+        outcomes = sum_up(source, action, placed if is_eventful else placed & ~arrived)
         del source, action, target
-        counted = edges.count_steps(steps, *sizes)
-        return cls(contexts, actions, *counted, starts, visits, outcomes, endings, *unplaced)
+        found = edges.count_steps(steps, len(contexts), len(actions), placed & arrived)
+        if outcomes is not None and not is_eventful:
+            outcomes = Outcomes.merge([outcomes, Outcomes.uneventful(found)])
+        lost = counted & ~placed
+        unplaced = (
+            int(np.count_nonzero(lost)),
+            0.0 if rewards is None else float(rewards[lost].sum()),
+        )
+        return cls(contexts, actions, *found, starts, visits, outcomes, endings, *unplaced)
 
     @classmethod
     def merge(cls, parts: Sequence["Counts"], *, actions: Vocabulary | None = None) -> "Counts":
@@ -113,34 +117,22 @@ class Counts:
         count_type = type_holding(sum(part.n_moves for part in parts))
         lists, outcomes, endings = [], [], []
         starts, visits = np.zeros((2, n_contexts), np.int64)
+        is_tallied = any(part.outcomes is not None for part in parts)
         for part, context, action in zip(parts, context_maps, action_maps, strict=False):
             count = part.count.astype(count_type, copy=False)
             own = part.edges._replace(weight=count)
             lists.append(edges.renumber(own, context, action, n_contexts, n_actions))
             np.add.at(starts, context, part.starts)
             np.add.at(visits, context, part.visits)
-            if part.outcomes is not None:
-                outcomes.append(part.outcomes.renumbered(context, action))
+            if part.outcomes is not None or (is_tallied and len(count)):
+                tallied = part.outcomes or Outcomes.uneventful(own)
+                outcomes.append(tallied.renumbered(context, action))
             if part.endings is not None:
                 endings.append(part.endings.renumbered(context, np.arange(1)))
-        # Steps without rewards or endings are not tallied, so tally them once another part is.
-        for part, context, action in zip(parts, context_maps, action_maps, strict=False):
-            if outcomes and part.outcomes is None and len(part.count):
-                plain = Outcomes.uneventful(part.source, part.action, part.count)
-                outcomes.append(plain.renumbered(context, action))
-
         total = edges.add(lists, n_contexts, n_actions)
-        return cls(
-            contexts,
-            actions,
-            *total,
-            starts,
-            visits,
-            Outcomes.merge(outcomes),
-            Outcomes.merge(endings),
-            sum(part.unplaced_steps for part in parts),
-            sum(part.unplaced_reward for part in parts),
-        )
+        tallies = Outcomes.merge(outcomes), Outcomes.merge(endings)
+        unplaced = sum(p.unplaced_steps for p in parts), sum(p.unplaced_reward for p in parts)
+        return cls(contexts, actions, *total, starts, visits, *tallies, *unplaced)
 
     @property
     def n_contexts(self) -> int:
@@ -190,3 +182,10 @@ class Counts:
             f"Counts({self.n_transitions:,} transitions, {self.n_contexts:,} contexts, "
             f"{self.n_actions} actions)"
         )
+
+
+def tally(codes: np.ndarray, contexts: Vocabulary) -> np.ndarray:
+    """How often each context is among the codes, some of which may be UNKNOWN."""
+    totals = np.zeros(len(contexts) + 1, np.int64)
+    np.add.at(totals, codes, 1)
+    return totals[:UNKNOWN]

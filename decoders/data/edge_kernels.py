@@ -16,7 +16,7 @@ DE_BRUIJN = np.uint64(0x03F79D71B4CB0A89)
 LOWEST_BIT = np.argsort(DE_BRUIJN << np.arange(64, dtype=np.uint64) >> 58).astype(np.uint8)
 
 
-def count_by_sorting(steps: list[np.ndarray], n_contexts: int, n_actions: int) -> Edges:
+def count_by_sorting(steps: list, n_contexts: int, n_actions: int, chosen: Any) -> Edges:
     """Pack each step into an integer that sorts like (x, a, y), and count runs of equal ones."""
     context_bits, action_bits = _bits(n_contexts), _bits(n_actions)
     n_steps, n_bits = len(steps[0]), 2 * context_bits + action_bits
@@ -24,6 +24,7 @@ def count_by_sorting(steps: list[np.ndarray], n_contexts: int, n_actions: int) -
     for bits in action_bits, context_bits:
         keys <<= bits
         keys |= steps.pop(0)
+    keys = keys[chosen]
     keys = sort_by_bits(keys, 0, n_bits)
     edges = _room(n_contexts, n_steps, type_holding(n_steps))
     _count_runs(keys, context_bits, action_bits, edges)

@@ -1,7 +1,7 @@
 """Count and add lists of edges (x, a, y), with SciPy where kernels would not pay."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,17 +17,14 @@ MANY = 200_000
 CELLS_AN_EDGE = 256
 
 
-def count_steps(steps: list[np.ndarray], n_contexts: int, n_actions: int) -> Edges:
-    """Count steps given as [x, a, y]. The list is emptied, to free them as early as possible."""
+def count_steps(steps: list, n_contexts: int, n_actions: int, chosen: Any = slice(None)) -> Edges:
+    """Count the chosen ones of steps [x, a, y]. The list is emptied, to free them early."""
     if len(steps[0]) >= MANY:
         from decoders.data.edge_kernels import count_by_sorting
 
-        return count_by_sorting(steps, n_contexts, n_actions)
-    source, action, target = steps
-    steps.clear()
-    return _sum_entries(
-        source, action, target, np.ones(len(source), np.int32), n_contexts, n_actions
-    )
+        return count_by_sorting(steps, n_contexts, n_actions, chosen)
+    x, action, y = (steps.pop(0)[chosen] for _ in range(3))
+    return _sum_entries(x, action, y, np.ones(len(x), np.int32), n_contexts, n_actions)
 
 
 def renumber(
@@ -46,9 +43,10 @@ def renumber(
 
 def add(parts: Sequence[Edges], n_contexts: int, n_actions: int) -> Edges:
     """The sum of lists that share their numbers, and whose counts have room for it."""
+    if len(parts := [part for part in parts if len(part.weight)] or parts[:1]) == 1:
+        return parts[0]
     n_edges = sum(len(part.weight) for part in parts)
-    is_dense = n_edges >= max(MANY, n_contexts**2 * n_actions / CELLS_AN_EDGE)
-    if is_dense and len(parts) > 1:
+    if n_edges >= max(MANY, n_contexts**2 * n_actions / CELLS_AN_EDGE):
         from decoders.data.edge_kernels import add_densely
 
         return add_densely(parts, n_contexts, n_actions)
@@ -60,17 +58,10 @@ def add(parts: Sequence[Edges], n_contexts: int, n_actions: int) -> Edges:
     return _from_table(tables[0])
 
 
-def _sum_entries(
-    source: np.ndarray,
-    action: np.ndarray,
-    target: np.ndarray,
-    count: np.ndarray,
-    n_contexts: int,
-    n_actions: int,
-) -> Edges:
+def _sum_entries(x: Any, action: Any, y: Any, count: Any, n_contexts: int, n_actions: int) -> Edges:
     from scipy.sparse import csr_array
 
-    entries = count, (source, action * np.int32(n_contexts) + target)
+    entries = count, (x, action * np.int32(n_contexts) + y)
     return _from_table(csr_array(entries, shape=(n_contexts, n_actions * n_contexts)))
 
 

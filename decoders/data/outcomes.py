@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from decoders.data.edge_list import Edges
 from decoders.data.vocabulary import number_integers
 
 # Sums of larger rewards could overflow.
@@ -57,11 +58,15 @@ class Outcomes:
         return cls(contexts, actions, steps, ends, totals, squares, extremes)
 
     @classmethod
-    def uneventful(cls, context: np.ndarray, action: np.ndarray, count: np.ndarray) -> "Outcomes":
+    def uneventful(cls, edges: Edges) -> "Outcomes":
         """Sum up counted steps that have no rewards and ended nothing."""
-        contexts, actions, row = _number_pairs(context, action)
-        ends, totals, squares = np.zeros((3, len(contexts)))
-        return cls(contexts, actions, np.bincount(row, count), ends, totals, squares, None)
+        changes = np.flatnonzero(edges.action[1:] != edges.action[:-1]) + 1
+        firsts = np.sort(np.append(changes, edges.offsets))
+        firsts = firsts[:-1][np.diff(firsts) > 0]
+        context = np.searchsorted(edges.offsets, firsts, "right").astype(np.int32) - 1
+        steps = np.add.reduceat(edges.weight, firsts, dtype=edges.weight.dtype).astype(float)
+        ends, totals, squares = np.zeros((3, len(firsts)))
+        return cls(context, edges.action[firsts], steps, ends, totals, squares, None)
 
     @classmethod
     def merge(cls, parts: Sequence["Outcomes"]) -> "Outcomes | None":

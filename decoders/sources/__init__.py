@@ -19,11 +19,15 @@ def read(source: Any, **options: Any) -> Episodes:
     Args:
         source: `Episodes`; a Minari dataset, its id or its path; the path of a table or of a
             folder of tables; a pandas, Polars or Arrow table; flat arrays in a dict, an HDF5 file
-            or a NumPy file; or a list of these.
+            or a NumPy file; an array or a Series of one trajectory; or a list of these.
         observation, next_observation, action, reward, episode, time, terminated, truncated,
-        propensity: The name or position of a table's column for each, or False to ignore the
+        done, propensity: The name or position of a table's column for each, or False to ignore the
             one that has the usual name.
             A list of columns or a pattern such as "x*" makes an observation or an action a vector.
+            `terminated` flags true terminations, `truncated` time limits, and `done` any end.
+        missing: A value that stands for none among observations and actions, such as -1.
+        interleaved: True if episodes may take turns in the rows. False keeps the order of the
+            rows, and begins an episode wherever the id changes or the time goes back.
         keys: The keys of dict observations that count; by default all.
         joined: Whether episodes continue from one table file into the next. By default they do
             only within a folder whose tables have a time column.
@@ -31,10 +35,11 @@ def read(source: Any, **options: Any) -> Episodes:
         header: Whether a CSV file has one. Without it, columns go by position, from 0.
         decimal: The decimal mark of a CSV file, "." or ",". The other may mark thousands.
         sequences: The text between the observations of an episode that fills a line, or a cell
-            if `observation` names a column. True for cells that are lists.
+            if `observation` names a column. True for one episode a row, in lists or in columns.
         time_format: How times are written, as for `datetime.strptime`.
         gap: A longer pause than this, such as "30min", begins a new episode.
-        autoreset: False keeps rows that look like the resets of a vector environment.
+        autoreset: Whether to drop the rows after ends that look like the resets of a vector
+            environment. By default they are dropped if the log proves that they are resets.
         lag: Take this many steps of a chain at once, from every offset.
         min_visits: Observations that are seen less often count as one.
     """

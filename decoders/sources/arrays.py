@@ -15,7 +15,7 @@ import pyarrow as pa
 from decoders.data import batches
 from decoders.sources.minari.hdf5 import require_sound
 from decoders.sources.options import Options
-from decoders.sources.tables import cells
+from decoders.sources.tables import columns
 from decoders.sources.tables.files import Columns, TableFile, Warn
 from decoders.sources.tables.roles import OBSERVATIONS, positions
 from decoders.support.checks import require_room
@@ -61,8 +61,7 @@ class Arrays(TableFile):
             for start in range(0, self.known_rows, n_rows):
                 rows = slice(start, start + n_rows)
                 yield {
-                    at: pa.chunked_array([_column(entry, rows, is_observation=at in observed)])
-                    for at, entry in entries.items()
+                    at: _column(entries[at], rows, is_observation=at in observed) for at in entries
                 }
 
     @contextmanager
@@ -132,15 +131,12 @@ def _column(entry: Any, rows: slice, *, is_observation: bool) -> pa.Array:
         parts = [_column(part, rows, is_observation=True) for part in entry.values()]
         return pa.StructArray.from_arrays(parts, list(entry))
     if isinstance(entry, list | tuple) and not isinstance(entry[0], np.ndarray):
-        try:
-            return pa.array(entry[rows], from_pandas=True)
-        except (pa.ArrowException, OverflowError):
-            raise ValueError("the values of a list differ in form or type") from None
+        return columns.from_python(entry[rows], "a list")
     values = entry[rows]
     if isinstance(values[0], np.ndarray):
         if getattr(values, "ndim", 1) == 1 and len(set(map(np.shape, values))) > 1:
             items = _column(np.concatenate(values), slice(None), is_observation=is_observation)
-            return cells.as_lists(items, np.array(list(map(len, values))))
+            return columns.as_lists(items, np.array(list(map(len, values))))
         values = np.asarray(values) if getattr(values, "ndim", 1) > 1 else np.stack(values)
     elif values.dtype.kind in "OSUT":
         return pa.array(values.astype(object), from_pandas=True)

@@ -48,11 +48,11 @@ def open_logs(source: Any, options: Options) -> list[Log]:
         elif options.joined:
             to_join += found
         elif options.joined is None and _are_one_log(found):
-            logs.append(TableLog(found, options))
+            logs.append(TableLog(found))
         else:
-            logs += [TableLog([file], options) for file in found]
+            logs += [TableLog([file]) for file in found]
     if to_join:
-        logs.append(TableLog(to_join, options))
+        logs.append(TableLog(to_join))
     _check_together(logs, options)
     _tell_of_columns([log for log in logs if isinstance(log, TableLog)], options)
     return logs
@@ -92,7 +92,7 @@ def _open(source: Any, options: Options) -> Iterator[Log | list[TableFile]]:
             if folder := data_folder(member):
                 yield MinariLog(folder, str(member if is_folder else source), options)
             else:
-                with blaming(str(member), *_damage(member)):
+                with blaming(str(member), *Arrays.damage):
                     partition = _partition(member.relative_to(path))
                     tables.append(_open_file(member, options).with_roles(options, partition))
         if tables:
@@ -102,10 +102,6 @@ def _open(source: Any, options: Options) -> Iterator[Log | list[TableFile]]:
         with blaming(table.name, *table.damage):
             table.with_roles(options, {})
         yield [table]
-
-
-def _damage(path: Path) -> tuple[type[Exception], ...]:
-    return (Arrays if format_of(path) == "arrays" else TableFile).damage
 
 
 def _open_file(path: Path, options: Options) -> TableFile:

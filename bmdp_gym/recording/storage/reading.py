@@ -14,21 +14,15 @@ from bmdp_gym.envs.registry import ENTRY_POINT
 from bmdp_gym.recording.storage.writing import FORMAT
 from bmdp_gym.simulation import Rollouts, Touched
 from bmdp_gym.wrappers import BlockObservation, wrapper_emission
-from decoders.sources.minari import folder as minari_files
+from decoders.data.batches import apply, leaves
+from decoders.sources.minari.folder import DAMAGE as BROKEN
 from decoders.sources.minari.folder import MinariFiles, spaces_of
-from decoders.sources.minari.spaces import (
-    REWARDS,
-    TERMINATIONS,
-    Leaf,
-    assemble,
-    leaves,
-    parse_space,
-)
+from decoders.sources.minari.spaces import REWARDS, TERMINATIONS, Leaf, parse_space
 from decoders.support.progress import track
 
 Episode = dict[Leaf, np.ndarray]
 
-DAMAGE = (ValueError, AssertionError, *minari_files.DAMAGE)  # Minari checks with `assert`
+DAMAGE = (ValueError, AssertionError, *BROKEN)  # Minari checks with `assert`
 TRUNCATIONS = Leaf(("truncations",), (), np.dtype(bool))
 STATES, *MARKS = (
     Leaf(("infos", name), (), np.dtype(np.int64), is_optional=True)
@@ -93,12 +87,12 @@ def read_rollouts(source: minari.MinariDataset | str) -> Rollouts:
     if indices == list(range(files.total_episodes)) and lengths.sum() != files.total_steps:
         raise damaged(dataset.id, "the lengths of its arrays do not agree with its metadata")
     arrays = {leaf: np.concatenate([e[leaf] for e in episodes]) for leaf in (REWARDS, *values)}
-    observations, touched = assemble(seen, arrays), marks_of(episodes, lengths)
+    observations, touched = apply(arrays.get, seen), marks_of(episodes, lengths)
     states, emission = truth_of(dataset, observations, stored_states(episodes), touched)
     return Rollouts(
         observations=observations,
         lengths=lengths,
-        actions=assemble(taken, arrays),
+        actions=apply(arrays.get, taken),
         rewards=arrays[REWARDS],
         terminated=np.array([episode[TERMINATIONS][-1:].any() for episode in episodes]),
         truncated=np.array([episode[TRUNCATIONS][-1:].any() for episode in episodes]),

@@ -4,7 +4,7 @@ Minari makes the folder and its metadata. The episodes go through h5py's low-lev
 the cost of a dataset lies in its many small arrays, and these calls are several times quicker.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from h5py import h5a, h5d, h5g, h5p, h5s, h5t
 from minari.dataset.minari_storage import MinariStorage
 
 from bmdp_gym.recording.storage.describing import stored_space
+from bmdp_gym.recording.storage.extras import Extras, write_extras
 from bmdp_gym.recording.storage.store import staged
 from bmdp_gym.simulation import Rollouts
 from bmdp_gym.support.specs import plain
@@ -35,6 +36,7 @@ def write_rollouts(
     env_spec: EnvSpec | None = None,
     provenance: Mapping[str, Any] | None = None,
     metadata: Mapping[str, Any] | None = None,
+    extras: Iterable[Extras] = (),
     overwrite: bool = False,
 ) -> minari.MinariDataset:
     """`metadata` holds Minari's own fields, and `provenance` goes under the key `bmdp_gym`."""
@@ -55,7 +57,7 @@ def write_rollouts(
     with staged(dataset_id, overwrite) as folder:
         # JPEG, Minari's default for images, would merge frames that differ.
         storage = MinariStorage.new(folder / "data", *spaces, env_spec, jpeg_encoding=False)
-        write_episodes(rollouts, folder / "data" / "main_data.hdf5")
+        write_episodes(rollouts, folder / "data" / "main_data.hdf5", extras)
         storage.update_metadata(fields | {"dataset_size": storage.get_size()})
     return minari.load_dataset(dataset_id)
 
@@ -72,7 +74,7 @@ def infos_of(rollouts: Rollouts) -> dict[str, np.ndarray]:
     return infos
 
 
-def write_episodes(rollouts: Rollouts, path: Path) -> None:
+def write_episodes(rollouts: Rollouts, path: Path, extras: Iterable[Extras]) -> None:
     lengths = rollouts.lengths
     steps = np.concatenate([[0], np.cumsum(lengths)]).tolist()
     rows = np.concatenate([[0], np.cumsum(lengths + 1)]).tolist()
@@ -100,6 +102,8 @@ def write_episodes(rollouts: Rollouts, path: Path) -> None:
                 attribute.write(np.array(value, dtype=np.int64), h5t.NATIVE_INT64)
             for write in writers:
                 write(group, episode)
+        for episode, own in enumerate(extras):
+            write_extras(file[f"episode_{episode}"], own)
 
 
 def writer_of(name: str, batch: Batch, bounds: list[int]) -> Writer:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from decoders.sources.minari.spaces import EpisodeReader, Leaf
+from decoders.sources.tables import cells
 
 # Minari writes a longer episode in blocks of this many rows. Before 0.6, not always in order.
 BLOCK_ROWS = 32_768
@@ -52,16 +53,10 @@ def _read_table(folder: Path, columns: list[str], is_ordered: bool) -> pa.Table:
         raise ValueError(f"it has {len(table) - 1:,} steps, but its metadata says {steps}")
     if blocks and blocks[-1] == BLOCK_ROWS and min(blocks) < BLOCK_ROWS:
         if len(blocks) > 2:
-            raise ValueError(
-                "Minari wrote its rows out of order; record such long episodes as HDF5"
-            )
+            raise ValueError("Minari wrote its rows out of order; record it again as HDF5")
         table = pa.concat_tables([table[blocks[0] :], table[: blocks[0]]])  # the short one is last
     if blocks.count(BLOCK_ROWS) > 1 and not is_ordered:
-        warn(
-            f"Minari before 0.6 may have written episodes of {2 * BLOCK_ROWS:,} steps or more out of order, "
-            "which cannot be checked; record them as HDF5",
-            stacklevel=2,
-        )
+        warn("Minari before 0.6 may write very long Arrow episodes out of order", stacklevel=2)
     return table
 
 
@@ -76,20 +71,10 @@ def _array(table: pa.Table, leaf: Leaf) -> np.ndarray:
         column = column[:-1]
     if leaf.may_be_jpeg and types.is_binary(column.type):
         return leaf.from_jpeg(column.to_pylist())
-    return _values(column, leaf) if len(column) else np.empty((0, *leaf.shape), leaf.dtype)
-
-
-def _values(column: pa.Array, leaf: Leaf) -> np.ndarray:
-    """Numbers or text, with an axis for each level of lists."""
-    kind = column.type
-    if column.null_count:
-        raise ValueError(f"{leaf.name} has missing values")
-    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        if len(widths := column.value_lengths().unique()) != 1:
-            raise ValueError(f"{leaf.name} holds lists of different lengths")
-        flat = _values(column.flatten(), leaf)
-        return flat.reshape(len(column), widths[0].as_py(), *flat.shape[1:])
-    plain = types.is_integer, types.is_floating, types.is_boolean, types.is_string
-    if not any(is_kind(kind) for is_kind in (*plain, types.is_large_string)):
-        raise ValueError(f"{leaf.name} holds values of the unsupported type {kind}")
-    return column.to_numpy(zero_copy_only=False)
+    try:
+        values = cells.to_batch(column) if len(column) else np.empty((0, *leaf.shape), leaf.dtype)
+    except cells.BadCell as error:
+        raise ValueError(f"{leaf.name} {error.args[1]}") from None
+    if column.null_count or not isinstance(values, np.ndarray):
+        raise ValueError(f"{leaf.name} has missing values, or the wrong type {column.type}")
+    return values

@@ -8,20 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from decoders.data.batches import Batch
+from decoders.data.batches import Batch, apply, leaves
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.sources.logs import Log, Mapper, TooLong, blaming, merge_counts
 from decoders.sources.minari.folder import DAMAGE, MinariFiles, spaces_of
-from decoders.sources.minari.spaces import (
-    REWARDS,
-    TERMINATIONS,
-    Leaf,
-    assemble,
-    every_action,
-    leaves,
-    parse_space,
-)
+from decoders.sources.minari.spaces import REWARDS, TERMINATIONS, Leaf, every_action, parse_space
 from decoders.sources.options import Options
 from decoders.support.checks import require_room
 
@@ -43,9 +35,8 @@ class MinariLog(Log):
         self.name = name
         with blaming(name, *DAMAGE):
             self.files = files = MinariFiles(folder, spaces)
-            self.observations = parse_space(
-                files.observation_space, "observations", options.choose_keys
-            )
+            keys = options.choose_keys
+            self.observations = parse_space(files.observation_space, "observations", keys)
             self.actions = parse_space(files.action_space, "actions")
         n_episodes = files.total_episodes
         self.indices = range(n_episodes) if indices is None else indices
@@ -56,16 +47,14 @@ class MinariLog(Log):
         self.known_rows = self.total_steps or 0
         self.n_parts = -(-len(self.indices) // PART_EPISODES)
         self.has_measurements = any(
-            leaf.shape or leaf.dtype.kind == "f" for leaf in leaves(self.observations)
+            x.shape or x.dtype.kind == "f" for x in leaves(self.observations)
         )
 
     @classmethod
     def of_dataset(cls, dataset: Any, options: Options) -> "MinariLog":
         """A `MinariDataset`, which may be a filtered or split view of its files."""
-        indices = np.asarray(dataset.episode_indices).tolist()
-        return cls(
-            Path(dataset.storage.data_path), dataset.id, options, indices, spaces_of(dataset)
-        )
+        folder, indices = Path(dataset.storage.data_path), np.asarray(dataset.episode_indices)
+        return cls(folder, dataset.id, options, indices.tolist(), spaces_of(dataset))
 
     def first_observations(self) -> Batch:
         return next(self._chunks(self.indices)).observations
@@ -95,10 +84,8 @@ class MinariLog(Log):
 
     def _check_total(self, n_steps: int) -> None:
         if self.total_steps not in (None, n_steps):
-            raise ValueError(
-                f"{self.name}: it holds {n_steps:,} steps, "
-                f"but its metadata says {self.total_steps:,}"
-            )
+            stated = f"its metadata says {self.total_steps:,}"
+            raise ValueError(f"{self.name}: it holds {n_steps:,} steps, but {stated}")
 
     def _chunks(self, indices: Sequence[int]) -> Iterator[Episodes]:
         wanted = [TERMINATIONS, *leaves(self.observations), *leaves(self.actions)]
@@ -120,17 +107,14 @@ class MinariLog(Log):
                 yield self._join(held)
 
     def _join(self, held: list[dict[Leaf, np.ndarray]]) -> Episodes:
-        arrays = {
-            leaf: leaf.checked(np.concatenate([episode[leaf] for episode in held]))
-            for leaf in held[0]
-        }
+        arrays = {leaf: leaf.checked(np.concatenate([e[leaf] for e in held])) for leaf in held[0]}
         lengths = np.array([len(episode[REWARDS]) for episode in held])
         terminated = np.zeros(len(lengths), bool)
         terminated[lengths > 0] = arrays[TERMINATIONS][np.cumsum(lengths)[lengths > 0] - 1]
         return Episodes(
-            assemble(self.observations, arrays),
+            apply(arrays.get, self.observations),
             lengths,
-            assemble(self.actions, arrays),
+            apply(arrays.get, self.actions),
             arrays[REWARDS],
             terminated,
             every_action(self.actions),

@@ -134,22 +134,6 @@ def _shape(sizes: Any) -> tuple[int, ...]:
     return shape
 
 
-def leaves(space: Space) -> list[Leaf]:
-    if isinstance(space, Leaf):
-        return [space]
-    parts = space.values() if isinstance(space, dict) else space
-    return [leaf for part in parts for leaf in leaves(part)]
-
-
-def assemble(space: Space, arrays: dict[Leaf, np.ndarray]) -> Any:
-    """The batch of a space, from the array of each of its leaves."""
-    if isinstance(space, Leaf):
-        return arrays[space]
-    if isinstance(space, dict):
-        return {key: assemble(part, arrays) for key, part in space.items()}
-    return tuple(assemble(part, arrays) for part in space)
-
-
 def every_action(space: Space) -> np.ndarray | None:
     """All the values of a small discrete space; None where only the data can tell."""
     if not isinstance(space, Leaf) or space.size is None or math.prod(space.shape) > 32:

@@ -17,7 +17,7 @@ from decoders.sources.tables.remarks import Remark, Remarks
 from decoders.sources.tables.succession import Succession
 
 ROLE_OF = {"block": "episode", "clock": "time"}
-Arranged = tuple[pa.Table, Succession, Remarks]
+Arranged = tuple[pa.Table, Succession]
 
 
 class BadRow(Exception):
@@ -46,6 +46,10 @@ def stack(tables: Sequence[pa.Table]) -> pa.Table:
         return pa.concat_tables(tables, promote_options="permissive")
     except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
         raise ValueError(f"its columns hold different kinds of value ({error})") from None
+
+
+def end_to_end(columns: Sequence[Any]) -> pa.Array:
+    return column_of(stack([pa.table({"all": column}) for column in columns]), "all")
 
 
 def column_of(table: pa.Table, name: str) -> pa.Array:
@@ -95,13 +99,13 @@ def _stable_order(keys: np.ndarray) -> np.ndarray:
     return stable_order(keys)
 
 
-def arrange(table: pa.Table) -> Arranged:
+def arrange(table: pa.Table, remarks: Remarks) -> Arranged:
     """The rows by episode and time, less the empty ones. Rows with equal times keep their order."""
     table = without_empty_rows(table)
-    return _moved(table, _episode_keys(table))
+    return _moved(table, _episode_keys(table), remarks)
 
 
-def link(table: pa.Table) -> Arranged:
+def link(table: pa.Table, remarks: Remarks) -> Arranged:
     """As `arrange`, but interleaved rows stay where they are if they are in order of time.
 
     That is enough for counting, and several times quicker than moving them.
@@ -109,27 +113,27 @@ def link(table: pa.Table) -> Arranged:
     table = without_empty_rows(table)
     keys = _episode_keys(table)
     if len(keys) < MANY or _ascend(keys[:MANY]):
-        return _moved(table, keys)
+        return _moved(table, keys, remarks)
     from decoders.sources.tables.linking_kernel import link_rows
 
     following, firsts, lasts = link_rows(keys)
     succession = Succession(len(keys), firsts, lasts, following)
     if "time" in table.column_names and _goes_back(_times(table), succession).any():
-        return _moved(table, keys)
-    return table, succession, Remarks()
+        return _moved(table, keys, remarks)
+    return table, succession
 
 
-def _moved(table: pa.Table, keys: np.ndarray) -> Arranged:
+def _moved(table: pa.Table, keys: np.ndarray, remarks: Remarks) -> Arranged:
     order, opens = _group(keys)
     table, succession = table if order is None else table.take(order), Succession.end_to_end(opens)
     if "time" not in table.column_names:
-        return table, succession, Remarks()
+        return table, succession
     time = _times(table)
     if not (goes_back := _goes_back(time, succession)).any():
-        return table, succession, Remarks()
+        return table, succession
     remark = Remark.DURATIONS if times.may_be_durations(table["time"]) else Remark.UNSORTED
-    remarks = Remarks.of(remark, table["row"], goes_back)
-    return table.take(np.lexsort((time, np.cumsum(opens)))), succession, remarks
+    remarks.note(remark, table, goes_back)
+    return table.take(np.lexsort((time, np.cumsum(opens)))), succession
 
 
 def _times(table: pa.Table) -> np.ndarray:

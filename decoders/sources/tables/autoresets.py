@@ -5,8 +5,9 @@ pays 0 and returns the next start. Other environments reset within the last step
 next start as its result. Either way each row begins where an earlier one ended, even across ends.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,55 +26,45 @@ UNLIKELY = 0.01
 def surveyed(opening: pa.Table, habits: Habits, autoreset: bool | None) -> Habits:
     """The habits with the number of copies, and with how they reset."""
     source, target = _codes(opening)
-    terminated, stops = ends.read_flags(opening)
+    stops = ends.read_flags(opening)[1]
 
     def linked(stride: int) -> float:
         rows = slice(min(len(stops) - stride, 2 * MOST_COPIES))
         return np.mean((source[stride:][rows] == target[rows]) | stops[rows]).item()
 
     first = int(stops.argmin())
-    strides = np.flatnonzero(
-        source[first + 1 :][: min(MOST_COPIES, len(stops) // 3)] == target[first]
-    )
+    reach = min(MOST_COPIES, len(stops) // 3)
+    strides = np.flatnonzero(source[first + 1 :][:reach] == target[first])
     copies = max([1, *(strides + 1).tolist()], key=lambda k: linked(k) - 0.05 * (k > 1))
     if linked(copies) < MOSTLY:
         return habits
     habits = replace(habits, copies=copies)
     later = np.flatnonzero(stops[:-copies]) + copies
-    if autoreset is False or not len(later):
-        return habits
     is_chained = source[later] == target[later - copies]
-    if is_chained.mean() < MOSTLY:
+    if autoreset is False or is_chained.sum() <= MOSTLY * len(later):
         return habits
     chance = np.prod(np.bincount(source[source >= 0])[source[later[is_chained]]] / len(source))
     are_resets: bool | None = False
     if _may_reset(opening, copies)[later[is_chained]].all():
-        are_resets = autoreset or _prove_resets(opening, copies, source, target, terminated, stops)
+        are_resets = autoreset or _prove_resets(opening, copies, source, target)
     if are_resets is None and chance < UNLIKELY:
         raise ValueError(
-            "the row after each end may only reset a vector environment; pass autoreset=True "
-            "(--autoreset) to drop those rows, or autoreset=False (--no-autoreset) if they are steps"
+            "the row after each end may only reset its environment; pass autoreset=True "
+            "(--autoreset) to drop those rows, or autoreset=False (--no-autoreset) to keep them"
         )
     hides_ends = are_resets is False and chance < UNLIKELY
     return replace(habits, has_resets=bool(are_resets), hides_ends=bool(hides_ends))
 
 
-def _prove_resets(
-    opening: pa.Table,
-    copies: int,
-    source: np.ndarray,
-    target: np.ndarray,
-    terminated: np.ndarray,
-    stops: np.ndarray,
-) -> bool | None:
+def _prove_resets(opening: pa.Table, copies: int, source: Any, target: Any) -> bool | None:
     """Whether the rows after ends are unlike the log's first rows, which are true first steps."""
+    (terminated, stops), pays = ends.read_flags(opening), _pays(opening)
     later = np.flatnonzero(stops[:-copies]) + copies
-    if "action" in opening.column_names:
-        if not cells.is_filled(column_of(opening, "action"))[later].any():
-            return True
-    if (pays := _pays(opening))[:copies].all():
-        if (1 - np.delete(pays, later).mean()) ** len(later) < UNLIKELY:
-            return True
+    has_actions = "action" in opening.column_names
+    if has_actions and not cells.is_filled(column_of(opening.take(later), "action")).any():
+        return True
+    if pays[:copies].all() and (1 - np.delete(pays, later).mean()) ** len(later) < UNLIKELY:
+        return True
 
     # Under a time limit, a reset makes each episode a row longer than a copy's first.
     lasts = [np.flatnonzero(stops[copy::copies]) for copy in range(copies)]
@@ -92,14 +83,12 @@ def _prove_resets(
     return False if begin > 0 or not is_final.any() else None
 
 
-def without_resets(
-    chunks: Iterable[pa.Table], copies: int, hear: Callable[[Remarks], None]
-) -> Iterator[pa.Table]:
+def without_resets(chunks: Iterable[pa.Table], copies: int, remarks: Remarks) -> Iterator[pa.Table]:
     earlier: list[pa.Table] = []
     for chunk in map(without_empty_rows, chunks):
         rows = stack([*earlier, chunk])
         is_reset = _may_reset(rows, copies)[len(rows) - len(chunk) :]
-        hear(Remarks.of(Remark.AUTORESET, chunk["row"], is_reset))
+        remarks.note(Remark.AUTORESET, chunk, is_reset)
         earlier = [rows[max(len(rows) - copies, 0) :]]
         yield chunk.filter(~is_reset)
 

@@ -12,6 +12,7 @@ from pyarrow import types
 
 from decoders.data import batches
 from decoders.data.batches import Batch
+from decoders.data.episodes import UNKNOWN
 from decoders.data.vocabulary import Vocabulary
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -55,9 +56,17 @@ class Ids:
         if not self.present.any():
             return Vocabulary(np.arange(0)), np.zeros(0, np.int32)
         vocabulary, codes = Vocabulary.encode(batches.take(_narrowed(self.values), rows))
-        return vocabulary if self.names is None else Vocabulary(
-            self.names[vocabulary.values]
-        ), codes
+        if self.names is not None:
+            vocabulary = Vocabulary(self.names[vocabulary.values])
+        return vocabulary, codes
+
+    def spread(self, rows: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
+        """The vocabulary of the flagged rows, and a code for every row, UNKNOWN for the others."""
+        if rows.all():
+            return self.encode(slice(None))
+        codes = np.full(len(rows), UNKNOWN, np.int32)
+        vocabulary, codes[rows] = self.encode(rows)
+        return vocabulary, codes
 
     def numbered(self, rows: Any) -> np.ndarray:
         """A number for each of these rows, which equal values share, with missing cells or not."""
@@ -130,9 +139,8 @@ def ids(column: pa.Array, what: str) -> Ids:
         return Ids(values, present)
     if types.is_integer(kind) or types.is_boolean(kind):
         column = column.cast(pa.int8()) if types.is_boolean(kind) else column
-        return Ids(
-            (column.fill_null(0) if column.null_count else column).to_numpy(), is_filled(column)
-        )
+        filled = column.fill_null(0) if column.null_count else column
+        return Ids(filled.to_numpy(), is_filled(column))
     if types.is_floating(kind):
         values = column.to_numpy(zero_copy_only=False)
         present, is_whole = ~np.isnan(values), values == np.round(values)
@@ -145,8 +153,7 @@ def ids(column: pa.Array, what: str) -> Ids:
         column = pc.if_else(present, column, None)
     names, codes = distinct_text(column, trim=what != "observation")
     order = pc.sort_indices(names).to_numpy()
-    rank = np.empty(len(order), np.int32)
-    rank[order] = np.arange(len(order))
+    rank = np.argsort(order).astype(np.int32)
     present = (pc.binary_length(names).to_numpy() > 0)[codes]
     return Ids(rank[codes], present, names.take(order).to_numpy(zero_copy_only=False))
 
@@ -174,6 +181,10 @@ def is_text(column: Any) -> bool:
     return types.is_string(kind) or types.is_large_string(kind)
 
 
+def are_lists(column: pa.Array) -> bool:
+    return hasattr(column, "value_lengths") and not types.is_map(column.type)
+
+
 def is_filled(column: pa.Array) -> np.ndarray:
     if is_text(column):
         names, codes = distinct_text(column, trim=True)
@@ -192,8 +203,9 @@ def is_blank(column: pa.Array) -> np.ndarray:
 
 
 def to_batch(column: pa.Array) -> Batch:
-    """Lists as the rows of an array, and structs as a dict of arrays. A missing number is NaN."""
+    """Lists as the rows of an array, and structs as dicts. Missing cells are NaN or ""."""
     is_number = types.is_integer(column.type) or types.is_floating(column.type)
+    column = column.fill_null("") if is_text(column) else column
     if column.null_count and not is_number:
         refuse(column.is_null().to_numpy(zero_copy_only=False), column, "has a missing part")
     if types.is_struct(column.type) and column.type.num_fields:
@@ -204,7 +216,7 @@ def to_batch(column: pa.Array) -> Batch:
     if not types.is_nested(column.type):
         plain = column if is_number or types.is_boolean(column.type) else _as_text(column)
         return plain.to_numpy(zero_copy_only=False)
-    if not hasattr(column, "value_lengths") or types.is_map(column.type):
+    if not are_lists(column):
         raise ValueError(f"cells of the type {column.type} are unsupported")
     widths = column.value_lengths().to_numpy()
     width = int(widths[0]) if len(widths) else 1
@@ -246,7 +258,7 @@ def numbers(column: pa.Array, what: str) -> np.ndarray:
 
 
 def _if_lists(column: pa.Array) -> str:
-    return "; if each row is an episode, pass sequences=True" * hasattr(column, "value_lengths")
+    return "; if each row is an episode, pass sequences=True" * are_lists(column)
 
 
 def matching(text: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
@@ -264,31 +276,6 @@ def with_decimal_point(text: Any, decimal: str) -> Any:
     """The text, with the numbers that are `written_with` this mark as plain ones."""
     plain = pc.replace_substring_regex(text, f"[{',' if decimal == '.' else '.'}{GROUPING}]", "")
     return pc.if_else(written_with(decimal, text), pc.replace_substring(plain, decimal, "."), text)
-
-
-def emptied(column: pa.Array, rows: np.ndarray) -> pa.Array:
-    return column.take(pa.array(np.arange(len(rows)), mask=rows)) if rows.any() else column
-
-
-def without(marker: str | float, column: pa.Array) -> pa.Array:
-    """The column with nothing in the cells, or the cells of its lists, that hold the marker."""
-    if types.is_struct(column.type):
-        parts = [part if is_text(part) else without(marker, part) for part in column.flatten()]
-        return pa.StructArray.from_arrays(parts, fields=list(column.type), mask=column.is_null())
-    if hasattr(column, "value_lengths"):
-        sizes = column.value_lengths().fill_null(0).to_numpy()
-        return as_lists(without(marker, column.flatten()), sizes, column.is_null())
-    names, codes = distinct_text(column, trim=True)
-    is_marker = np.array(names.to_pylist(), object) == str(marker)
-    if re.match(NUMBER, str(marker)):
-        as_number = pc.if_else(matching(names, NUMBER), names, None).cast(pa.float64())
-        is_marker |= as_number.to_numpy(zero_copy_only=False) == float(marker)
-    return emptied(column, is_marker[codes])
-
-
-def as_lists(items: pa.Array, sizes: np.ndarray, missing: pa.Array | None = None) -> pa.Array:
-    offsets = np.append(0, np.cumsum(sizes, dtype=np.int64))
-    return pa.LargeListArray.from_arrays(offsets, items, mask=missing)
 
 
 def flags(column: pa.Array, what: str) -> np.ndarray:

@@ -3,7 +3,6 @@
 import codecs
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,6 @@ class CsvTable(TableFile):
 
     def __init__(self, path: Path, options: Options) -> None:
         self.path, self.name, self.options = path.absolute(), str(path), options
-        self.encoding = options.encoding
         lines = self._first_lines()
         separators = "\t" + SEPARATORS if suffixes(path.name)[0] == ".tsv" else SEPARATORS
         line, self.separator, self.header, self.has_header = find_header(
@@ -48,13 +46,10 @@ class CsvTable(TableFile):
         with open_bytes(self.path) as file:
             head = file.read(LONGEST_ROW)
         try:
-            "a".encode(self.encoding)  # refuses codecs that are not for text
-            text = codecs.getincrementaldecoder(self.encoding)().decode(head)
-        except LookupError:
-            raise ValueError(f"there is no text encoding {self.encoding!r}") from None
-        except UnicodeError as error:
-            row = head[: getattr(error, "start", 0)].count(b"\n") + 1
-            raise wrong_encoding(f"row {row}", self.encoding) from None
+            "a".encode(encoding := self.options.encoding)  # refuses codecs that are not for text
+            text = codecs.getincrementaldecoder(encoding)().decode(head)
+        except (LookupError, UnicodeError):
+            raise wrong_encoding(encoding) from None
         return re.split(r"\r\n?|\n", text.removeprefix("\ufeff"), maxsplit=HEADER_LINES)
 
     def read(self, part: Any, n_rows: int, warn: Warn) -> Iterator[Columns]:
@@ -79,15 +74,14 @@ class CsvTable(TableFile):
         for role, chosen in self.layout.items() if self.options.sequences is None else ():
             is_number = isinstance(chosen, list) or role in ("reward", "time", "propensity")
             for at in columns.keys() & positions({role: chosen}):
+                text = columns[at]
                 if decimal and (is_number or role in VECTORS):
-                    columns[at] = cells.with_decimal_point(columns[at], decimal)
+                    columns[at] = cells.with_decimal_point(text, decimal)
                 elif is_number and not self.shows_point:
-                    point, comma = (cells.written_with(mark, columns[at]) for mark in ".,")
+                    point, comma = (cells.written_with(mark, text) for mark in ".,")
                     self.shows_point = bool((point & ~comma).any())
                     if not (comma & ~point).any():
-                        doubtful += columns[at].filter(comma & cells.matching(columns[at], r"\."))[
-                            :1
-                        ]
+                        doubtful += text.filter(comma & cells.matching(text, r"\."))[:1]
         for number in () if self.shows_point else doubtful:
             raise ValueError(
                 f"the point in {number} may mark decimals or thousands; say whether '.' or ',' "
@@ -109,7 +103,7 @@ class CsvTable(TableFile):
             block_size=max(LONGEST_ROW, BLOCK_BYTES_A_COLUMN * len(numbers)),
             skip_rows=self.first_row - 1,
             column_names=numbers,
-            encoding=self.encoding,
+            encoding=self.options.encoding,
         )
         parsing = pyarrow.csv.ParseOptions(
             delimiter=self.separator,
@@ -117,14 +111,11 @@ class CsvTable(TableFile):
             ignore_empty_lines=False,
             invalid_row_handler=skip_if_blank,
         )
-        converting = pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(numbers, pa.string()), check_utf8=False
-        )
+        converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.string()))
         row, last_cell = self.first_row, None
         try:
             with open_bytes(self.path) as file:
                 for batch in pyarrow.csv.open_csv(file, reading, parsing, converting):
-                    self._check_text(batch, row)
                     self._check_quotes(batch, row, warn)
                     self._check_for_header(batch, row)
                     row += len(batch)
@@ -132,26 +123,16 @@ class CsvTable(TableFile):
                     yield batch.select(self.stored)
             if last_cell is not None and self._ends_in_quote(last_cell):
                 raise ValueError(f"row {row - 1:,} opens a quote that never closes")
-        except UnicodeError:
-            raise wrong_encoding(f"row {row:,} or a later one", self.encoding) from None
-        except pa.ArrowInvalid as error:
+        except (UnicodeError, pa.ArrowInvalid) as error:
+            if isinstance(error, UnicodeError) or "UTF8" in str(error):
+                raise wrong_encoding(self.options.encoding) from None
+            cause = f"row {row:,} is longer than 1 MB, or opens a quote that never closes ({error})"
             for bad in uneven:
-                raise ValueError(
-                    f"row {bad.number} has {bad.actual_columns} cells, but the "
-                    f"{'header' if self.has_header else 'first row'} {bad.expected_columns}: "
-                    f"{bad.text[:60]!r}"
-                ) from None
-            raise ValueError(
-                f"row {row:,} is longer than 1 MB, or opens a quote that never closes ({error})"
-            ) from None
-
-    def _check_text(self, batch: pa.RecordBatch, row: int) -> None:
-        with suppress(pa.ArrowInvalid):
-            return batch.validate(full=True)
-        columns = [column.cast(pa.binary()).to_pylist() for column in batch.columns]
-        for at, line in enumerate(map(b",".join, zip(*columns, strict=True))):
-            if line.decode(errors="ignore").encode() != line:
-                raise wrong_encoding(f"row {row + at:,}", self.encoding)
+                cause = f"row {bad.number} has {bad.actual_columns} cells, but the "
+                cause += (
+                    f"{['first row', 'header'][self.has_header]} {len(numbers)}: {bad.text:.60}"
+                )
+            raise ValueError(cause) from None
 
     def _ends_in_quote(self, last_cell: str) -> bool:
         """PyArrow takes the end of a file that was cut short for a closing quote."""
@@ -181,10 +162,8 @@ class CsvTable(TableFile):
 
     def _check_for_header(self, batch: pa.RecordBatch, row: int) -> None:
         """Files pasted together may reuse episode ids, which would join unrelated episodes."""
-        first = self.stored[0]
-        if not self.has_header or len(self.header) == 1:
-            return
-        if pc.index(batch[first], self.header[first]).as_py() < 0:
+        first, can_tell = self.stored[0], self.has_header and len(self.header) > 1
+        if not can_tell or pc.index(batch[first], self.header[first]).as_py() < 0:
             return
         same = pc.ends_with(batch[0], self.header[0])  # a byte-order mark may precede it
         for column, name in zip(batch.columns[1:], self.header[1:], strict=True):

@@ -29,13 +29,13 @@ def is_flag(role: str) -> bool:
     return role.split()[0] in FLAG_NAMES
 
 
-def combined(table: pa.Table, names: dict[str, str]) -> pa.Table:
+def combined(table: dict[str, pa.Array], names: dict[str, str]) -> dict[str, pa.Array]:
     """The table with its flags as the booleans "terminated" and "truncated", as far as known.
 
     `names` has the column's own name for each role. A flag for any end, alone, is a termination.
     """
-    roles = sorted(filter(is_flag, table.column_names))
-    flags = {role: cells.flags(table[role].combine_chunks(), names[role]) for role in roles}
+    roles = sorted(filter(is_flag, table))
+    flags = {role: cells.flags(table[role], names[role]) for role in roles}
 
     def refuse(rows: np.ndarray, first: str, second: str) -> None:
         cells.refuse(rows, table[first], CONTRADICTION.format(names[first], names[second]))
@@ -43,20 +43,15 @@ def combined(table: pa.Table, names: dict[str, str]) -> pa.Table:
     for role in set(roles) - set(FLAG_NAMES):
         refuse(flags.pop(role) != flags[role.split()[0]], role.split()[0], role)
     if (done := flags.pop("done", None)) is not None:
-        if "terminated" not in flags:
-            flags["terminated"] = done & ~flags.get("truncated", np.False_)
-        refuse(
-            flags["terminated"] & ~done, "done", "terminated" if "terminated" in roles else "done"
-        )
-        unexplained = done & ~flags["terminated"]
-        if {"terminated", "truncated"} <= set(roles):
-            refuse(unexplained & ~flags["truncated"], "done", "truncated")
-        elif "terminated" in roles:
-            flags["truncated"] = unexplained
-    table = table.drop_columns(roles)
-    for role, values in flags.items():
-        table = table.append_column(role, pa.array(values))
-    return table
+        is_limit = flags.get("truncated", False)
+        if "terminated" in flags:
+            refuse(flags["terminated"] & ~done, "done", "terminated")
+            if "truncated" in flags:
+                refuse(done & ~flags["terminated"] & ~is_limit, "done", "truncated")
+            flags["truncated"] = is_limit | (done & ~flags["terminated"])
+        flags.setdefault("terminated", done > is_limit)
+    others = {role: column for role, column in table.items() if role not in roles}
+    return others | {role: pa.array(values) for role, values in flags.items()}
 
 
 def read_flags(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:

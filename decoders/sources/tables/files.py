@@ -7,15 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 
 from decoders.sources.options import Options, spelled
-from decoders.sources.tables import cells
+from decoders.sources.tables import columns
 from decoders.sources.tables.roles import Layout, layout_of, name_of, positions
 from decoders.support.inputs import suffixes
 
-Columns = dict[int, pa.ChunkedArray]  # by position
+Columns = dict[int, Any]  # Arrow arrays, chunked or not, by position
 Warn = Callable[[str], None]  # readers may run on other machines, where a warning would stay
 
 
@@ -25,16 +24,17 @@ class TableFile(ABC):
     Attributes:
         names: The names of all its columns.
         partition: The columns that its path gives and not its rows, and their one value.
-        words: The columns among several of one role that hold words, not numbers.
+        words: The names of the columns among several of one role that hold words, not numbers.
         first_row: The number by which a user knows its first row of data.
         damage: What libraries raise if it is broken.
     """
 
     name: str
+    options: Options
     names: list[str]
     layout: Layout
     partition: dict[int, str]
-    words: frozenset[int] = frozenset()
+    words: frozenset[str] = frozenset()
     first_row = 1
     known_rows = 0
     damage: tuple[type[Exception], ...] = (OSError, EOFError, UnicodeError, pa.ArrowException)
@@ -43,7 +43,7 @@ class TableFile(ABC):
         partition = {name: value for name, value in partition.items() if name not in self.names}
         self.partition = dict(enumerate(partition.values(), len(self.names)))
         self.names = [*self.names, *partition]
-        self.layout = layout_of(self.names, options)
+        self.options, self.layout = options, layout_of(self.names, options)
         if not self.layout.keys() & {"time", "next_observation"} and options.sequences is None:
             for role, at in self.layout.items():
                 if role != "episode" and self.partition.keys() & positions({role: at}):
@@ -55,9 +55,10 @@ class TableFile(ABC):
         several = positions({role: at for role, at in self.layout.items() if isinstance(at, list)})
         if several and options.sequences is None:
             first = next(self.read(self.parts(1000)[0][1], 1000, lambda _: None), {})
-            self.words = frozenset(
-                at for at in first.keys() & several if _are_words(first[at], options)
-            )
+            heads = {
+                self.names[at]: columns.plain(first[at][:1000]) for at in first.keys() & several
+            }
+            self.words = frozenset(n for n in heads if columns.are_words(heads[n], options.missing))
         return self
 
     def name_of(self, role: str) -> str:
@@ -83,17 +84,6 @@ class TableFile(ABC):
         return {at: table[self.names[at]] for at in self.stored}
 
 
-def _are_words(column: pa.ChunkedArray, options: Options) -> bool:
-    """Whether most cells are no numbers. A few such among numbers are faults."""
-    if not (cells.is_text(column) or pa.types.is_string_view(column.type)):
-        return False
-    text = cells.without(
-        options.missing or "", column[:1000].combine_chunks().cast(pa.large_string())
-    )
-    is_number = cells.written_with(".", text) | cells.written_with(",", text)
-    return bool(np.sum(~is_number & ~cells.is_blank(text)) > is_number.sum())
-
-
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
     compression = suffixes(path.name)[1]
@@ -104,6 +94,6 @@ def open_bytes(path: Path) -> Iterator[Any]:
         raise OSError(error) from error
 
 
-def wrong_encoding(where: str, encoding: str) -> ValueError:
+def wrong_encoding(encoding: str) -> ValueError:
     advice = f"save it as UTF-8, or name its encoding with {spelled('encoding')}"
-    return ValueError(f"{where} is not {encoding} text; {advice}")
+    return ValueError(f"it is not {encoding} text; {advice}")

@@ -15,6 +15,7 @@ class Habits:
         restarts: That count starts again under one episode id, so it must not sort the rows.
         in_blocks: The rows of each episode lie together.
         finished: The first episode's id and its last row, if that id must not come again.
+        is_pasted: Its two halves are equal.
         copies: How many environments take turns in the rows.
         has_resets: The row after each end only resets its environment.
         hides_ends: The next observation of each last step is the next episode's first.
@@ -26,6 +27,7 @@ class Habits:
     restarts: bool = False
     in_blocks: bool = False
     finished: tuple[Any, int] | None = None
+    is_pasted: bool = False
     copies: int = 1
     has_resets: bool = False
     hides_ends: bool = False

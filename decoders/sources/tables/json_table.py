@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
+from decoders.sources.tables.columns import from_python
 from decoders.sources.tables.files import Columns, TableFile, Warn, open_bytes
 
 LONGEST_LINE = 1 << 24
@@ -86,21 +87,11 @@ def _records(block: bytes, first_line: int) -> Iterator[dict[str, Any]]:
 
 
 def _table(records: list[dict[str, Any]], names: list[str]) -> pa.Table:
-    return pa.table(
-        {name: _column([record.get(name) for record in records], name) for name in names}
-    )
-
-
-def _column(cells: list[Any], name: str) -> pa.Array:
-    filled = [cell for cell in cells if cell is not None]
-    is_nested = any(isinstance(cell, list | dict) for cell in filled)
-    try:
-        if not is_nested or len(set(map(_form, filled))) == 1:
-            return pa.array(cells)
-    except (pa.ArrowException, OverflowError):
-        if not is_nested:  # numbers among text, or too large for 64 bits
-            return pa.array([None if cell is None else str(cell) for cell in cells])
-    raise ValueError(f"the values of {name!r} differ in their keys or types")
+    columns = {name: [record.get(name) for record in records] for name in names}
+    for name, cells in columns.items():
+        if len({_form(cell) for cell in cells if isinstance(cell, list | dict)}) > 1:
+            raise ValueError(f"the values of {name!r} differ in their keys or types")
+    return pa.table({name: from_python(cells, name) for name, cells in columns.items()})
 
 
 def _form(cell: Any, depth: int = 0) -> frozenset:

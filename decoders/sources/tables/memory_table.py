@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
+from decoders.sources.tables.columns import from_python
 from decoders.sources.tables.files import Columns, TableFile, Warn
 
 
@@ -46,10 +46,4 @@ def _from_pandas(column: Any) -> pa.Array:
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        cells = column.astype(object).where(column.notna(), None).tolist()
-    if any(isinstance(cell, np.ndarray | list | tuple | dict) for cell in cells):
-        try:  # images, or tuples of several types
-            return pa.array([np.asarray(cell).tolist() for cell in cells])
-        except (ValueError, TypeError, OverflowError):
-            raise ValueError(f"the values of {column.name!r} differ in form or type") from None
-    return pa.array([None if cell is None else str(cell) for cell in cells])  # mixed ids
+        return from_python(column.astype(object).where(column.notna(), None).tolist(), column.name)

@@ -1,19 +1,21 @@
 """Turn the arranged rows of a table into steps, starts and ends."""
 
-from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from decoders.data.counts import Counts
+from decoders.data.counts import Counts, tally
 from decoders.data.episodes import UNKNOWN, Episodes
 from decoders.data.vocabulary import Vocabulary
 from decoders.sources.tables import cells, ends, times
-from decoders.sources.tables.arranging import column_of, naming_rows, stack
+from decoders.sources.tables.arranging import column_of, end_to_end, naming_rows
 from decoders.sources.tables.habits import Habits
 from decoders.sources.tables.remarks import Remark, Remarks
 from decoders.sources.tables.succession import Succession
+
+UNPAID = "the reward {} is not a finite number; write 0, or pass reward=False (--reward '')"
 
 
 class Rows:
@@ -48,11 +50,8 @@ class Rows:
             self._find_steps()
 
     def _find_episodes(self) -> None:
-        before, after, names = (
-            self.succession.before,
-            self.succession.after,
-            self.table.column_names,
-        )
+        before, after = self.succession.before, self.succession.after
+        names = self.table.column_names
         opens, closes = self.succession.opens, self.succession.closes
         restarts, self.skips = np.zeros((2, len(opens)), bool)
         if "block" in names:
@@ -95,16 +94,16 @@ class Rows:
         if not self.are_transitions:
             self.arrives = self.leads_on & after(self.seen)
         if self.actions is None and self.rewards is None:
-            self.steps = self.seen & (self.arrives | (self.are_transitions & self.terminated))
+            self.steps = self.seen & self.arrives
+            if self.are_transitions:
+                self.steps |= self.seen & self.terminated
         else:
             self.steps = self.acts & self.is_paid
         self.strays = np.zeros_like(self.steps)
         if self.rewards is not None:
-            advice = "write 0 for no reward, or ignore rewards with reward=False (--reward '')"
             is_due = self.seen & self.arrives
             is_due &= self.acts if self.actions is not None else ~self.begins | ~self.ends
             self.unpaid = ~np.isfinite(self.rewards) & (self.is_paid | is_due)
-            self.complaint = f"the reward {{}} is not a finite number; {advice}"
             if (idle := self.is_paid & ~self.acts).any():
                 is_final = idle & self.ends & ~self.arrives
                 on_arrival = is_final & before(self.steps & self.leads_on) & ~self.begins
@@ -113,8 +112,10 @@ class Rows:
         # A flag belongs to the row's step if it records one, and otherwise to its observation.
         ends_there = self.terminated & ~self.steps & ~self.strays
         self.terminates = self.terminated | (self.leads_on & after(ends_there))
-        is_whole = self.seen & self.acts & (self.arrives | (not self.are_transitions))
-        self.cuts = ~self.ends & ~(is_whole & (self.leads_on | self.habits.is_shuffled))
+        is_whole = self.seen & self.acts & (self.arrives if self.are_transitions else self.seen)
+        self.cuts = ~self.ends & ~(
+            is_whole if self.habits.is_shuffled else is_whole & self.leads_on
+        )
 
     @cached_property
     def breaks(self) -> np.ndarray:
@@ -143,13 +144,14 @@ class Rows:
             is_same[is_same] = ids.same(np.flatnonzero(is_same), previous[is_same])
         self.remarkable |= {Remark.TIE: is_tied, Remark.DUPLICATE: is_same}
 
-    def remarks(self, entering: np.ndarray | bool, leaving: np.ndarray | bool) -> Remarks:
-        """What the user should hear of these rows. The masks are those of `counts`."""
+    def check(self, remarks: Remarks, entering: Any = True, leaving: Any = True) -> None:
+        """Refuse bad rewards, and note what the user should hear. The masks are as in `counts`."""
         if self.rewards is not None:
             with naming_rows(self.table["row"]):
-                cells.refuse(self.unpaid & leaving, self.table["reward"], self.complaint)
-        found = (Remarks.of(r, self.table["row"], f & entering) for r, f in self.remarkable.items())
-        return sum(found, Remarks.of(Remark.CUT, self.table["row"], self.cuts & leaving))
+                cells.refuse(self.unpaid & leaving, self.table["reward"], UNPAID)
+        remarks.note(Remark.CUT, self.table, self.cuts & leaving)
+        for remark, flags in self.remarkable.items():
+            remarks.note(remark, self.table, flags & entering)
 
     @property
     def shown(self) -> np.ndarray:
@@ -163,18 +165,17 @@ class Rows:
         source, target = values[: len(self.table)], values[len(self.table) :]
         if not self.are_transitions:
             target = self.succession.after(source)
-        target[~self.arrives] = UNKNOWN
+        target[~self.arrives | self.strays] = UNKNOWN
         return source, target
 
-    def episodes(self) -> tuple[Episodes, Remarks]:
+    def episodes(self, remarks: Remarks) -> Episodes:
         """The runs, of rows that lie end to end."""
-        remarks, n_rows = self.remarks(True, True), len(self.table)
+        self.check(remarks)
         row, is_stray = np.divmod(np.flatnonzero(np.column_stack([self.leads, self.strays])), 2)
         steps = np.flatnonzero(self.steps | self.strays)
         firsts = np.searchsorted(steps, row)
         lengths = np.diff(firsts, append=len(steps))
         source, target = self._around(np.where(self.shown, np.arange(len(self.shown)), UNKNOWN))
-        target[self.strays] = UNKNOWN
         positions = np.insert(target[steps], firsts, np.where(is_stray, UNKNOWN, source[row]))
 
         last = steps[(firsts + lengths - 1)[lengths > 0]]
@@ -184,7 +185,7 @@ class Rows:
         begin = begins[np.searchsorted(begins, row, "right") - 1]
         resumed = np.diff(begin, prepend=UNKNOWN) == 0
         # A stray step has no action of its own, and any will do between unlogged positions.
-        acting = np.where(self.strays[steps], self.steps.argmax() if n_rows else 0, steps)
+        acting = np.where(self.strays[steps], self.steps.argmax() if len(steps) else 0, steps)
 
         names = chances = None
         for name in {"episode", "block"} & set(self.table.column_names):
@@ -193,7 +194,7 @@ class Rows:
             with naming_rows(self.table["row"]):
                 chances = cells.numbers(column_of(self.table, "propensity"), "propensity")
             is_bad = self.steps & ~((chances > 0) & (chances <= 1))
-            remarks += Remarks.of(Remark.BAD_PROPENSITY, self.table["row"], is_bad)
+            remarks.note(Remark.BAD_PROPENSITY, self.table, is_bad)
             chances = None if is_bad.any() else np.where(self.steps, chances, 1)[steps]
         return Episodes(
             self.observations.take(positions[positions != UNKNOWN]),
@@ -207,7 +208,7 @@ class Rows:
             first_steps=self._step_numbers(row, begin),
             resumed=resumed,
             interrupted=~stopped if self.habits.is_shuffled else np.roll(resumed, -1),
-        ), remarks
+        )
 
     def _step_numbers(self, row: np.ndarray, begin: np.ndarray) -> np.ndarray:
         """The numbers of some rows' steps, given the rows at which their episodes begin."""
@@ -228,39 +229,25 @@ class Rows:
             entering: The rows whose observation is to be counted.
             leaving: The rows whose step is.
         """
-        shown, steps, strays = self.shown, self.steps & leaving, self.strays & leaving
-        contexts, codes = self.observations.encode(slice(None) if shown.all() else shown)
-        if len(codes) < len(shown):
-            codes, of_shown = np.full(len(shown), UNKNOWN, codes.dtype), codes
-            codes[shown] = of_shown
+        contexts, codes = self.observations.spread(self.shown)
         source, target = self._around(codes)
-
-        def tally(values: np.ndarray) -> np.ndarray:
-            return np.bincount(values + 1, minlength=len(contexts) + 1)[1:]
-
-        is_start = self.begins & entering & (not self.habits.is_shuffled)
+        is_start = self.begins & entering
         if self.habits.counts_steps and self.habits.origin is not None:
             is_start &= self.time <= self.habits.origin
-        starts = tally(source[is_start])
+        starts = tally(source[:0] if self.habits.is_shuffled else source[is_start], contexts)
         if self.are_transitions:
-            visits = tally(source[self.leads & entering]) + tally(target[steps])
+            visited = np.concatenate([source[self.leads & entering], target[self.steps & leaving]])
+            visits = tally(visited, contexts)
         else:
-            visits = tally(source) - tally(source[~entering])
-        if self.actions is None:
-            actions, action = Vocabulary(np.arange(1)), np.zeros(np.count_nonzero(steps), np.int8)
-        else:
-            actions, action = self.actions.encode(steps)
-        numbered = [source[steps], action, target[steps]]
+            visits = tally(source, contexts) - tally(source[~entering], contexts)
+        actions, action = Vocabulary(np.arange(1)), np.zeros(len(source), np.int8)
+        if self.actions is not None:
+            actions, action = self.actions.spread(self.steps)
+        source[self.strays] = UNKNOWN
+        steps, counted = [source, action, target], (self.steps | self.strays) & leaving
         del codes, source, action, target
-        rewards = None if self.rewards is None else self.rewards[steps]
-        outcomes = rewards, self.terminates[steps]
-        counts = Counts.from_steps(contexts, actions, numbered, starts, visits, *outcomes)
-        return replace(
-            counts,
-            unplaced_steps=counts.unplaced_steps + int(np.count_nonzero(strays)),
-            unplaced_reward=counts.unplaced_reward
-            + (0 if self.rewards is None else float(self.rewards[strays].sum())),
-        )
+        outcomes = self.rewards, self.terminates, counted
+        return Counts.from_steps(contexts, actions, steps, starts, visits, *outcomes)
 
 
 def _read_rewards(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -275,5 +262,4 @@ def _read_rewards(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 def read_observations(table: pa.Table) -> cells.Ids:
     """The observations, followed by the next observations if there are any."""
     roles = [role for role in ("observation", "next_observation") if role in table.column_names]
-    both = stack([pa.table({"all": table[role]}) for role in roles])
-    return cells.ids(column_of(both, "all"), "observation")
+    return cells.ids(end_to_end([table[role] for role in roles]), "observation")

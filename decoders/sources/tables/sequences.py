@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from decoders.sources.options import Options, spelled
-from decoders.sources.tables import cells, ends
-from decoders.sources.tables.arranging import column_of
+from decoders.sources.tables import cells, columns, ends
 from decoders.sources.tables.files import Columns, TableFile, Warn, open_bytes, wrong_encoding
 from decoders.sources.tables.roles import roles_among
 from decoders.support.integers import ranges
@@ -36,11 +35,11 @@ class Lines(TableFile):
             warn(f"the first line is read as an episode; if it is a header, use {ADVICE}")
         for line in lines:
             if size >= CHARACTERS_A_STEP * n_rows and held:
-                yield {0: pa.chunked_array([held], pa.large_string())}
+                yield {0: pa.array(held, pa.large_string())}
                 held, size = [], 0
             held.append(line)
             size += len(line)
-        yield {0: pa.chunked_array([held], pa.large_string())}
+        yield {0: pa.array(held, pa.large_string())}
 
     def _lines(self) -> Iterator[str]:
         try:
@@ -51,43 +50,37 @@ class Lines(TableFile):
                         raise ValueError("a line is longer than 256 MB")
                     yield line
         except (UnicodeError, LookupError):
-            raise wrong_encoding("it", self.options.encoding) from None
+            raise wrong_encoding(self.options.encoding) from None
 
 
 ADVICE = spelled("observation") + " to name the column of sequences"
 
 
-def unrolled(table: pa.Table, between: str | bool) -> pa.Table:
+def unrolled(table: dict[str, pa.Array], between: str | bool) -> dict[str, pa.Array]:
     """A row for each item. A row of the table is one episode, unless it has an episode's id."""
-    lists = {
-        role: _split(column_of(table, role), between, is_flag=ends.is_flag(role))
-        for role in table.column_names
-        if role not in ("row", "episode")
-    }
+    roles = [role for role in table if role not in ("row", "episode")]
+    lists = {role: _split(table[role], between, is_flag=ends.is_flag(role)) for role in roles}
     sizes = {role: items.value_lengths().fill_null(0).to_numpy() for role, items in lists.items()}
-    parent, step = ranges(sizes["observation"])
-    columns = {"row": table["row"].take(parent)}
-    columns["episode"] = table["episode" if "episode" in table.column_names else "row"].take(parent)
+    parent, step = ranges(length := sizes["observation"])
+    found = {role: table.get(role, table["row"]).take(parent) for role in ("row", "episode")}
     for role, size in sizes.items():
-        first = np.where(size == 1, sizes["observation"] - 1, 0) * ends.is_flag(role)
-        is_odd = ~np.isin(sizes["observation"] - size - first, (0, 1)) & (
-            (size > 0) | (not ends.is_flag(role))
-        )
+        is_lone = (size <= 1) & ends.is_flag(role)  # an episode's one flag goes to its last row
         complaint = f"the {role}s {{}} are neither as many as the observations nor one fewer"
-        cells.refuse(is_odd, table[role], complaint)
-        place = step - first[parent]  # an episode's one flag goes to its last row
-        at = (np.cumsum(size) - size)[parent] + place
-        items = lists[role].flatten().take(pa.array(at, mask=(place < 0) | (place >= size[parent])))
-        is_split = between != "" and cells.is_text(table[role])
-        columns[role] = pc.utf8_trim_whitespace(items) if is_split else items
-    return pa.table(columns)
+        cells.refuse(~np.isin(length - size, (0, 1)) & ~is_lone, table[role], complaint)
+        place = step - (is_lone * (length - 1))[parent]
+        is_beyond = (place < 0) | (place >= size[parent])
+        at = pa.array((np.cumsum(size) - size)[parent] + place, mask=is_beyond)
+        found[role] = lists[role].flatten().take(at)
+        if between != "" and cells.is_text(table[role]):
+            found[role] = pc.utf8_trim_whitespace(found[role])
+    return found
 
 
 def _split(column: pa.Array, between: str | bool, *, is_flag: bool) -> pa.Array:
-    if hasattr(column, "value_lengths"):
+    if cells.are_lists(column):
         return column
     if is_flag and (between in (True, "") or not cells.is_text(column)):
-        return cells.as_lists(column, np.ones(len(column), int))
+        return columns.as_lists(column, np.ones(len(column), int))
     if pa.types.is_nested(column.type) or not isinstance(between, str):
         raise ValueError(f"its cells hold {column.type}, which sequences={between!r} cannot split")
     text = pc.utf8_trim_whitespace(column.cast(pa.large_string())).fill_null("")

@@ -1,6 +1,6 @@
 """Count a table chunk by chunk, then add the steps that cross from one chunk into another."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -46,14 +46,20 @@ class Piece:
 
     @classmethod
     def of(
-        cls, chunk: pa.Table, habits: Habits, *, ascending: bool = False, is_whole: bool = False
+        cls,
+        chunk: pa.Table,
+        habits: Habits,
+        remarks: Remarks,
+        *,
+        ascending: bool = False,
+        is_whole: bool = False,
     ) -> "Piece":
         """Count all that no row outside the chunk could change."""
-        table, succession, remarks = link(chunk)
+        table, succession = link(chunk, remarks)
         rows = Rows(table, succession, habits)
         entering = leaving = np.ones(len(table), bool)
         if "entering" in table.column_names:
-            if remarks.rows:
+            if remarks.rows:  # which so far are only about sorting
                 raise Shuffled
             entering, leaving = (table[name].to_numpy() for name in ("entering", "leaving"))
             table = table.drop_columns(["entering", "leaving"])
@@ -78,17 +84,20 @@ class Piece:
         for name, flags in waits.items():
             loose = loose.append_column(name, pa.array(flags[kept]))
         settled = entering & ~waits["entering"], leaving & ~waits["leaving"]
-        remarks += rows.remarks(*settled)
+        rows.check(remarks, *settled)
         return cls(rows.counts(*settled), loose, remarks, span)
 
     def finished(self, habits: Habits) -> tuple[Counts, Remarks]:
         """The counts of a whole log, whose loose ends are now known to be its true ones."""
-        rest = Piece.of(self.loose, habits, is_whole=True)
-        return Counts.merge([self.counts, rest.counts]), self.remarks + rest.remarks
+        rest = Piece.of(self.loose, habits, Remarks(), is_whole=True)
+        rest.remarks.update(self.remarks)
+        return Counts.merge([self.counts, rest.counts]), rest.remarks
 
 
 def ids_ascend(chunk: pa.Table) -> bool:
     """Whether `Piece.of(..., ascending=True)` is worth trying on a log that begins like this."""
+    if "episode" not in chunk.column_names:
+        return True
     ids = _integers(column_of(chunk, "episode").drop_null())
     return ids is not None and not np.any(ids[1:] < ids[:-1])
 
@@ -98,6 +107,14 @@ def _integers(names: pa.Array) -> np.ndarray | None:
         return names.cast(pa.int64()).to_numpy()
     except pa.ArrowException:
         return None
+
+
+def count(habits: Habits, ascending: bool, chunks: Callable[[Remarks], Iterable]) -> Piece:
+    """One piece for the chunks of a part."""
+    remarks = Remarks()
+    pieces = (Piece.of(chunk, habits, Remarks(), ascending=ascending) for chunk in chunks(remarks))
+    (piece := stitch(pieces, habits)).remarks.update(remarks)
+    return piece
 
 
 def stitch(pieces: Iterable[Piece], habits: Habits) -> Piece:
@@ -111,9 +128,11 @@ def stitch(pieces: Iterable[Piece], habits: Habits) -> Piece:
 
 def _join(habits: Habits, pieces: list[Piece]) -> Piece:
     span = _joint_span([piece for piece in pieces if len(piece.loose)])
-    seams = Piece.of(stack([piece.loose for piece in pieces]), habits)
+    seams = Piece.of(stack([piece.loose for piece in pieces]), habits, Remarks())
     counts = Counts.merge([piece.counts for piece in (*pieces, seams)])
-    return Piece(counts, seams.loose, sum((p.remarks for p in pieces), seams.remarks), span)
+    for piece in pieces:
+        seams.remarks.update(piece.remarks)
+    return Piece(counts, seams.loose, seams.remarks, span)
 
 
 def _joint_span(pieces: list[Piece]) -> tuple[int, int] | None:

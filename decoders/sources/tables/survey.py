@@ -1,31 +1,61 @@
 """Learn the `Habits` of a log from its first rows."""
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from decoders.sources.tables import cells, ends, times
+from decoders.sources.options import Options
+from decoders.sources.tables import autoresets, cells, ends, times
 from decoders.sources.tables.arranging import arrange, column_of, naming_rows
 from decoders.sources.tables.habits import Habits
+from decoders.sources.tables.parts import with_copies
+from decoders.sources.tables.remarks import Remarks
 from decoders.sources.tables.rows import Rows
 
+OPENING_ROWS = 1 << 16
 LONG_ABSENCE = 50  # times the usual distance between two rows of an interleaved episode
 
 
-def sorted_times(opening: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows' times by episode, which rows open an episode, and the times in file order."""
+def habits_of(
+    first_rows: Callable[[int], pa.Table], roles: Collection[str], has_steps: bool, options: Options
+) -> Habits:
+    """`first_rows(n)` gives about so many rows. `has_steps` says that times number the steps."""
+    habits, is_telling = Habits(), has_steps or "episode" in roles or "next_observation" in roles
+    if not is_telling or len(opening := first_rows(OPENING_ROWS)) < 2:
+        return habits
+    if has_steps:
+        in_order, _, as_written = _times(opening)
+        is_enough = len(opening) < OPENING_ROWS or np.array_equal(in_order, as_written)
+        habits = _of_steps(opening if is_enough else first_rows(64 * OPENING_ROWS))
+    if options.sequences is not None:
+        return habits
+    if "next_observation" in roles:
+        habits = autoresets.surveyed(opening, habits, options.autoreset)
+        if "time" not in roles and _is_shuffled(with_copies(opening, habits.copies)):
+            return replace(habits, is_shuffled=True)
+    # Users return after others, so times with ids that the caller named are taken at their word.
+    is_timed = has_steps or options.gap or ("time" in roles and options.episode)
+    is_told = options.joined or options.interleaved is not None
+    return (
+        habits if "episode" not in roles or is_timed or is_told else _of_episodes(opening, habits)
+    )
+
+
+def _times(opening: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Episode by episode: the sorted times, which rows come first, and the times as written."""
     with naming_rows(opening["row"]):
         time = times.sortable(times.parse(column_of(opening, "time"), None))
     table = opening.drop_columns("time").append_column("clock", pa.array(time))
-    table, succession, _ = arrange(table)
+    table, succession = arrange(table, Remarks())
     time = table["clock"].to_numpy()
     return time[np.lexsort((time, np.cumsum(succession.opens)))], succession.opens, time
 
 
-def of_steps(opening: pa.Table) -> Habits:
+def _of_steps(opening: pa.Table) -> Habits:
     """Whether a step column counts by ones, and whether it does so anew in each episode."""
-    step, opens, as_written = sorted_times(opening)
+    step, opens, as_written = _times(opening)
     origin, goes_back = step.min().item(), (np.diff(as_written, prepend=0) < 0) & ~opens
     if restarts := bool(goes_back.any() and np.all(as_written[goes_back | opens] == origin)):
         step, opens = as_written, as_written == origin
@@ -37,15 +67,15 @@ def of_steps(opening: pa.Table) -> Habits:
 
 def is_clock(opening: pa.Table) -> bool:
     """Whether the times of an episode are evenly spaced, as durations would not be."""
-    time, opens, _ = sorted_times(opening)
+    time, opens, _ = _times(opening)
     strides = np.diff(time)[~opens[1:]]
     tick = np.median(strides) if len(strides) >= 10 else 1
     return bool(len(strides) and strides.min() > 0 and np.isclose(strides, tick).mean() >= 0.9)
 
 
-def is_shuffled(opening: pa.Table) -> bool:
+def _is_shuffled(opening: pa.Table) -> bool:
     """Whether transitions begin where the row before them ended hardly more than by chance."""
-    rows = Rows(*arrange(opening)[:2], Habits())
+    rows = Rows(*arrange(opening, Remarks()), Habits())
     here, before = np.arange(len(rows.table)), rows.succession.before
     goes_on = ~rows.succession.opens & ~before(rows.stops)
     backwards = before(rows.differ(rows.succession.after(here))) & goes_on
@@ -53,7 +83,7 @@ def is_shuffled(opening: pa.Table) -> bool:
     return 2 * int(np.sum(rows.breaks & goes_on)) > max(backwards.sum(), skipping.sum())
 
 
-def of_episodes(opening: pa.Table, habits: Habits) -> Habits:
+def _of_episodes(opening: pa.Table, habits: Habits) -> Habits:
     """Whether the first episode is over, so that its id could only return for another run."""
     column = column_of(opening, "episode")
     if pa.types.is_nested(column.type):
@@ -73,4 +103,6 @@ def of_episodes(opening: pa.Table, habits: Habits) -> Habits:
     are_numbered = spellings == sorted(spellings)
     if are_numbered and is_over.any() and not is_marked[lasts[:-1] if in_blocks else last].all():
         habits = replace(habits, finished=(column[0], opening["row"][last].as_py()))
-    return replace(habits, in_blocks=bool(in_blocks))
+    values, half = opening.drop_columns("row"), len(opening) // 2
+    is_pasted = half > 1 and values[:half].equals(values[half:])
+    return replace(habits, in_blocks=bool(in_blocks), is_pasted=is_pasted)

@@ -27,12 +27,30 @@ def test_the_d4rl_layout(tmp_path):
     lists = {name: list(array) for name, array in D4RL.items()}
     for source in (D4RL, lists, tmp_path / "log.npz", save_hdf5(tmp_path / "log.hdf5", D4RL)):
         assert content(decoders.read(source)) == {
-            "walks": [[[0, 0.5], [1, 1.5], [8, 2.5]], [[2, 2.5], [3, 3.5], [4, 4.5]]],
-            "actions": [0, 1, 1, 0],
-            "rewards": [0, 1, 2, 3],
+            "walks": [[[0, 0.5], [1, 1.5], None], [[2, 2.5], [3, 3.5], [4, 4.5], None]],
+            "actions": [0, 1, 1, 0, 1],
+            "rewards": [0, 1, 2, 3, 0],
             "terminated": [True, False],
         }
-        assert decoders.count(source).n_transitions == 4
+        assert decoders.count(source).n_transitions == 5
+
+
+def test_a_replay_buffer_of_several_environments():
+    steps = np.array([[0, 5], [1, 6], [0, 7]])
+    buffer = {
+        "observations": steps[..., None],
+        "next_observations": steps[..., None] + 1,
+        "actions": steps[..., None] % 2,
+        "rewards": steps * 1.0,
+        "dones": np.array([[0, 0], [1, 0], [0, 1]], np.float32),
+        "timeouts": np.array([[0, 0], [0, 0], [0, 1]], np.float32),
+    }
+    assert content(decoders.read(buffer)) == {
+        "walks": [[0, 1, 2], [0, 1], [5, 6, 7, 8]],
+        "actions": [0, 1, 0, 1, 0, 1],
+        "rewards": [0, 1, 0, 5, 6, 7],
+        "terminated": [True, False, False],
+    }
 
 
 def test_a_group_is_a_dict(tmp_path):

@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import decoders
-from decoders.data.placeholders import END, RARE
+from decoders.data.placeholders import RARE
 from tests.decoders.plain import content, edges, everything, walks
 
 chains = st.lists(st.lists(st.integers(0, 6), min_size=2, max_size=9), min_size=1, max_size=4)
@@ -24,6 +24,9 @@ def test_a_lag_sums_rewards_and_keeps_the_end():
     found = content(decoders.read(episodes, lag=2))
     assert found["walks"] == [[0, 2, 4], [1, 3]]
     assert (found["rewards"], found["terminated"]) == ([3, 12, 6], [True, False])
+    lagged = decoders.read(episodes, lag=2)
+    assert (lagged.overlap, lagged.resumed.tolist()) == (2, [False, True])
+    assert decoders.count(lagged).starts.tolist() == [1, 0, 0, 0, 0]
 
 
 @given(chains, st.integers(1, 3))
@@ -42,7 +45,7 @@ def test_rare_observations_are_pooled(chains, least):
 
 def test_the_end_is_not_pooled():
     log = {"obs": list("abac"), "action": [0] * 4, "done": [0, 0, 0, 1]}
-    assert walks(decoders.read(log, min_visits=2)) == [["a", RARE.text, "a", RARE.text, END.text]]
+    assert walks(decoders.read(log, min_visits=2)) == [["a", RARE.text, "a", RARE.text, None]]
 
 
 @pytest.mark.parametrize(

@@ -154,6 +154,19 @@ def test_arrow_blocks_are_put_in_order_or_refused(create, monkeypatch, steps, or
             decoders.read(dataset)
 
 
+@pytest.mark.parametrize(("version", "n_warnings"), [("0.5.4", 1), ("0.6.0", 0)])
+def test_only_old_minari_may_have_lost_the_order(create, monkeypatch, recwarn, version, n_warnings):
+    dataset = create(lengths=[6], data_format="arrow")
+    edit_metadata(dataset, minari_version=version)
+    (path,) = dataset.storage.data_path.glob("0/part-*")
+    table = pa.ipc.open_file(path.read_bytes()).read_all()
+    with pa.ipc.new_file(path, table.schema) as writer:
+        writer.write_table(table, max_chunksize=3)
+    monkeypatch.setattr("decoders.sources.minari.arrow.BLOCK_ROWS", 3)
+    assert decoders.read(dataset).n_steps == 6
+    assert sum("out of order" in str(warning.message) for warning in recwarn) == n_warnings
+
+
 def test_reading_runs_no_code_that_a_dataset_names(create, tmp_path, monkeypatch):
     marker = tmp_path / "ran"
     (tmp_path / "planted.py").write_text(f"open({str(marker)!r}, 'w').close()")

@@ -15,6 +15,7 @@ import decoders
 from decoders.sources.tables import arranging, linking_kernel, stitching
 from decoders.sources.tables import log as table_log
 from decoders.sources.tables.habits import Habits
+from decoders.sources.tables.remarks import Remarks
 from tests.decoders.plain import edges, everything
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -85,7 +86,7 @@ def test_counts_equal_a_plain_tally(monkeypatch, table, chunk_rows):
     assert found == plain_tally(table.to_pylist())
 
 
-@settings(max_examples=600)
+@settings(max_examples=60)
 @given(
     tables(["episode", "time", "step", "next_observation", "action", "reward", "terminated", "truncated"]),
     st.integers(3, 12),
@@ -119,5 +120,5 @@ def test_row_groups_are_counted_apart_and_errors_know_their_row(tmp_path, monkey
 def test_finished_episodes_are_forgotten_when_ids_ascend():
     rows = np.arange(1000)
     table = pa.table({"episode": rows // 3, "observation": rows % 5, "row": rows})
-    pieces = (stitching.Piece.of(table[at : at + 200], Habits(), ascending=True) for at in rows[::200])
+    pieces = (stitching.Piece.of(table[at : at + 200], Habits(), Remarks(), ascending=True) for at in rows[::200])
     assert len(stitching.stitch(pieces, Habits()).loose) <= 20

@@ -1,4 +1,4 @@
-"""Steps that end an episode in an observation that is not logged."""
+"""What a table says of steps, starts, gaps and ends, and what it leaves unknown."""
 
 import gymnasium as gym
 import numpy as np
@@ -7,76 +7,101 @@ import pytest
 
 import decoders
 from bmdp_gym.agents import plan
-from decoders.data.placeholders import END
+from decoders.data.episodes import UNKNOWN
 from tests.decoders.plain import content, everything, read_text, walks
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "observation,action,reward,done" + " a,0,0,0 b,1,1,1" * 2,
-        "episode,obs,action,reward,done 0,a,0,0,0 1,a,0,0,0 0,b,1,1,1 1,b,1,1,1",
-        "obs,action,reward,next_obs,done" + " a,0,0,b,0 b,1,1,,1" * 2,
-    ],
-)
-def test_a_terminating_step_is_kept(tmp_path, text):
-    assert content(read_text(tmp_path, text)) == {
-        "walks": [["a", "b", END.text]] * 2,
-        "actions": [0, 1] * 2,
-        "rewards": [0, 1] * 2,
-        "terminated": [True, True],
-    }
-
-
-def test_a_chain_keeps_its_last_reward(tmp_path):
-    episodes = read_text(tmp_path, "obs,reward,done 1.0,0,0 2.0,5,1 1.0,0,0 3.0,,1")
-    assert walks(episodes) == [[1, 2, END.number], [1, 3]]
-    assert (episodes.rewards.tolist(), episodes.terminated.tolist()) == ([0, 5, 0], [True, True])
-
-
-def test_rewards_of_steps_that_were_cut_off_are_counted_in_a_warning(tmp_path):
-    text = "obs,action,reward,truncated a,0,0,0 b,1,1,1 a,0,0,0 b,1,0,1 a,0,0,0 b,1,2,0"
-    with pytest.warns(UserWarning, match=r"row 3: the reward is not used.*\(2 such rows"):
-        assert walks(read_text(tmp_path, text)) == [["a", "b"]] * 3
+COLUMNS = "episode,obs,action,reward"
 
 
 @pytest.mark.parametrize(
-    ("observations", "end"),
+    ("text", "runs", "rewards"),
     [
-        (pa.array([3, 200], pa.uint8()), END.number),
-        (pa.array([3, 2**63], pa.uint64()), END.text),
-        ([0.5, 1.5], 2.5),
-        (["0.5", "1.5"], "2.5"),
-        ([[0.5, 1.0], [1.5, 5.0]], [2.5, 3.0]),
-        (pa.array([[0, 255], [255, 0]], pa.list_(pa.uint8())), [255, 127]),
-        (pa.array([[0], [255]], pa.list_(pa.uint8())), [510]),
-        ([{"at": 1, "room": "a"}, {"at": 2, "room": "b"}], {"at": 3, "room": END.text}),
+        (f"{COLUMNS} 0,a,0,1 0,b,1,10", [["a", "b", None]], [1, 10]),
+        (f"{COLUMNS} 0,a,0,1 0,b,,10", [["a", "b"]], [11]),
+        (f"{COLUMNS} 0,a,0,1 0,b,1,", [["a", "b"]], [1]),
+        (f"{COLUMNS} 0,a,0,1 1,b,1,2", [["a", None], ["b", None]], [1, 2]),
+        (f"{COLUMNS} 0,a,0,1 1,b,,2", [["a", None], ["b"], [None, None]], [1, 2]),
+        ("obs,reward a,1 b,2", [["a", "b", None]], [1, 2]),
+        ("obs,action,reward,next_obs a,0,1,b b,1,2,", [["a", "b", None]], [1, 2]),
     ],
 )
-def test_the_end_has_the_form_of_the_observations_and_is_none_of_them(observations, end):
-    table = pa.table({"observation": observations, "action": [0, 1], "done": [False, True]})
-    shards = [table[1:], table]
-    episodes = decoders.read(shards)
-    assert [walk[-1] for walk in walks(episodes)] == [end, end]
-    assert episodes.is_unlogged.tolist() == [False, True, False, False, True]
-    counts = decoders.count(shards)
-    assert counts.contexts.lookup(episodes.observations).min() >= 0
-    assert (counts.n_contexts, counts.endings.steps.tolist()) == (3, [2])
+def test_no_last_reward_is_lost(tmp_path, text, runs, rewards):
+    episodes = read_text(tmp_path, text)
+    assert (walks(episodes), episodes.rewards.tolist()) == (runs, rewards)
+    assert not episodes.has_terminated.any()
 
 
-def test_ids_and_text_share_one_end():
-    tables = [pa.table({"obs": [name], "action": [0], "done": [True]}) for name in (7, "x")]
-    episodes = decoders.read(tables)
-    assert walks(episodes) == [["7", END.text], ["x", END.text]]
-    assert everything(decoders.count(tables)) == everything(decoders.count(episodes))
+@pytest.mark.parametrize(
+    ("text", "runs", "first_steps"),
+    [
+        ("episode,obs 0,a 0,b 0, 0,c 0,d", ["ab", "cd"], [0, 3]),
+        ("episode,obs,action 0,a,0 0,b, 0,c,1 0,d,", ["ab", "cd"], [0, 2]),
+        (f"{COLUMNS} 0,a,0,1 0,,1,2 0,c,0,3", ["a_", "_c_"], [0, 1]),
+        (f"{COLUMNS} 0,a,0,1 0,b,,2 0,c,0,3", ["ab", "__", "c_"], [0, 1, 2]),
+        ("step,obs,action 1,a,0 2,b,0 5,c,0 6,d,", ["ab_", "cd"], [0, 4]),
+        ("episode,obs,next_obs 0,a,b 0,b,c 0,d,e", ["abc", "de"], [0, UNKNOWN]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*has a gap here")
+def test_a_gap_is_neither_bridged_nor_a_start(tmp_path, text, runs, first_steps):
+    episodes = read_text(tmp_path, text)
+    assert ["".join(x or "_" for x in walk) for walk in walks(episodes)] == runs
+    assert (episodes.first_steps.tolist(), episodes.episode_of_run.max()) == (first_steps, 0)
+    assert episodes.interrupted.tolist() == [True] * (len(runs) - 1) + [False]
+    assert decoders.count(episodes).starts.sum() == 1
 
 
-@pytest.mark.parametrize("function", [decoders.read, decoders.count])
-def test_a_real_observation_is_never_taken_for_the_end(function):
-    with pytest.raises(ValueError, match="reserved"):
-        function(pa.table({"obs": [END.text, "a"], "action": [0, 0], "done": [False, True]}))
+def test_a_gap_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match=r"row 4: .* has a gap here"):
+        read_text(tmp_path, "episode,obs 0,a 0,b 0, 0,c")
+
+
+@pytest.mark.parametrize(
+    ("steps", "first_steps"),
+    [([0, 1, 0, 1, 4, 5], [0, 0, 4]), ([0, 1, 2, 3, 4, 5], None), ([0, 10, 0, 10, 0, 10], None)],
+)
+def test_only_steps_that_are_counted_anew_show_a_late_start(steps, first_steps):
+    episodes = decoders.read({"episode": [0, 0, 1, 1, 2, 2], "step": steps, "obs": [0, 1] * 3})
+    assert episodes.lengths.tolist() == [1, 1, 1]
+    np.testing.assert_equal(episodes.first_steps, first_steps)
+
+
+@pytest.mark.parametrize("columns", [[], ["episode"], ["step"]])
+def test_transitions_have_starts_unless_they_are_shuffled(columns):
+    rng = np.random.default_rng(0)
+    x = np.minimum(np.c_[np.zeros(300, int), rng.random((300, 3)) < 0.3].cumsum(1), 2)
+    rows = {"episode": np.arange(900) // 3, "step": np.arange(900) % 3}
+    log = pa.table(rows | {"obs": x[:, :-1].ravel(), "next_obs": x[:, 1:].ravel()})
+    log = log.append_column("timeout", pa.array(rows["step"] == 2))
+    log = log.drop_columns(["step", *columns] if columns == ["episode"] else columns)
+    assert decoders.count(log).starts.tolist() == [300, 0, 0]
+    shuffled = log.take(rng.permutation(900))
+    assert decoders.count(shuffled).starts.tolist() == [0 if columns else 300, 0, 0]
+    assert everything(decoders.count(decoders.read(shuffled))) == everything(decoders.count(shuffled))
+
+
+@pytest.mark.parametrize(
+    ("flags", "values"),
+    [
+        ("done,terminated", "0,1"),
+        ("is_last,is_terminal", "0,1"),
+        ("terminated,terminals", "1,0"),
+        ("dones,timeouts", "0,1"),
+    ],
+)
+def test_flags_that_contradict_each_other_are_named(tmp_path, flags, values):
+    both = "'{}' and '{}' contradict".format(*flags.split(","))
+    with pytest.raises(ValueError, match=f"row 3: {both}"):
+        read_text(tmp_path, f"obs,action,{flags} a,0,1,1 b,0,{values}")
+
+
+def test_options_say_what_a_flag_means(tmp_path):
+    text = "obs,action,done,terminal a,0,1,1 b,0,1,0"
+    assert content(read_text(tmp_path, text))["terminated"] == [False, True]
+    assert content(read_text(tmp_path, text, terminated="terminal"))["terminated"] == [True, False]
+    assert read_text(tmp_path, text, terminated=False).n_episodes == 1
 
 
 def test_a_frozen_lake_log_leads_to_the_goal():
@@ -89,7 +114,7 @@ def test_a_frozen_lake_log_leads_to_the_goal():
             rows.append({"observation": cell, "action": action, "reward": reward, "done": done})
             cell = after
     log = pa.Table.from_pylist(rows)
-    abstraction = decoders.decode(log, 12)
+    abstraction = decoders.decode(log, 11)
     assert abstraction.reward[abstraction.predict([14])[0], 2] == pytest.approx(1, abs=0.01)
     policy, cell = plan(log, abstraction, horizon=6), env.reset()[0]
     for step in range(6):

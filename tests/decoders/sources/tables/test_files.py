@@ -7,6 +7,7 @@ import lzma
 import warnings
 
 import pandas as pd
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -99,7 +100,7 @@ BROKEN = {
     "cut.parquet": (b"PAR1 and no more", "damaged or cut short"),
     "bare-comma.csv": (CSV.replace("0.5", "0,5"), "row 2 has 5 cells"),
     "thousands.csv": (CSV.replace("0.5", '"1,234"'), "row 2: .* decimal comma or a thousands"),
-    "both.csv": (SAVED["german.csv"].replace("-1", "1.234"), "row 3: .* others have a decimal"),
+    "both.csv": (SAVED["german.csv"].replace("-1", "1.23"), "row 3: .* others have a comma"),
     "twice.csv": (CSV + CSV, "row 7 repeats the header"),
     "quote.csv": ('episode,observation\n0,a\n0,"\n0,b\n0,c\n0,d\n', "row 3 opens a quote"),
     "cut-in-quote.csv": ('episode,observation\n0,a\n0,b\n0,"hal', "row 4 .*quote"),
@@ -135,7 +136,7 @@ def test_long_text_that_repeats_is_held_once(tmp_path):
     texts = pa.DictionaryArray.from_arrays([0, 1] * 1000, ["a" * 10_000, "b" * 10_000])
     pq.write_table(pa.table({"observation": texts}), tmp_path / "log.parquet", store_schema=False)
     (log,) = locating.open_logs(tmp_path / "log.parquet", Options())
-    assert sum(chunk.nbytes for chunk in log._samples(2000)) < 100_000
+    assert sum(chunk.nbytes for chunk in log._samples()) < 100_000
     assert decoders.count(tmp_path / "log.parquet").count.tolist() == [1000, 999]
 
 
@@ -208,7 +209,8 @@ def test_gather_counts_only_large_logs_that_repeat(tmp_path, monkeypatch):
         ("some/thing-v0", {}, FileNotFoundError, "no Minari dataset some/thing-v0 in"),
         (".", {}, ValueError, "holds no table"),
         ([], {}, ValueError, "empty"),
-        ([[1, 2]], {}, ValueError, "Episodes.from_arrays"),
+        ([7], {}, ValueError, "Episodes.from_arrays"),
+        (np.eye(2), {}, ValueError, "episodes or vectors: pass sequences=True"),
         ("x.csv", {"colour": 1}, TypeError, "unknown option 'colour'"),
         (decoders.Episodes.from_arrays([[1, 2]]), {"time": "t"}, ValueError, "not a table"),
     ],

@@ -1,6 +1,7 @@
 """Logs that could be misread without anybody noticing."""
 
 import warnings
+from itertools import pairwise
 
 import gymnasium as gym
 import numpy as np
@@ -92,7 +93,37 @@ def test_the_resets_of_a_real_vector_environment(monkeypatch, copies):
         with pytest.warns(UserWarning, match=rf"dropped.*\({np.sum(~is_real)} such"):
             assert edges(decoders.count(function(log))) == expected
     log, _ = vector_log(copies, gym.vector.AutoresetMode.SAME_STEP)
-    assert decoders.read(log).n_steps == len(log)
+    episodes = decoders.read(log)
+    assert (episodes.n_steps, episodes.first_steps) == (len(log), None)
+    assert episodes.unlogged[episodes.last_rows[episodes.terminated]].all()
+
+
+def reset_log(starts, lengths, is_next_step):
+    """Episodes from these starts that pay at their last step, and end in an id of their own."""
+    rows = []
+    for start, following, length in zip(starts, np.roll(starts, -1), lengths, strict=True):
+        walk = [start, *range(100, 99 + length), 200 if is_next_step else following]
+        rows += [(x, y, at == length - 1) for at, (x, y) in enumerate(pairwise(walk))]
+        rows += [(200, following, False)] * is_next_step
+    obs, next_obs, done = zip(*rows, strict=True)
+    return pa.table({"obs": obs, "next_obs": next_obs, "reward": done, "terminated": done})
+
+
+@pytest.mark.filterwarnings("ignore:.*is dropped")
+@pytest.mark.parametrize("is_next_step", [False, True])
+@pytest.mark.parametrize(("n_starts", "longest"), [(1, 6), (8, 6), (99, 3)])
+def test_a_row_is_dropped_only_if_it_is_proved_a_reset(is_next_step, n_starts, longest):
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(3, longest + 1, size=40)
+    log = reset_log(rng.integers(n_starts, size=40), lengths, is_next_step)
+    assert decoders.read(log).lengths.tolist() == lengths.tolist()
+
+
+def test_resets_that_cannot_be_told_from_steps_need_the_option():
+    log = reset_log(np.arange(40), 3 + np.arange(40) % 3, is_next_step=False)
+    with pytest.raises(ValueError, match="autoreset=False"):
+        decoders.read(log)
+    assert decoders.read(log, autoreset=False).n_steps == len(log)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +133,7 @@ def test_the_resets_of_a_real_vector_environment(monkeypatch, copies):
         ("rew", "reward"),
         ("datetime", "time"),
         ("createdAt", "time"),
-        ("is_done", "terminated"),
+        ("was_done", "terminated"),
         ("next_state", "next_observation"),
         ("action_prob", "propensity"),
     ],
@@ -121,23 +152,44 @@ def test_the_command_prints_the_roles(tmp_path, capsys):
     assert "observation = 'Obs'; episode = 'user'; unused: 'note'" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("n_rows", [4, 30, 1000])
-@pytest.mark.parametrize("interleaved", [False, True])
-def test_a_log_pasted_twice_is_pointed_out(n_rows, interleaved):
-    rows = np.arange(n_rows)
-    observations = np.random.default_rng(0).integers(9, size=n_rows)
-    log = pa.table(
-        {"episode": rows % 2 if interleaved else rows * 2 // n_rows, "obs": observations}
-    )
-    for function in (decoders.read, decoders.count):
-        function(log)
-        with pytest.warns(UserWarning, match="pasted twice"):
-            function(pa.concat_tables([log, log]))
+@pytest.mark.parametrize("function", [decoders.read, decoders.count])
+@pytest.mark.parametrize("at_once", [1, 3])
+def test_ids_that_start_again_are_not_joined(function, at_once):
+    rows = np.arange(600)
+    run = pa.table({"episode": rows // (4 * at_once) * at_once + rows % at_once, "obs": rows % 7})
+    with pytest.raises(ValueError, match=r"row 600: the episode 0 comes again.*interleaved=False"):
+        function(pa.concat_tables([run, run[:300]]))
+    numbered = run.append_column("step", pa.array(rows // at_once % 4))
+    expected = decoders.count([run, run[:300]])
+    found = function(pa.concat_tables([numbered, numbered[:300]]))
+    assert everything(decoders.count(found)) == everything(expected)
+
+
+def test_the_caller_says_what_a_returning_id_means(tmp_path):
+    text = "episode,obs 0,a 0,b 1,c 1,d 0,e 0,f"
+    assert read_text(tmp_path, text, interleaved=False).lengths.tolist() == [1, 1, 1]
+    assert read_text(tmp_path, text, interleaved=True).lengths.tolist() == [3, 1]
+
+
+def test_runs_with_marked_ends_may_be_appended(tmp_path):
+    episodes = read_text(tmp_path, "episode,obs,action 0,a,0 0,b, 1,c,1 1,d, 0,e,0 0,f,")
+    assert (walks(episodes), episodes.resumed) == ([["a", "b"], ["e", "f"], ["c", "d"]], None)
+
+
+def test_an_interleaved_log_pasted_twice_is_pointed_out():
+    log = pa.table({"episode": ROWS % 2, "obs": ROWS % 5})
+    with pytest.warns(UserWarning, match="pasted twice"):
+        decoders.read(pa.concat_tables([log, log]))
+
+
+@pytest.mark.parametrize("cell", ['"1,250.25"', '"1.250,25"', '"1~250,25"', "1'250.25"])
+def test_a_number_with_both_marks_is_clear(tmp_path, cell):
+    assert read_text(tmp_path, f"obs,reward a,{cell} b,950").rewards.tolist() == [1250.25, 950]
 
 
 def test_a_point_in_a_semicolon_file_may_mark_thousands(tmp_path):
     text = "obs;reward a;1.250 b;999 c;"
-    with pytest.warns(UserWarning, match="'reward', a number such as 1.250 .*--decimal"):
+    with pytest.raises(ValueError, match=r"the point in 1.250 .*--decimal"):
         read_text(tmp_path, text)
     assert read_text(tmp_path, text, decimal=",").rewards.tolist() == [1250, 999]
     assert read_text(tmp_path, text, decimal=".").rewards.tolist() == [1.25, 999]

@@ -41,25 +41,6 @@ def test_text_that_spells_integers_becomes_integers(read):
     assert (walks(episodes), episodes.actions.tolist()) == ([[10, -2, 9]], [1, 3])
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("episode,observation 0,a 0,b 0, 0,c 0,d", [["a", "b"], ["c", "d"]]),
-        ("episode,observation,action 0,a,0 0,b, 0,c,1 0,d,", [["a", "b"], ["c", "d"]]),
-        ("observation a b  c d", [["a", "b"], ["c", "d"]]),
-        ("observation,action a,0 b,1 , c,0 d,", [["a", "b"], ["c", "d"]]),
-        ("observation,next_observation a,b b, ,c c,d", [["a", "b"], ["c", "d"]]),
-        (
-            "episode,observation,action,timeouts 0,a,0,0 0,b,0,1 0,c,0,0 0,d,,",
-            [["a", "b"], ["c", "d"]],
-        ),
-    ],
-)
-def test_nothing_is_bridged(read, text, expected):
-    with pytest.warns(UserWarning, match=r"row [34]: .* no transition is counted"):
-        assert walks(read(text)) == expected
-
-
 def test_rows_may_be_transitions(read):
     rows = "a,0,b,1,0 b,1,c,2,1 c,0,a,3,0 b,0,b,4,0"
     assert content(read(f"obs,action,next_obs,reward,done {rows}")) == {
@@ -76,10 +57,8 @@ def test_rows_may_be_transitions(read):
         ("a,0,False,False b,,, c,1,False,True d,,,", None),
         ("a,0,True,False b,,, c,1,False,True d,,,", [True, False]),
         ("a,0,, b,,true, c,1,, d,,,true", [True, False]),
-        ("a,0,0,0 b,1,0,1 c,1,0,0 d,0,0,1", [False, False]),  # final observations are not logged
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*no transition is counted")
 def test_flags_end_episodes(read, rows, terminated):
     episodes = read(f"observation,action,terminated,truncated {rows}")
     assert walks(episodes) == [["a", "b"], ["c", "d"]]
@@ -203,9 +182,9 @@ def test_frames_as_pandas_users_build_them():
         ("time,observation 2024-01-01,a soon,b", {}, "row 3: the time 'soon'"),
         ("observation,reward a,1 b, c,1", {}, "row 3: the reward '' is not a finite number"),
         ("observation,reward a,inf b,", {}, "row 2: the reward 'inf'"),
-        ("observation,done a,no b,maybe", {}, "row 3: terminated is 'maybe'"),
-        ("obs_0,obs_1 1,2 3,nan", {}, "row 3: obs_1 is 'nan'"),
-        ("obs_0,obs_1 1,2 ,4", {}, "row 3: obs_0 is ''"),
+        ("observation,done a,no b,maybe", {}, "row 3: done is 'maybe'"),
+        ("obs_0,obs_1 1,2 3,inf", {}, "row 3: obs_1 is 'inf'"),
+        ("obs_0,obs_1 1,2 x,4", {}, "row 3: obs_0 is 'x'"),
         ("observation a b", {"keys": ["x"]}, "not dicts"),
     ],
 )
@@ -221,8 +200,8 @@ def test_faults_are_named_with_their_row(tmp_path, function, text, options, mess
     ("observations", "message"),
     [
         ([[1, 2], [3]], "row 1: the observation .* differs in length"),
-        ([[1.0], [None]], "row 1: the observation has a missing part"),
-        ([[1.0], [np.inf]], "row 1: the observation holds NaN or an infinite"),
+        ([[True], [None]], "row 1: the observation has a missing part"),
+        ([[1.0], [np.inf]], "row 1: the observation holds an infinite"),
         ([1.0, 2.0**60], "row 1: .* too large to be exact"),
     ],
 )
@@ -250,5 +229,5 @@ def test_continuous_actions_are_read_but_not_counted(columns, options, expected)
 def test_continuous_actions_keep_a_long_log_from_being_counted(monkeypatch):
     monkeypatch.setattr("decoders.sources.MODEST_ROWS", 4)
     log = {"observation": np.arange(99) % 2, "action": np.linspace(0, 1, 99)}
-    assert decoders.gather(log).actions.tolist() == log["action"][:-1].tolist()
+    assert decoders.gather(log).actions.tolist() == log["action"].tolist()
     assert decoders.gather(log | {"action": log["observation"] / 2}).n_actions == 2  # doses

@@ -23,6 +23,12 @@ pytestmark = pytest.mark.filterwarnings("error")
         (("01/02/2024", "13/01/2024", "01/03/2024"), None),
         (("2/1/2024~1:00~PM", "2/1/2024~11:00~AM", "2/13/2024~12:00~AM"), None),
         (("Feb~1,~2024", "13~January~2024", "Apr~1,~2024"), None),
+        (("Sat~01/02/2020~09:00", "Thu~30/01/2020~09:00", "Sun~02/02/2020~09:00"), None),
+        (("2020-01-30~09:00~GMT", "2020-01-30~09:30~GMT+0100", "2020-01-30~09:00~UTC-1"), None),
+        (("Thu~Jan~30~12:00:00~2020", "Thu~Jan~30~09:00:00~2020", "Sat~Feb~~1~00:00:00~2020"), None),
+        (("30/Jan/2020:10:00:00~+0000", "30/Jan/2020:10:30:00~+0100", "01/Feb/2020:00:00:00~+0000"), None),
+        (("Jan~30th~2020~12:05~pm", "Jan~30th~2020~12:10~am", "Jan~30th~2020~1~pm"), None),
+        (("2020-02", "2020-01", "2020-11"), None),
         (("1500-01-01", "1400-01-01", "2024-01-01"), None),
         (("01/02/24", "02/01/24", "01/03/24"), "%d/%m/%y"),
         (("1022024", "2012024", "1032024"), "%d%m%Y"),
@@ -37,6 +43,7 @@ def test_times_as_people_write_them(tmp_path, times, time_format):
     ("times", "options", "message"),
     [
         (("01/02/2024", "02/01/2024"), {}, "row 2: .* which number is the day.*--time-format"),
+        (("Sat~01/02/2020", "Sun~02/02/2020"), {}, "which number is the day"),
         (("13/02/2024", "02/13/2024"), {}, "which number is the day"),
         (("24/01/13", "24/01/14"), {}, "which number is the day"),
         (("2024-01-01", "2024-13-01"), {}, "row 3: .* is not a number or a date"),
@@ -65,14 +72,19 @@ def test_ties_in_an_unsorted_log_keep_their_order(tmp_path):
 def test_files_that_each_number_their_steps_are_not_shuffled_together(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.csv").write_text(f"episode,step,obs\n0,0,{name}\n0,1,{name}\n")
+    assert walks(decoders.read(tmp_path)) == [["a", "a"], ["b", "b"]]
+    (tmp_path / "b.csv").write_text("episode,step,obs\n0,1,b\n0,0,b\n")
     with pytest.raises(ValueError, match="--separate"):
         decoders.read(tmp_path)
     assert decoders.read(tmp_path, joined=False).n_episodes == 2
 
 
-def test_a_time_column_that_may_hold_durations_is_pointed_out(tmp_path):
-    with pytest.warns(UserWarning, match="row 3: .* if it holds durations"):
-        read_text(tmp_path, "obs,time a,3.5 b,0.2 c,1.4")
+def test_a_time_column_that_may_hold_durations_moves_no_row_unasked(tmp_path):
+    text = "obs,time a,3.5 b,0.2 c,1.4"
+    with pytest.raises(ValueError, match=r"row 3: .* may be durations; pass time=False"):
+        read_text(tmp_path, text)
+    assert walks(read_text(tmp_path, text, time="time")) == [["b", "c", "a"]]
+    assert walks(read_text(tmp_path, "obs,time a,2 b,0 c,1")) == [["b", "c", "a"]]
     read_text(tmp_path, "obs,time a,1700000002 b,1700000001")
 
 
