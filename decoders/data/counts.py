@@ -93,15 +93,12 @@ class Counts:
         # Without rewards or endings, the edges sum up their own steps more quickly.
         is_eventful = rewards is not None or (ended & counted).any()
         outcomes = sum_up(source, action, placed if is_eventful else placed & ~arrived)
-        del source, action, target
-        found = edges.count_steps(steps, len(contexts), len(actions), placed & arrived)
+        lost, moves = np.flatnonzero(counted & ~placed), placed & arrived
+        del source, action, target, placed, arrived, counted
+        found = edges.count_steps(steps, len(contexts), len(actions), moves)
         if outcomes is not None and not is_eventful:
             outcomes = Outcomes.merge([outcomes, Outcomes.uneventful(found)])
-        lost = counted & ~placed
-        unplaced = (
-            int(np.count_nonzero(lost)),
-            0.0 if rewards is None else float(rewards[lost].sum()),
-        )
+        unplaced = len(lost), 0.0 if rewards is None else float(rewards[lost].sum())
         return cls(contexts, actions, *found, starts, visits, outcomes, endings, *unplaced)
 
     @classmethod

@@ -24,7 +24,7 @@ def count_by_sorting(steps: list, n_contexts: int, n_actions: int, chosen: Any) 
     for bits in action_bits, context_bits:
         keys <<= bits
         keys |= steps.pop(0)
-    keys = keys[chosen]
+    keys = keys if np.all(chosen) else keys[chosen]
     keys = sort_by_bits(keys, 0, n_bits)
     edges = _room(n_contexts, n_steps, type_holding(n_steps))
     _count_runs(keys, context_bits, action_bits, edges)

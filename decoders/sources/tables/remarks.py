@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 
 class Remark(Enum):
-    CUT = "a value or the next row is missing, so the episode has a gap here"
+    CUT = "a value or a row is missing, so the episode resumes here after a gap"
     BAD_PROPENSITY = "the propensity is not above 0 and at most 1, so no propensity is used"
     AUTORESET = "this row only resets its environment, and is dropped; see autoreset= (--autoreset)"
     DUPLICATE = "this row repeats the one before it, at the same time, and counts as a step"

@@ -112,21 +112,13 @@ class Rows:
         # A flag belongs to the row's step if it records one, and otherwise to its observation.
         ends_there = self.terminated & ~self.steps & ~self.strays
         self.terminates = self.terminated | (self.leads_on & after(ends_there))
-        is_whole = self.seen & self.acts & (self.arrives if self.are_transitions else self.seen)
-        self.cuts = ~self.ends & ~(
-            is_whole if self.habits.is_shuffled else is_whole & self.leads_on
-        )
 
     @cached_property
     def breaks(self) -> np.ndarray:
         """The transitions that begin elsewhere than the row before them ended."""
-        return self.differ(self.succession.before(np.arange(len(self.table))))
-
-    def differ(self, other: np.ndarray) -> np.ndarray:
-        """Whether each row's observation and the next observation of another row differ."""
-        other = other + len(self.table)
-        are_logged = self.seen & self.observations.present[other]
-        return are_logged & ~self.observations.same(slice(len(other)), other)
+        previous = self.succession.before(np.arange(len(self.table))) + len(self.table)
+        are_logged = self.seen & self.observations.present[previous]
+        return are_logged & ~self.observations.same(slice(len(previous)), previous)
 
     @cached_property
     def leads(self) -> np.ndarray:
@@ -149,7 +141,9 @@ class Rows:
         if self.rewards is not None:
             with naming_rows(self.table["row"]):
                 cells.refuse(self.unpaid & leaving, self.table["reward"], UNPAID)
-        remarks.note(Remark.CUT, self.table, self.cuts & leaving)
+        is_whole = not (self.are_transitions or self.skips.any()) and (self.seen & self.acts).all()
+        if not (is_whole or self.habits.is_shuffled):
+            remarks.note(Remark.CUT, self.table, self.leads & ~self.begins & entering)
         for remark, flags in self.remarkable.items():
             remarks.note(remark, self.table, flags & entering)
 

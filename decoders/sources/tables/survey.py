@@ -56,8 +56,8 @@ def _times(opening: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _of_steps(opening: pa.Table) -> Habits:
     """Whether a step column counts by ones, and whether it does so anew in each episode."""
     step, opens, as_written = _times(opening)
-    origin, goes_back = step.min().item(), (np.diff(as_written, prepend=0) < 0) & ~opens
-    if restarts := bool(goes_back.any() and np.all(as_written[goes_back | opens] == origin)):
+    origin, rise = step.min().item(), np.diff(as_written, prepend=0)
+    if restarts := bool(any(rise[~opens] < 0) and all(as_written[(rise <= 0) | opens] == origin)):
         step, opens = as_written, as_written == origin
     strides = np.diff(step)[~opens[1:]]
     by_ones = not np.any(step % 1) and 2 * np.count_nonzero(strides == 1) >= len(strides)
@@ -75,12 +75,18 @@ def is_clock(opening: pa.Table) -> bool:
 
 def _is_shuffled(opening: pa.Table) -> bool:
     """Whether transitions begin where the row before them ended hardly more than by chance."""
-    rows = Rows(*arrange(opening, Remarks()), Habits())
-    here, before = np.arange(len(rows.table)), rows.succession.before
-    goes_on = ~rows.succession.opens & ~before(rows.stops)
-    backwards = before(rows.differ(rows.succession.after(here))) & goes_on
-    skipping = rows.differ(before(before(here))) & goes_on & before(goes_on)
-    return 2 * int(np.sum(rows.breaks & goes_on)) > max(backwards.sum(), skipping.sum())
+
+    def breaks(order: np.ndarray) -> float:
+        rows = Rows(*arrange(opening.take(order), Remarks()), Habits())
+        goes_on = ~rows.succession.opens & ~rows.succession.before(rows.stops)
+        return np.sum(rows.breaks & goes_on) / max(goes_on.sum(), 1)
+
+    if not (found := breaks(order := np.arange(len(opening)))):
+        return False
+    rng = np.random.default_rng(0)
+    by_chance = np.mean([breaks(rng.permutation(order)) for _ in range(1 + 100 // len(order))])
+    # Rows that are sorted by their observations link as well backwards as forwards.
+    return bool(found > 0.7 * min(by_chance, max(breaks(order[::-1]), 0.1)))
 
 
 def _of_episodes(opening: pa.Table, habits: Habits) -> Habits:

@@ -1,3 +1,5 @@
+import io
+
 import minari
 import pytest
 
@@ -12,6 +14,12 @@ def test_envs_lists_and_describes_every_environment(capsys):
     assert listed == [spec.id for spec in own_specs()]
     assert all(main(["envs", name]) == 0 for name in listed)
     assert "epsilon=0.3" in capsys.readouterr().out
+
+
+def test_output_survives_a_narrow_encoding(monkeypatch):
+    monkeypatch.setattr("sys.stdout", output := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["envs", "TwoState"]) == main(["corrupt", "--help"]) == 0
+    assert b"--budget" in output.buffer.getvalue()
 
 
 def test_record_and_then_corrupt(capsys):

@@ -9,6 +9,7 @@ import pytest
 import bmdp_gym
 from bmdp_gym.envs import MiniGridPixels
 from bmdp_gym.envs.naming import make_env
+from bmdp_gym.simulation import step_limit
 
 pytest.importorskip("minigrid")
 
@@ -35,6 +36,32 @@ def test_the_model_plays_like_the_task(task):
         paid += reward
     assert paid and len(states) == len(dict(states)) == len({theirs for _, theirs in states})
     assert len(np.unique(model.emission.frames, axis=0)) == model.n_states
+
+
+@pytest.mark.parametrize("task", ["BabyAI-OneRoomS8-v0", "BabyAI-GoToObjS4-v0"])
+def test_babyai_judges_the_model_as_it_judges_the_task(task):
+    ours, theirs = make(task=task), MiniGridPixels(gym.make(task), tile_size=2)
+    policy = ours.unwrapped.model.optimal_q(30)[::-1].sum(axis=0).argmax(axis=1)
+    rng, n_ends, ended = np.random.default_rng(0), 0, True
+    for _ in range(150):
+        if ended:
+            (_, info), _ = ours.reset(), theirs.reset()
+        action = rng.integers(7) if rng.random() < 0.3 else policy[info["latent_state"]]
+        *_, ended, _, info = ours.step(action)
+        assert ended == theirs.step(action)[2]
+        n_ends += ended
+    assert n_ends
+
+
+def test_a_mission_in_parts_has_no_exact_model():
+    with pytest.raises(ValueError, match=r"several parts.*MiniGridPixels"):
+        make(task="BabyAI-OpenTwoDoors-v0")
+
+
+def test_max_steps_is_a_time_limit():
+    assert step_limit(gym.make("MiniGrid-Empty-5x5-v0"), 500) == 100
+    assert step_limit(gym.make("BabyAI-GoToObjS4-v0")) is None
+    assert step_limit(MiniGridPixels(gym.make("BabyAI-GoToObjS4-v0"))) == 16
 
 
 def test_each_distractor_does_as_it_says():

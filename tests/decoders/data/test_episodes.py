@@ -7,7 +7,11 @@ from hypothesis import strategies as st
 
 from decoders import Episodes
 from decoders.data import batches
+from decoders.data.counts import Counts
+from decoders.data.vectors import filled
+from tests.decoders.plain import walks
 
+NAN = np.nan
 ragged = st.lists(st.lists(st.integers(-5, 5), min_size=1, max_size=6), min_size=1, max_size=6)
 
 
@@ -76,3 +80,26 @@ def test_continuous_actions_are_numbered_only_among_listed_ones():
         episodes.encode_actions()
     listed, codes = replace(episodes, action_values=np.array([-0.25, 0.5, 2.5])).encode_actions()
     assert listed.values[codes].tolist() == [0.5, -0.25]
+
+
+def test_nan_pads_episodes_and_marks_gaps():
+    observations = np.array([[0, 1, NAN, 2, NAN], [3, 4, NAN, NAN, NAN]])
+    chains = Episodes.from_arrays(observations, terminated=[False, True])
+    assert (walks(chains), chains.first_steps.tolist()) == ([[0, 1], [2], [3, 4]], [0, 3, 0])
+    assert chains.terminated.tolist() == [False, False, True]
+
+    rewards = np.array([[1, 2, 3, 0], [5, NAN, NAN, NAN]])
+    episodes = Episodes.from_arrays(observations, np.zeros((2, 4), int), rewards)
+    assert walks(episodes) == [[0, 1, None], [None, 2, None], [3, 4]]
+    assert episodes.rewards.tolist() == [1, 2, 3, 0, 5]
+    assert episodes.step_numbers.tolist() == [0, 1, 2, 3, 0]
+    assert episodes.episode_of_run.tolist() == [0, 0, 1]
+    assert walks(episodes.unbroken()) == [[0, 1], [2], [3, 4]]
+    counts = Counts.merge([Counts.from_episodes(episodes)] * 2)
+    assert (counts.n_transitions, counts.n_moves, counts.unplaced_reward) == (10, 4, 6)
+    assert (counts.starts.tolist(), counts.visits.tolist()) == ([2, 0, 0, 2, 0], [2] * 5)
+
+
+def test_missing_cells_are_filled_with_medians():
+    episodes = Episodes.from_arrays([[[1, NAN, NAN], [NAN, 4, NAN], [2, 5, NAN], [9, 9, NAN]]])
+    assert filled(episodes).observations.tolist() == [[1, 5, 0], [2, 4, 0], [2, 5, 0], [9, 9, 0]]

@@ -88,7 +88,18 @@ def test_counts_equal_a_plain_tally(monkeypatch, table, chunk_rows):
 
 @settings(max_examples=60)
 @given(
-    tables(["episode", "time", "step", "next_observation", "action", "reward", "terminated", "truncated"]),
+    tables(
+        [
+            "episode",
+            "time",
+            "step",
+            "next_observation",
+            "action",
+            "reward",
+            "terminated",
+            "truncated",
+        ]
+    ),
     st.integers(3, 12),
 )
 def test_chunks_change_nothing(monkeypatch, table, chunk_rows):
@@ -120,5 +131,8 @@ def test_row_groups_are_counted_apart_and_errors_know_their_row(tmp_path, monkey
 def test_finished_episodes_are_forgotten_when_ids_ascend():
     rows = np.arange(1000)
     table = pa.table({"episode": rows // 3, "observation": rows % 5, "row": rows})
-    pieces = (stitching.Piece.of(table[at : at + 200], Habits(), Remarks(), ascending=True) for at in rows[::200])
+    pieces = (
+        stitching.Piece.of(table[at : at + 200], Habits(), Remarks(), ascending=True)
+        for at in rows[::200]
+    )
     assert len(stitching.stitch(pieces, Habits()).loose) <= 20

@@ -44,18 +44,13 @@ def test_no_last_reward_is_lost(tmp_path, text, runs, rewards):
         ("episode,obs,next_obs 0,a,b 0,b,c 0,d,e", ["abc", "de"], [0, UNKNOWN]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*has a gap here")
 def test_a_gap_is_neither_bridged_nor_a_start(tmp_path, text, runs, first_steps):
-    episodes = read_text(tmp_path, text)
+    with pytest.warns(UserWarning, match="resumes here after a gap"):
+        episodes = read_text(tmp_path, text)
     assert ["".join(x or "_" for x in walk) for walk in walks(episodes)] == runs
     assert (episodes.first_steps.tolist(), episodes.episode_of_run.max()) == (first_steps, 0)
     assert episodes.interrupted.tolist() == [True] * (len(runs) - 1) + [False]
     assert decoders.count(episodes).starts.sum() == 1
-
-
-def test_a_gap_is_pointed_out(tmp_path):
-    with pytest.warns(UserWarning, match=r"row 4: .* has a gap here"):
-        read_text(tmp_path, "episode,obs 0,a 0,b 0, 0,c")
 
 
 @pytest.mark.parametrize(
@@ -68,18 +63,20 @@ def test_only_steps_that_are_counted_anew_show_a_late_start(steps, first_steps):
     np.testing.assert_equal(episodes.first_steps, first_steps)
 
 
-@pytest.mark.parametrize("columns", [[], ["episode"], ["step"]])
+@pytest.mark.parametrize("columns", [[], ["episode", "step"], ["step"]])
 def test_transitions_have_starts_unless_they_are_shuffled(columns):
     rng = np.random.default_rng(0)
     x = np.minimum(np.c_[np.zeros(300, int), rng.random((300, 3)) < 0.3].cumsum(1), 2)
     rows = {"episode": np.arange(900) // 3, "step": np.arange(900) % 3}
     log = pa.table(rows | {"obs": x[:, :-1].ravel(), "next_obs": x[:, 1:].ravel()})
     log = log.append_column("timeout", pa.array(rows["step"] == 2))
-    log = log.drop_columns(["step", *columns] if columns == ["episode"] else columns)
+    log = log.drop_columns(columns)
     assert decoders.count(log).starts.tolist() == [300, 0, 0]
     shuffled = log.take(rng.permutation(900))
     assert decoders.count(shuffled).starts.tolist() == [0 if columns else 300, 0, 0]
-    assert everything(decoders.count(decoders.read(shuffled))) == everything(decoders.count(shuffled))
+    assert everything(decoders.count(decoders.read(shuffled))) == everything(
+        decoders.count(shuffled)
+    )
 
 
 @pytest.mark.parametrize(
@@ -101,7 +98,7 @@ def test_options_say_what_a_flag_means(tmp_path):
     text = "obs,action,done,terminal a,0,1,1 b,0,1,0"
     assert content(read_text(tmp_path, text))["terminated"] == [False, True]
     assert content(read_text(tmp_path, text, terminated="terminal"))["terminated"] == [True, False]
-    assert read_text(tmp_path, text, terminated=False).n_episodes == 1
+    assert read_text(tmp_path, text, terminated=False, episode=False).n_episodes == 1
 
 
 def test_a_frozen_lake_log_leads_to_the_goal():

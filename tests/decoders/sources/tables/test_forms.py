@@ -128,7 +128,9 @@ def test_lists_in_a_row_are_not_taken_for_vectors():
         decoders.read(pa.table({"obs": [[0, 1]] * 2, "reward": [[0, 1]] * 2}))
 
 
-@pytest.mark.parametrize("text", ['"x","y" "a",1,2 "b",3,4', '"x"~"y" "1"~1~2 "2"~3~4', "x,y 1,1,2 2,3,4"])
+@pytest.mark.parametrize(
+    "text", ['"x","y" "a",1,2 "b",3,4', '"x"~"y" "1"~1~2 "2"~3~4', "x,y 1,1,2 2,3,4"]
+)
 def test_row_names_have_no_header(tmp_path, text):
     assert walks(read_text(tmp_path, text, observation=["x", "y"])) == [[[1, 2], [3, 4]]]
 

@@ -59,7 +59,7 @@ def test_a_folder_names_all_that_it_skips(tmp_path):
 
 def test_an_autoreset_is_no_transition(tmp_path):
     text = "obs,action,next_obs,terminated s,0,m,0 m,0,end,1 ,,, end,1,s,0"
-    with pytest.warns(UserWarning, match="row 5: this row is dropped"):
+    with pytest.warns(UserWarning, match="row 5: this row .* is dropped"):
         assert walks(read_text(tmp_path, text)) == [["s", "m", "end"]]
     assert read_text(tmp_path, text, autoreset=False).n_steps == 3
 
@@ -109,14 +109,14 @@ def reset_log(starts, lengths, is_next_step):
     return pa.table({"obs": obs, "next_obs": next_obs, "reward": done, "terminated": done})
 
 
-@pytest.mark.filterwarnings("ignore:.*is dropped")
 @pytest.mark.parametrize("is_next_step", [False, True])
 @pytest.mark.parametrize(("n_starts", "longest"), [(1, 6), (8, 6), (99, 3)])
 def test_a_row_is_dropped_only_if_it_is_proved_a_reset(is_next_step, n_starts, longest):
     rng = np.random.default_rng(0)
     lengths = rng.integers(3, longest + 1, size=40)
     log = reset_log(rng.integers(n_starts, size=40), lengths, is_next_step)
-    assert decoders.read(log).lengths.tolist() == lengths.tolist()
+    with warnings.catch_warnings(action="ignore"):
+        assert decoders.read(log).lengths.tolist() == lengths.tolist()
 
 
 def test_resets_that_cannot_be_told_from_steps_need_the_option():

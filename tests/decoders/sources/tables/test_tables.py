@@ -126,7 +126,7 @@ def test_several_columns_form_a_vector(read, header, options):
 
 def test_list_and_dict_columns(tmp_path):
     vectors = [[0.5, 1.0], [2.0, 3.0], None, [4.0, 5.0], [6.0, 7.0]]
-    with pytest.warns(UserWarning, match="row 2"):
+    with pytest.warns(UserWarning, match="row 3"):
         assert walks(decoders.read(pa.table({"observation": vectors}))) == [
             vectors[:2],
             vectors[3:],
