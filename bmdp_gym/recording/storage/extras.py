@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import h5py
 import minari
 import numpy as np
+import pyarrow as pa
 
+from decoders.sources.minari.arrow import read_table
 from decoders.sources.minari.hdf5 import require_sound
 from decoders.support.inputs import MINARI_HDF5
 
@@ -22,11 +24,12 @@ class Extras(NamedTuple):
 def read_extras(dataset: minari.MinariDataset) -> Iterator[Extras]:
     indices, path = dataset.episode_indices, dataset.storage.data_path / MINARI_HDF5
     if not path.exists():
-        episodes = dataset.storage.get_episodes(indices)
-        for notes, episode in zip(
-            dataset.storage.get_episode_metadata(indices), episodes, strict=True
+        for index, notes in zip(
+            indices, dataset.storage.get_episode_metadata(indices), strict=True
         ):
-            yield Extras(_of_reset(_flat(notes)), _flat({"infos": episode["infos"] or {}}))
+            table = read_table(path.parent / str(index), None, is_ordered=True)
+            infos = table.select(["infos"] if "infos" in table.column_names else [])
+            yield Extras(_of_reset(_flat(notes)), _arrow_infos(infos))
         return
     with h5py.File(path, "r") as file:
         for index in indices:
@@ -58,6 +61,21 @@ def _stored_infos(episode: h5py.Group) -> dict[str, Any]:
     if is_own and isinstance(episode["infos"], h5py.Group):
         episode["infos"].visititems(keep)
     return infos
+
+
+def _arrow_infos(table: pa.Table) -> dict[str, np.ndarray]:
+    """Minari's reader fails on infos that were given as one array of numbers."""
+    infos: dict[str, Any] = {}
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if pa.types.is_struct(field.type):
+            infos[field.name] = _arrow_infos(pa.Table.from_struct_array(column.combine_chunks()))
+        else:
+            with suppress(ValueError):  # values of different shapes have no place in HDF5
+                values = np.stack(list(column.to_numpy()))
+                if (shape := (field.metadata or {}).get(b"shape")) is not None:
+                    values = values.reshape(len(values), *map(int, filter(None, shape.split(b","))))
+                infos[field.name] = values
+    return _flat(infos)
 
 
 def _flat(tree: Mapping[str, Any]) -> dict[str, Any]:

@@ -29,10 +29,10 @@ def read_episodes(
     version = json.loads((folder / "metadata.json").read_bytes()).get("minari_version")
     is_ordered = [int(number) for number in re.findall(r"\d+", str(version))] >= [0, 6]
     for index in indices:
-        yield partial(_array, _read_table(folder / str(index), columns, is_ordered))
+        yield partial(_array, read_table(folder / str(index), columns, is_ordered))
 
 
-def _read_table(folder: Path, columns: list[str], is_ordered: bool) -> pa.Table:
+def read_table(folder: Path, columns: list[str] | None, is_ordered: bool) -> pa.Table:
     files = list(folder.glob("part-*"))
     if len(files) != 1 or not (folder / "metadata.json").is_file():
         raise ValueError("its folder must hold one part file and metadata.json")

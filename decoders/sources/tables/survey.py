@@ -76,12 +76,12 @@ def is_clock(opening: pa.Table) -> bool:
 def _is_shuffled(opening: pa.Table) -> bool:
     """Whether transitions begin where the row before them ended hardly more than by chance."""
 
-    def breaks(order: np.ndarray) -> float:
+    def breaks(order: np.ndarray, excused: int = 0) -> float:
         rows = Rows(*arrange(opening.take(order), Remarks()), Habits())
         goes_on = ~rows.succession.opens & ~rows.succession.before(rows.stops)
-        return np.sum(rows.breaks & goes_on) / max(goes_on.sum(), 1)
+        return (np.sum(rows.breaks & goes_on) - excused) / max(goes_on.sum(), 1)
 
-    if not (found := breaks(order := np.arange(len(opening)))):
+    if (found := breaks(order := np.arange(len(opening)), excused=1)) <= 0:
         return False
     rng = np.random.default_rng(0)
     by_chance = np.mean([breaks(rng.permutation(order)) for _ in range(1 + 100 // len(order))])

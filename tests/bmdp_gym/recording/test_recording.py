@@ -363,20 +363,25 @@ def test_a_dataset_of_format_1_still_opens_and_fits_its_environment(minari_store
     ).all()
 
 
-@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
 @pytest.mark.filterwarnings("ignore")
 def test_a_corrupted_copy_keeps_seeds_and_infos(data_format):
     infos = {"goal": {"at": np.arange(6.0).reshape(3, 2)}, "note": np.array([4, 5, 6])}
     steps = np.array([0, 1]), [0.0, 1.0], [False, True], [False, False]
     buffers = [
-        EpisodeBuffer(None, seed, {"level": "a"}, np.arange(3), *steps, infos)
+        EpisodeBuffer(
+            None, seed, {"level": "a"}, np.arange(3), *steps, infos | {"word": list("abc")}
+        )
         for seed in (7, 2**63)
     ]
     both = {"observation_space": spaces.Discrete(3), "action_space": spaces.Discrete(2)}
     source = minari.create_dataset_from_buffers(
         "lab/a-v0", buffers, data_format=data_format, **both
     )
-    copy = bmdp_gym.corrupt(source.filter_episodes(lambda e: e.id), "lab/b-v0", actions=0.5)
+    copy = bmdp_gym.corrupt(
+        minari.MinariDataset(source.storage, np.array([1])), "lab/b-v0", actions=0.5
+    )
+    assert list(copy[0].infos["word"]) == [b"a", b"b", b"c"]
     (notes,) = copy.storage.get_episode_metadata([0])
     assert (notes["id"], notes["seed"], notes["options"]) == (0, 2**63, {"level": "a"})
     np.testing.assert_equal({name: copy[0].infos[name] for name in infos}, infos)
