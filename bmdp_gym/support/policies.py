@@ -24,20 +24,36 @@ def with_step(policy: Callable[..., Any]) -> Policy:
     except ValueError:  # some built-in functions, such as a dict's __getitem__, have none
         return lambda observation, step: policy(observation)
 
-    def accepts(*arguments: Any, **keywords: Any) -> bool:
-        try:
-            signature.bind(*arguments, **keywords)
-        except TypeError:
-            return False
-        return True
-
-    if "step" in signature.parameters and accepts(0, step=0):
+    if "step" in signature.parameters and takes(policy, 1, step=0):
         return lambda observation, step: policy(observation, step=step)
-    if accepts(0):
+    if takes(policy, 1):
         return lambda observation, step: policy(observation)
-    if accepts(0, 0):
+    if takes(policy, 2):
         return policy
     raise ValueError(f"a policy must take (observation, step) or (observation), not {signature}")
+
+
+def takes(function: Callable[..., Any], n_arguments: int, **keywords: Any) -> bool:
+    """Whether a function can be called with so many arguments, and these keywords."""
+    try:
+        inspect.signature(function).bind(*range(n_arguments), **keywords)
+    except TypeError:
+        return False
+    return True
+
+
+def uses_step(policy: Callable[..., Any]) -> bool:
+    """Whether `with_step` passes the step on to this policy."""
+    try:
+        return not takes(policy, 1) or "step" in inspect.signature(policy).parameters
+    except ValueError:
+        return False
+
+
+def check_step(step: int, horizon: int) -> None:
+    """Refuse a step that a policy for so many steps does not cover."""
+    if not 0 <= step < horizon:
+        raise ValueError(f"the policy covers the steps 0 to {horizon - 1}, not {step}")
 
 
 def checked_actions(actions: Any, n_actions: int, count: int) -> np.ndarray:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bmdp_gym.agents.offline.context_states import answers
 from bmdp_gym.agents.offline.planned_policy import PlannedPolicy
 from decoders.data import batches
 from decoders.data.batches import Batch
 from decoders.data.placeholders import RARE
+from decoders.support.chunking import chunks
 from decoders.support.files import PathLike, replacing
 from decoders.support.spreadsheets import inert
 
@@ -21,29 +21,26 @@ def action_rows(plan: PlannedPolicy, observations: Batch | None) -> Iterator[lis
 
     With a horizon, an action holds from its step until that of the next row.
     """
-    by_step = ["from_step"] * (plan.horizon is not None)
+    by_step, actions = ["from_step"] * bool(plan.horizon), batches.rows(plan.actions)
+    firsts = np.searchsorted(plan.table_of_step, np.arange(len(plan.q))).tolist()
+
+    def changes(choices: np.ndarray) -> Iterator[list[Any]]:
+        for table in np.flatnonzero(np.diff(choices, prepend=-1)):
+            yield [firsts[table]] * len(by_step) + [actions[choices[table]]]
+
     if observations is None:
         yield ["state", *by_step, "action"]
-        for state, choices in enumerate(plan.q.argmax(axis=2).T):
-            yield from ([state, *rest] for rest in changes(plan, choices))
+        q = np.where(plan.is_logged, plan.q, -np.inf)
+        for state, choices in enumerate(q.argmax(axis=2).T):
+            yield from ([state, *rest] for rest in changes(choices))
         return
-
-    def rows_of(batch: Batch) -> Iterator[list[Any]]:
-        columns = batches.rows(batch), plan.state_map.predict(batch).tolist(), plan.choices(batch)
+    yield ["observation", "state", *by_step, "action"]
+    for rows in chunks(batches.length(observations), plan.q.size):
+        batch = batches.take(observations, rows)
+        columns = batches.rows(batch), plan.state_map.predict(batch).tolist(), plan.choose(batch)
         for observation, state, choices in zip(*columns, strict=True):
             shown = RARE.text if observation == RARE.number else observation
-            yield from ([shown, state, *rest] for rest in changes(plan, choices))
-
-    yield ["observation", "state", *by_step, "action"]
-    for rows in answers(
-        rows_of, observations, np.arange(batches.length(observations)), plan.q.size
-    ):
-        yield from rows
-
-
-def changes(plan: PlannedPolicy, choices: np.ndarray) -> Iterator[list[Any]]:
-    for step in np.flatnonzero(np.diff(choices, prepend=-1)).tolist():
-        yield [step] * (plan.horizon is not None) + [plan.actions[choices[step]]]
+            yield from ([shown, state, *rest] for rest in changes(choices))
 
 
 def as_text(value: Any) -> str:

@@ -1,216 +1,212 @@
-"""Logged steps, counted by context and by state."""
+"""A log's steps, with the state of each observation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from types import EllipsisType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bmdp_gym.agents.offline.context_states import ContextStates
-from decoders import Counts, Episodes
+from bmdp_gym.agents.offline.rewards import KnownReward, Reward, read_reward
+from bmdp_gym.agents.offline.steps import ENDED, Steps
+from bmdp_gym.agents.offline.timing import Timing, fixed_end
+from decoders import (
+    Abstraction,
+    CompleteMap,
+    Counts,
+    Episodes,
+    StateMap,
+    Verdict,
+    as_state_map,
+    assess,
+)
 from decoders.data import batches
-from decoders.data.action_bins import nearest_bin
+from decoders.data.action_bins import binned, centres_of
+from decoders.data.batches import Batch
+from decoders.data.episodes import UNKNOWN
+from decoders.data.log import Log
 from decoders.data.vocabulary import Vocabulary
+from decoders.model.evidence import DECISIVE
+from decoders.support.chunking import chunks
+from decoders.support.files import PathLike
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-
-def live_visits(counts: Counts) -> np.ndarray:
-    """How often each context was observed with the episode going on."""
-    visits = counts.visits.astype(float)
-    if (endings := counts.endings) is not None:
-        visits[endings.context] -= endings.steps
-    return visits
-
-
-@dataclass(frozen=True, eq=False)
-class NumberedSteps:
-    """Episodes, with a number for each observation and action.
-
-    Observations that do not `repeat` are each a context of their own. The flags `kept`, for
-    steps, and `kept_starts`, for episodes, make a part of a log.
-    """
-
-    episodes: Episodes
-    repeat: bool
-    binned: bool
-    contexts: Vocabulary
-    context: np.ndarray
-    actions: Vocabulary
-    action: np.ndarray
-    kept: np.ndarray | EllipsisType = ...
-    kept_starts: np.ndarray | EllipsisType = ...
-
-    @classmethod
-    def of(cls, episodes: Episodes, repeat: bool, binned: bool) -> "NumberedSteps":
-        if repeat:
-            contexts, context = Vocabulary.encode(episodes.observations)
-        else:
-            contexts = Vocabulary(episodes.observations)
-            context = np.arange(len(contexts))
-        return cls(episodes, repeat, binned, contexts, context, *episodes.encode_actions())
-
-    def action_numbers(self, taken: list[Any]) -> np.ndarray:
-        """The number of each action, or of its bin; UNSEEN for one that the source lacks."""
-        if self.binned:
-            return nearest_bin(np.asarray(taken), self.actions.values)
-        return self.actions.lookup(taken)
-
-    def columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The context, the action and the next context of each step that is kept."""
-        source, target = self.episodes.before_and_after(self.context)
-        return source[self.kept], self.action[self.kept], target[self.kept]
-
-    def counts(self) -> Counts:
-        episodes = self.episodes
-        return Counts.from_steps(
-            self.contexts,
-            self.actions,
-            *self.columns(),
-            self.context[episodes.first_rows][self.kept_starts],
-            None if episodes.rewards is None else episodes.rewards[self.kept],
-            episodes.step_ends_episode[self.kept],
-        )
-
-
-class Logger(NamedTuple):
-    """How the logging policy chooses, on scales from 0 to 1.
-
-    Attributes:
-        decisiveness: From uniform actions to always the same one in a context.
-        discernment: From choosing by the state alone to the same.
-    """
-
-    decisiveness: float
-    discernment: float
-
-
-def agreement(counts: np.ndarray, row: np.ndarray, weights: np.ndarray) -> float:
-    """The chance that two steps of a row have the same action, averaged over rows by weight."""
-    totals = np.bincount(row, counts, len(weights))
-    same = np.bincount(row, counts * (counts - 1), len(weights))
-    return float(weights @ (same / np.maximum(totals * (totals - 1), 1)) / max(weights.sum(), 1))
+NEGLIGIBLE = 1e-4  # a chance of being in a state
+WIDTH = 200  # numbers that a state map may hold for each observation that it is asked about
 
 
 @dataclass(frozen=True, eq=False)
 class DecodedLog:
-    """Counts, and the state of each context. `steps` is None if the source was only counted.
+    """Steps between contexts, and the states of those.
 
-    A pair is a state and an action, numbered s·A + a. A cell is a context and an action that the
-    log has. The states include the one for unknown contexts.
+    A context is a distinct observation if observations `repeat`, and else a single one. Contexts
+    that the state map does not know form one more state, the last.
+
+    Attributes:
+        observations, states, beliefs: For each context. The beliefs are the map's own, with a
+            column for the last state too.
+        scale: What the rewards of `steps` and `known` are multiples of, so that squares neither
+            overflow nor vanish.
+        known: The rewards that the user gave, as (n, A).
+        end: The number of steps after which every episode terminates, if there is one.
+        timings: How outcomes depend on the step, by state and perhaps by context.
+        starts: The first contexts that the user gave, if any.
     """
 
-    counts: Counts
-    labels: ContextStates
-    steps: NumberedSteps | None
-
-    @property
-    def states(self) -> np.ndarray:
-        return self.labels.states
+    state_map: CompleteMap
+    is_tracked: bool
+    repeats: bool
+    observations: Batch
+    states: np.ndarray
+    beliefs: "csr_array"
+    actions: Vocabulary
+    is_binned: bool
+    steps: Steps
+    scale: float
+    known: np.ndarray
+    reward: KnownReward | None
+    end: int | None
+    timings: list[Timing]
+    starts: np.ndarray
+    verdict: Verdict | None
 
     @property
     def n_states(self) -> int:
-        return self.labels.state_map.n_states + 1
+        return self.state_map.n_states + 1
 
     @property
-    def actions(self) -> list[Any]:
-        return batches.rows(self.counts.actions.values, keep_arrays=True)
+    def n_actions(self) -> int:
+        return len(self.actions)
 
     @property
-    def repeats(self) -> bool:
-        return self.steps is None or self.steps.repeat
+    def prefers_table(self) -> bool:
+        """Whether held-out data shows observations to matter, which fitted states can hide."""
+        outcome = self.verdict and self.verdict.outcome
+        return self.repeats and (outcome == "table is better" or len(self.timings) > 1)
 
     @property
-    def numbered(self) -> NumberedSteps:
-        """`steps`, for callers that have ruled out counts."""
-        assert self.steps is not None
-        return self.steps
+    def depends_on_step(self) -> bool:
+        """Whether outcomes do so beyond doubt."""
+        return any(timing.evidence >= DECISIVE for timing in self.timings)
 
     @cached_property
-    def logger(self) -> Logger:
-        steps = np.bincount(self.cell_context, self.cell_steps, self.counts.n_contexts)
-        pairs, state = self.pair_counts.ravel(), np.indices(self.pair_counts.shape)[0].ravel()
-        if (weights := steps * (steps > 1)).any():
-            by_state = agreement(pairs, state, np.bincount(self.states, weights, self.n_states))
-            by_context = agreement(self.cell_steps, self.cell_context, weights)
-        else:
-            weights = self.pair_counts.sum(axis=1)
-            by_state = by_context = agreement(pairs, state, weights)
-        by_chance = 1 / np.count_nonzero(self.pair_counts.any(axis=0))
-        # Agreement grows with the square of a preference, so its noise must not pass for one.
-        sure = by_context - 2 * np.sqrt(np.count_nonzero(weights)) / weights.sum()
-        excess = (max(sure - base, 0) / max(1 - base, 1e-9) for base in (by_chance, by_state))
-        return Logger(*map(np.sqrt, excess))
-
-    @cached_property
-    def cell_edges(self) -> np.ndarray:
-        """Where the edges of each cell begin, and where the last ends."""
-        counts = self.counts
-        begins = np.append(np.diff(counts.action, prepend=-1) != 0, True)
-        begins[counts.offsets] = True
-        return np.flatnonzero(begins)
-
-    @cached_property
-    def cell_context(self) -> np.ndarray:
-        return self.counts.source[self.cell_edges[:-1]].astype(np.intp)
-
-    @cached_property
-    def cell_action(self) -> np.ndarray:
-        return self.counts.action[self.cell_edges[:-1]].astype(np.intp)
-
-    @cached_property
-    def cell_pair(self) -> np.ndarray:
-        return self.states[self.cell_context] * self.counts.n_actions + self.cell_action
-
-    @cached_property
-    def cell_steps(self) -> np.ndarray:
-        return self.by_cell(self.counts.count)
-
-    def by_cell(self, by_edge: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(by_edge, self.cell_edges[:-1], dtype=float)
+    def pair(self) -> np.ndarray:
+        """For each step, s·A + a."""
+        return self.states[self.steps.context] * self.n_actions + self.steps.action
 
     @cached_property
     def pair_counts(self) -> np.ndarray:
-        size = self.n_states * self.counts.n_actions
-        return np.bincount(self.cell_pair, self.cell_steps, size).reshape(self.n_states, -1)
+        size = self.n_states * self.n_actions
+        return np.bincount(self.pair, self.steps.count, size).reshape(self.n_states, -1)
+
+    @property
+    def is_logged(self) -> np.ndarray:
+        """For each action, whether the log ever takes it."""
+        return self.pair_counts.sum(axis=0) > 0
 
     @cached_property
-    def live_visits(self) -> np.ndarray:
-        return live_visits(self.counts)
+    def visits(self) -> np.ndarray:
+        """How often a step led to each context. Leaving one counts a little, for first states."""
+        steps, size = self.steps, len(self.states)
+        arrivals = np.bincount(steps.following - ENDED, steps.count, size - ENDED)[-ENDED:]
+        return arrivals + 1e-6 * np.bincount(steps.context, steps.count, size)
 
     @cached_property
-    def state_visits(self) -> np.ndarray:
-        return np.bincount(self.states, self.live_visits, self.n_states)
+    def rows_by_step(self) -> list[np.ndarray]:
+        """The rows of step 0, of step 1 and so on, for as long as several episodes go on."""
+        order = np.argsort(self.steps.step, kind="stable")
+        sizes = np.bincount(self.steps.step - UNKNOWN, minlength=2)
+        depth = max(int(np.argmin(np.append(sizes[1:], 0) > 1)), 1)
+        return np.split(order, np.cumsum(sizes)[: depth + 1])[1:-1]
 
-    @cached_property
-    def cell_moves(self) -> "csr_array":
-        """How often each cell led to each context with the episode going on."""
-        from scipy.sparse import csr_array
+    def state_means(self, values: np.ndarray, contexts: Any = slice(None), weight: Any = 1) -> Any:
+        """The mean of some contexts' values over each state's visits, or else the least mean."""
+        states, visits = self.states[contexts], self.visits[contexts] * weight
+        sums, totals = (np.bincount(states, visits * x, self.n_states) for x in (values, 1))
+        means = sums / np.maximum(totals, 1e-300)
+        return np.where(totals > 0, means, means[totals > 0].min(initial=means.max()))
 
-        counts, widths = self.counts, np.diff(self.cell_edges)
-        live = counts.count.astype(float)
-        if counts.endings is not None and counts.outcomes is not None:
-            # Counts do not say which of a cell's edges ended an episode, so their targets must.
-            going_on = self.cell_steps - counts.outcomes.ended
-            live *= np.repeat(going_on > 0, widths)
-            arrivals = np.bincount(counts.target, live, counts.n_contexts)
-            live *= ((self.live_visits - counts.starts) / np.maximum(arrivals, 1))[counts.target]
-            live *= np.repeat(going_on / np.maximum(self.by_cell(live), 1e-12), widths)
-        return csr_array((live, counts.target, self.cell_edges), (len(widths), counts.n_contexts))
+    def where(self, keep: np.ndarray) -> "DecodedLog":
+        """The log of some of the steps."""
+        return replace(self, steps=self.steps.where(keep))
 
-    @cached_property
-    def pair_moves(self) -> "csr_array":
-        """How often each pair led to each state with the episode going on."""
-        from scipy.sparse import csr_array
 
-        at = np.repeat(self.cell_pair, np.diff(self.cell_edges)), self.states[self.counts.target]
-        return csr_array((self.cell_moves.data, at), (self.pair_counts.size, self.n_states))
+def decoded(
+    data: Episodes | Counts,
+    abstraction: StateMap | PathLike,
+    reward: Reward,
+    action_bins: int | None,
+    track: bool,
+    start: Batch | None = None,
+) -> DecodedLog:
+    """Decode a log with the arguments of `plan`, and the first observations of `evaluate`."""
+    if isinstance(data, Episodes) and data.actions is None:
+        raise ValueError("the source has no actions, so there is nothing to plan or to evaluate")
+    if not Log(data).n_steps:
+        raise ValueError("the source has no transitions")
+    state_map = as_state_map(abstraction, observations=Log(data).observations)
+    own_bins = getattr(state_map, "action_bins", None)
+    if own_bins is not None and action_bins not in (None, own_bins):
+        raise ValueError(f"the abstraction has {own_bins} action bins, not {action_bins}")
+    is_binned = (own_bins or action_bins) is not None
+    is_tracked = track or getattr(state_map, "has_memory", False)
+    if isinstance(data, Counts):
+        if is_binned or is_tracked:
+            raise ValueError("memory or action bins need episodes: pass decoders.read(source)")
+    elif is_binned:
+        assert action_bins is not None or isinstance(state_map, Abstraction)
+        data = binned(data, state_map.actions if own_bins else centres_of(data, action_bins))  # type: ignore[union-attr, arg-type]
+    if track and not isinstance(state_map, Abstraction):
+        state_map = assess(data, state_map)
 
-    def state_means(self, by_context: np.ndarray) -> np.ndarray:
-        """The mean over each state's visits. A state without any gets the least of them."""
-        totals = self.state_visits
-        sums = np.bincount(self.states, self.live_visits * by_context, self.n_states)
-        means = sums / np.maximum(totals, 1)
-        return np.where(totals > 0, means, means[totals > 0].min())
+    log = Log(data)
+    repeats = not is_tracked and (getattr(state_map, "has_contexts", False) or log.repeats)
+    observations = batches.concatenate([log.observations] + [start] * (start is not None))
+    contexts = np.arange(batches.length(observations))
+    if isinstance(data, Episodes) and repeats:
+        vocabulary, contexts = Vocabulary.encode(observations)
+        observations = vocabulary.values
+    states, beliefs = states_of(state_map, observations, data if is_tracked else None)
+    if repeats:
+        states[state_map.unseen(observations)] = state_map.n_states
+    contexts, starts = np.split(contexts, [batches.length(log.observations)])
+    if isinstance(data, Counts):
+        steps = Steps.of_counts(data)
+    else:
+        steps = Steps.of_episodes(log, contexts, states[contexts])
+    if not np.any(states[steps.context] < state_map.n_states):
+        raise ValueError("the abstraction knows none of the source's observations")
+
+    steps, scale, known, given = read_reward(reward, log, steps, contexts, observations, beliefs)
+    steps, end = fixed_end(steps, states[steps.context] * len(log.actions) + steps.action)
+    timings = Timing.found(steps, states, len(log.actions), repeats)
+    labels = state_map, is_tracked, repeats, observations, states, beliefs
+    verdict, rest = getattr(state_map, "verdict", None), (steps, scale, known, given, end)
+    return DecodedLog(*labels, log.actions, is_binned, *rest, timings, starts, verdict)
+
+
+def states_of(
+    state_map: Any, observations: Batch, tracked: Any = None
+) -> tuple[np.ndarray, "csr_array"]:
+    """The state of each observation and the beliefs, by itself or within the `tracked` episodes."""
+    from scipy.sparse import csr_array, vstack
+
+    size, width = batches.length(observations), state_map.n_states + 1
+    parts = (batches.take(observations, rows) for rows in chunks(size, max(width, WIDTH)))
+    chances: Any = map(state_map.predict_proba, parts)
+    if tracked is not None:  # without the rewards, which a running policy is not told
+        chances = [state_map.filter(replace(tracked, rewards=None))]
+    beliefs = vstack([csr_array(part * (part > NEGLIGIBLE)) for part in chances], "csr")
+    if beliefs.shape[0] < size:
+        raise ValueError("tracked states need whole episodes, so start= cannot be given")
+    beliefs.resize(size, width)
+    return beliefs.argmax(axis=1).astype(int), csr_array(beliefs / beliefs.sum(axis=1)[:, None])
+
+
+def trusted(data: Any, abstraction: StateMap | PathLike) -> Any:
+    """The data without the episodes that the abstraction distrusts. Counts have no episodes."""
+    if not (isinstance(data, Episodes) and isinstance(abstraction, Abstraction)):
+        return data
+    is_distrusted = abstraction.distrusts(data)
+    return data.select(~is_distrusted) if is_distrusted.any() else data

@@ -1,39 +1,24 @@
 """Off-policy evaluation on decoded states."""
 
-import math
 import warnings
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bmdp_gym.agents.offline import reservations
-from bmdp_gym.agents.offline.caution import BestGuess
-from bmdp_gym.agents.offline.context_states import ContextStates
-from bmdp_gym.agents.offline.decoded_log import DecodedLog
-from bmdp_gym.agents.offline.estimated_model import EstimatedModel
-from bmdp_gym.agents.offline.log_decoding import decoded, fingerprint
+from bmdp_gym.agents.offline.chances import AnyPolicy
+from bmdp_gym.agents.offline.decoded_log import decoded, trusted
+from bmdp_gym.agents.offline.estimator import MODEL, ROBUST, SAMPLING, Estimator
+from bmdp_gym.agents.offline.intervals import interval, recognised
 from bmdp_gym.agents.offline.planned_policy import PlannedPolicy
-from bmdp_gym.agents.offline.policy_choices import (
-    AnyPolicy,
-    Chances,
-    as_seen_by,
-    chances_by_step,
-    varies_by_step,
-)
-from bmdp_gym.agents.offline.policy_value import PolicyValue, Reweighting
+from bmdp_gym.agents.offline.planning import Planner, about_rewards, signature
 from bmdp_gym.agents.offline.rewards import Reward
 from bmdp_gym.agents.offline.span import Span
 from bmdp_gym.support import checks
-from decoders import Counts, Episodes, StateMap, read
+from decoders import Counts, Episodes, StateMap, as_state_map, assess, read
+from decoders.data import batches
 from decoders.support.files import PathLike
-
-METHODS = ("auto", "model-based", "doubly robust")
-FOLDS = 10
-RELABELLINGS = 10
-SURE = 1e-3  # an expected share of steps in the wrong state that is not worth accounting for
-THIN = 5  # steps of a state and action, below which a log hardly covers it
+from decoders.support.integers import ranges
 
 
 @dataclass(frozen=True)
@@ -41,10 +26,12 @@ class Estimate:
     """A policy's return, with a 95% interval from `low` to `high`.
 
     Attributes:
-        method: "model-based" or "doubly robust".
-        logged: The mean return of the log's own episodes, or None if another reward was given.
-        cross_validated: Whether the policy was planned from this log, and that was allowed for.
-        warnings: The reasons not to rely on the interval.
+        method: What gave the value: "model-based", "doubly robust" or "importance sampling".
+        logged: The mean return of the log's own episodes. None if another reward was given, or
+            the log does not show where they start.
+        cross_validated: Whether the policy is a plan from this log, and its luck was taken off.
+        warnings: Why the interval is wide, or cannot be relied on.
+        other_value: The value with the opposite setting of `robust`, if that changes the answer.
     """
 
     value: float
@@ -54,6 +41,7 @@ class Estimate:
     logged: float | None
     cross_validated: bool
     warnings: tuple[str, ...]
+    other_value: float | None = None
 
     def __str__(self) -> str:
         return f"{self.value:.4g} (95% interval {self.low:.4g} to {self.high:.4g})"
@@ -68,179 +56,102 @@ def evaluate(
     discount: float = 1.0,
     reward: Reward = None,
     method: str = "auto",
-    robust: bool = True,
+    start: Any = None,
+    robust: bool = False,
     action_bins: int | None = None,
     seed: int = 0,
     **options: Any,
 ) -> Estimate:
-    """Estimate a policy's return from a log, and warn of what makes the estimate unreliable.
+    """Estimate a policy's return from a log, with an interval that allows for failed checks.
 
     Args:
         source: Anything that `decoders.read` takes, with its `options`.
         policy: A plan, `policy(observation, step)`, `policy(observation)`, or None for uniform
-            actions. A function may be random, or return the chance of each action as a list or a
-            dict. It must have no memory, since it is asked in no order.
+            chances of the logged actions. A function may be random, or return the chance of each
+            action as a list or a dict. It must have no memory, since it is asked in no order.
         abstraction, horizon, discount, reward, robust, action_bins: As for `plan`.
-        method: "model-based" solves the estimated model. "doubly robust" also corrects it by the
-            steps on which the logger acted as the policy would, weighted by the logged
-            propensities, or else by estimated ones. "auto" takes that unless observations repeat,
-            behave like their states, and have no propensities.
+        method: "model-based" solves the estimated model. "importance sampling" weights the logged
+            rewards by the logged propensities, or else by estimated ones. "doubly robust" corrects
+            the model with those weights. "auto" takes the model if it passes its checks, and
+            otherwise the interval of "doubly robust".
+        start: The observation in which episodes start, or a list of equally likely ones. By
+            default they start as the log's do.
+        seed: Fixes the folds of the interval.
     """
-    span, method = Span.of(horizon, discount), checks.one_of("method", method, METHODS)
-    rng = np.random.default_rng(checks.whole_number("the seed", seed, least=0))
+    span = Span.of(horizon, discount)
+    checks.one_of("method", method, ("auto", MODEL, ROBUST, SAMPLING))
+    checks.whole_number("the seed", seed, least=0)
     if isinstance(source, Counts):
         raise ValueError("an interval needs the episodes, and counts are not enough")
+    if start is not None and method in (ROBUST, SAMPLING):
+        raise ValueError(f"{method} follows the log's episodes from their own starts: omit start=")
     if isinstance(reward, str):
         options, reward = options | {"reward": reward}, None
-    episodes = read(source, **options)
-    log = decoded(episodes, abstraction, checks.flag("robust", robust), action_bins)
-    if varies_by_step(policy):
-        span = Span(span.steps, span.discount)
-    chances = chances_by_step(policy, log, span.horizon, rng)
-    estimator = Estimator.choose(log, chances, span, reward, method)
-
-    whole = estimator.on(log, chances)
-    value = whole.expected_return()
+    whole = read(source, **options)
     plan = policy if isinstance(policy, PlannedPolicy) else None
-    is_own = plan is not None and plan.origin.data == fingerprint(episodes)
-    replanned = is_own and plan is not None and plan.origin.replan is not None
-    if plan is not None and replanned:
-        pseudo = list(cross_validated(estimator, log, plan, rng))
-        centre = float(np.mean(pseudo))
-    else:
-        parts = (estimator.on(part, chances).expected_return() for part in folds(log, rng))
-        pseudo, centre = [FOLDS * value - (FOLDS - 1) * part for part in parts], value
-    others = [estimator.on(other, chances).expected_return() for other in relabelled(log, rng)]
-    shifts = np.array(others or [value]) - value
-    centre, margin = centre + shifts.mean(), half_width(np.array(pseudo), shifts, centre - value)
-
-    # Where the log is silent, any return is possible.
-    untried, thin = (whole.chance_of_leaving(steps) for steps in (1, THIN))
-    least, most = whole.estimated.possible_returns(span)
-    low, high = (
-        centre - margin - untried * (centre - least),
-        centre + margin + untried * (most - centre),
+    track = plan is not None and plan.tracker is not None
+    state_map = as_state_map(
+        plan.state_map if plan and track else abstraction, observations=whole.observations
     )
-    found = reservations.about_coverage(thin) + estimator.reservations(log)
-    if is_own and not replanned:
-        found.append("the plan was made from this log and cannot be made again, so its luck counts")
-    for text in found:
+    starts = None if start is None else _as_starts(start, whole)
+
+    def on(episodes: Episodes) -> Estimate:
+        log = decoded(episodes, state_map, reward, action_bins, track, starts)
+        if starts is None and not np.any(log.steps.step == 0):
+            raise ValueError(
+                "the log does not show where its episodes start, as when its rows are shuffled: "
+                "give their first observations as start= (--start), or a column of steps as time="
+            )
+        if not log.repeats and log.verdict is None:
+            log = replace(log, verdict=assess(episodes, state_map).verdict)
+        estimator = Estimator(log, policy, span, seed)
+        replanning = None
+        if is_own := plan is not None and plan.origin == signature(whole):
+            assert plan is not None
+            is_alike = plan.state_map is state_map and plan.planner.reward is reward
+            settings = plan.state_map, plan.planner.reward, action_bins, track
+            replanning = plan.planner, log if is_alike else decoded(episodes, *settings)
+        elif plan is None and policy is not None:
+            replanning = recognised(estimator, Planner(span, bool(horizon), reward, None, True))
+        # For one step, weights cost little, and they cover what no check may notice.
+        has_weights = episodes.propensities is not None or not log.repeats
+        is_bandit = method == "auto" and span.steps == 1 and has_weights and starts is None
+        ends, used, had_luck, notes = interval(
+            estimator, ROBUST if is_bandit else method, replanning, seed
+        )
+        logged = mean_return(episodes, span) if reward is None else None
+        notes += about_rewards(log) if reward is None else []
+        return Estimate(ends[0], ends[1], ends[2], used, logged, is_own or had_luck, tuple(notes))
+
+    both = whole, trusted(whole, state_map)
+    found = on(both[checks.flag("robust", robust)])
+    if both[1] is not whole:
+        other = on(both[not robust])
+        if not (found.low <= other.value <= found.high and other.low <= found.value <= other.high):
+            text = "the return is {} with all episodes, and {} without those that are distrusted"
+            text = text.format(*((other, found) if robust else (found, other)))
+            found = replace(found, other_value=other.value, warnings=(*found.warnings, text))
+    for text in found.warnings:
         warnings.warn(text, stacklevel=2)
-    centre, low, high = np.clip([centre, low, high], min(least, value), max(most, value)).tolist()
-    return Estimate(
-        centre,
-        low,
-        high,
-        method="doubly robust" if estimator.doubly_robust else "model-based",
-        logged=mean_return(log.numbered.episodes, span) if reward is None else None,
-        cross_validated=replanned,
-        warnings=tuple(found),
-    )
+    return found
 
 
-def half_width(pseudo: np.ndarray, shifts: np.ndarray, luck: float) -> float:
-    """From jackknife pseudo-values, the shifts by relabelling, and the correction for luck.
-
-    Both corrections are rough, so each also counts as an error, with a deviation of half its size.
-    """
-    from scipy.special import stdtrit
-
-    sampling = stdtrit(FOLDS - 1, 0.975) * pseudo.std(ddof=1) / np.sqrt(FOLDS)
-    return math.hypot(sampling, 2 * shifts.std(), shifts.mean(), luck)
-
-
-@dataclass(frozen=True, eq=False)
-class Estimator:
-    """The choices that are made once, on the whole log, and kept for each part of it."""
-
-    span: Span
-    reward: Reward
-    rewards_by_context: bool
-    moves_by_context: bool
-    doubly_robust: bool
-
-    @classmethod
-    def choose(
-        cls,
-        log: DecodedLog,
-        chances: Callable[[int], Chances],
-        span: Span,
-        reward: Reward,
-        method: str,
-    ) -> "Estimator":
-        model = EstimatedModel(log, reward, BestGuess(), span.discount, by_context=None)
-        rewards = model.estimates_context_rewards
-        on_states = PolicyValue(model, chances, span, by_context=False)
-        moves = log.repeats and (log.labels.table_is_better or on_states.contexts_matter())
-        in_doubt = (
-            rewards or moves or not log.repeats or log.numbered.episodes.propensities is not None
-        )
-        return cls(
-            span, reward, rewards, moves, in_doubt if method == "auto" else method != "model-based"
-        )
-
-    def reservations(self, log: DecodedLog) -> list[str]:
-        found = reservations.about_states(log, self.moves_by_context or self.rewards_by_context)
-        if not self.doubly_robust or log.numbered.episodes.propensities is None:
-            found += reservations.about_memory(log)
-        if self.reward is None:
-            found += reservations.about_rewards(log) + reservations.about_time(log)
-        return found
-
-    def on(self, log: DecodedLog, chances: Callable[[int], Chances]) -> PolicyValue:
-        discount = self.span.discount
-        model = EstimatedModel(log, self.reward, BestGuess(), discount, self.rewards_by_context)
-        weighted = Reweighting.of(model, logged=self.reward is None) if self.doubly_robust else None
-        return PolicyValue(model, chances, self.span, self.moves_by_context, weighted)
-
-
-def folds(log: DecodedLog, rng: np.random.Generator) -> Iterator[DecodedLog]:
-    """The log without each of its folds. They hold whole episodes, if there are enough."""
-    episodes = log.numbered.episodes
-    if episodes.n_steps < FOLDS:
-        raise ValueError(f"an interval needs at least {FOLDS} steps, not {episodes.n_steps}")
-    start_fold = rng.permutation(episodes.n_episodes) % FOLDS
-    step_fold = np.repeat(start_fold, episodes.lengths)
-    if np.bincount(step_fold).max() > 2 * episodes.n_steps / FOLDS:
-        step_fold = rng.permutation(episodes.n_steps) % FOLDS
-    for fold in range(FOLDS):
-        starts = (start_fold != fold) | (episodes.n_episodes == 1)
-        steps = replace(log.numbered, kept=step_fold != fold, kept_starts=starts)
-        yield DecodedLog(steps.counts(), log.labels, steps)
-
-
-def cross_validated(
-    estimator: Estimator, log: DecodedLog, plan: PlannedPolicy, rng: np.random.Generator
-) -> Iterator[float]:
-    """For each fold, what it says of the plan that the other folds give.
-
-    A fold alone is too small to make a model of, so this is its jackknife pseudo-value.
-    """
-    assert plan.origin.replan is not None
-    labels = log.labels
-    if plan.state_map is not labels.state_map:
-        labels = ContextStates.of(plan.state_map, as_seen_by(plan, log), log.live_visits > 0)
-    for part in folds(log, rng):
-        replanned = plan.origin.replan(replace(part, labels=labels))
-        chances = chances_by_step(replanned, log, estimator.span.horizon, rng)
-        whole, rest = (estimator.on(data, chances).expected_return() for data in (log, part))
-        yield FOLDS * whole - (FOLDS - 1) * rest
-
-
-def relabelled(log: DecodedLog, rng: np.random.Generator) -> Iterator[DecodedLog]:
-    """The log with each context's state drawn from its beliefs, unless those are sure."""
-    beliefs = log.labels.beliefs
-    sureness = np.maximum.reduceat(beliefs.data, beliefs.indptr[:-1])
-    if np.average(sureness, weights=log.live_visits) > 1 - SURE:
-        return
-    bounds, rows = np.cumsum(beliefs.data), np.arange(beliefs.shape[0])
-    for _ in range(RELABELLINGS):
-        drawn = np.searchsorted(bounds, rows + rng.random(len(rows)))
-        states = beliefs.indices[np.clip(drawn, beliefs.indptr[:-1], beliefs.indptr[1:] - 1)]
-        yield replace(log, labels=replace(log.labels, states=states.astype(np.intp)))
-
-
-def mean_return(episodes: Episodes, span: Span) -> float:
-    step = reservations.step_numbers(episodes)
+def mean_return(episodes: Episodes, span: Span) -> float | None:
+    """The mean return of the logged episodes, if it is known where they start."""
+    if episodes.rewards is None or not episodes.is_start.any():
+        return None
+    episode = np.repeat(episodes.episode_of_run, episodes.lengths)
+    step = np.maximum(episodes.step_numbers, ranges(np.bincount(episode))[1])
     weights = span.discount**step * (step < span.steps)
-    return float(weights @ episodes.rewards / episodes.n_episodes)
+    return float(weights @ episodes.rewards / (episodes.episode_of_run[-1] + 1))
+
+
+def _as_starts(start: Any, episodes: Episodes) -> batches.Batch:
+    """A batch from one observation or from a list of them."""
+    seen = episodes.observations
+    is_array = isinstance(seen, np.ndarray)
+    is_one = np.ndim(start) < seen.ndim if is_array else not isinstance(start, list)
+    starts = batches.as_batch([start] if is_one else start)
+    if not batches.length(starts):
+        raise ValueError("start= needs at least one observation")
+    return starts

@@ -1,140 +1,103 @@
 """The policy that `plan` returns."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bmdp_gym.agents.offline.context_states import history_of, plain
-from bmdp_gym.agents.offline.decoded_log import DecodedLog
-from bmdp_gym.agents.offline.rewards import Rewards
-from bmdp_gym.agents.online.interaction import check_step
-from decoders import Abstraction, CompleteMap, StateMap
+from bmdp_gym.agents.offline.rewards import KnownReward
+from bmdp_gym.support.policies import check_step
+from bmdp_gym.support.state_tracking import Tracker
+from decoders import CompleteMap, StateMap
 from decoders.data import batches
 from decoders.data.batches import Batch
 from decoders.data.vocabulary import UNSEEN, Vocabulary
-from decoders.data.windows import first_windows, next_windows
 
 
-@dataclass(frozen=True, eq=False)
-class ContextChoices:
-    """The number of the action for each logged context at each step, as (n, steps)."""
-
-    contexts: Vocabulary
-    choices: np.ndarray
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The fingerprint of the data that a plan was made from, and how to make it again."""
-
-    data: Hashable = None
-    replan: Callable[[DecodedLog], "PlannedPolicy"] | None = None
-    holds_code: bool = False
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A user's reward function may be a lambda, which must not stop a plan being pickled.
-        return Origin, (self.data, None if self.holds_code else self.replan)
-
-
-@dataclass
-class Memory:
-    """The windows of the episodes under way, and the numbers of their last actions."""
-
-    windows: Batch = None
-    taken: np.ndarray | None = None
-    next_step: int = 0
-
-    def advance(self, observations: Batch, step: int | None, length: int) -> Batch:
-        if step == 0:
-            self.windows = first_windows(observations, length)
-        elif step == self.next_step:
-            self.windows = next_windows(self.windows, self.taken, observations)
-        else:
-            raise ValueError(
-                f"this plan remembers {length} observations, so it takes an episode's steps in "
-                f"order: expected step 0 or {self.next_step}, got {step}"
-            )
-        self.next_step = step + 1
-        return self.windows
-
-
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class PlannedPolicy:
     """Takes the action that is best on average over the states that an observation may be in.
 
     Attributes:
-        abstraction: The state map that the plan was given.
-        actions: The action behind each index of `q`.
-        q: What the plan on states counts on, as (steps, S, A). It leaves out the part of the
-            step's own reward that goes by observation.
-        horizon: None if the policy is the same at every step. `q` then has one.
-        by_context: The choices for logged contexts, where they matter beyond their states.
+        abstraction: The state map that the plan was given. `state_map` is its complete form.
+        actions, is_logged: The source's actions as a batch, and which of them the plan may take.
+        q: What the plan counts on, as (tables, S, A), less a step's own `reward` if that is known.
+        horizon: None if the policy is the same at every step.
+        table_of_step: Which table holds at each step.
+        by_context: The logged contexts and their choices, (n, tables), if they matter beyond
+            their states.
+        tracker: Follows the running episodes, if states are tracked.
+        planner, origin: How the plan was made, and the signature of its log.
     """
 
     abstraction: StateMap
-    actions: list[Any]
-    q: np.ndarray
-    rewards: Rewards
-    horizon: int | None
-    by_context: ContextChoices | None
     state_map: CompleteMap
-    origin: Origin = Origin()
+    actions: Batch
+    is_logged: np.ndarray
+    q: np.ndarray
+    reward: KnownReward | None
+    horizon: int | None
+    table_of_step: np.ndarray
+    by_context: tuple[Vocabulary, np.ndarray] | None
+    tracker: Tracker | None
+    planner: Any
+    origin: Hashable = None
     _choices_of_id: dict[Any, np.ndarray] = field(default_factory=dict)
-    _memory: Memory = field(default_factory=Memory)
+    _last: tuple[Batch, int] = (None, -1)
 
     def __call__(self, observation: Any, step: int | None = None) -> Any:
-        if self.history > 1 or not isinstance(observation, int | str | np.integer):
-            return self.actions[self._choose([observation], step)[0]]
+        """The action for one observation. Steps count from 0."""
+        if self.tracker or not isinstance(observation, int | str | np.integer):
+            return batches.rows(self.act([observation], step), keep_arrays=True)[0]
         if (choices := self._choices_of_id.get(observation)) is None:
-            choices = self.choices(batches.as_batch([observation]))[0]
-            self._choices_of_id[observation] = choices
-        return self.actions[choices[self._row(step)]]
+            choices = self._choices_of_id[observation] = self.choose([observation])[0]
+        return batches.rows(
+            batches.take(self.actions, [choices[self.table(step)]]), keep_arrays=True
+        )[0]
 
     def act(self, observations: Any, step: int | None = None) -> Batch:
         """The action for each observation of a batch, such as those of episodes side by side."""
-        return batches.take(self._action_batch, self._choose(observations, step))
+        tables, beliefs = [self.table(step)], None
+        if self.tracker is not None:
+            taken, last_step = self._last
+            if step not in (0, last_step + 1):
+                raise ValueError(
+                    "this plan tracks its states, so it takes an episode's steps in order: "
+                    f"expected step 0 or {last_step + 1}, got {step}"
+                )
+            self.tracker.states(batches.as_batch(observations), taken if step else None)
+            beliefs = self.tracker.beliefs
+        actions = batches.take(self.actions, self.choose(observations, tables, beliefs)[:, 0])
+        self._last = actions, step or 0
+        return actions
 
-    def choices(self, contexts: Batch, steps: slice = slice(None)) -> np.ndarray:
-        """The index into `actions` for each step and each of a batch that the state map takes."""
-        values = self.state_map.predict_proba(contexts) @ self.q[steps]
-        if self.rewards.by_observation is not None:
-            values += self.rewards.by_observation(plain(contexts, self.state_map))
-        choices = values.argmax(axis=2).T.astype(np.int16)
+    def choices(self, observations: Any) -> np.ndarray:
+        """The index into `actions` for each observation of a batch and each step."""
+        return self.choose(observations)[:, self.table_of_step[: self.horizon or 1]]
+
+    def choose(self, observations: Any, tables: Any = slice(None), beliefs: Any = None) -> Any:
+        """The index into `actions` for each observation and each of some tables."""
+        batch = batches.as_batch(observations)
+        beliefs = self.state_map.predict_proba(batch) if beliefs is None else beliefs
+        own = np.where(self.is_logged, self.reward(batch, beliefs) if self.reward else 0, -np.inf)
+        beliefs = beliefs[:, : self.q.shape[1]]
+        choices = np.column_stack([(beliefs @ q + own).argmax(axis=1) for q in self.q[tables]])
         if self.by_context is not None:
-            context = self.by_context.contexts.lookup(contexts)
-            logged = context != UNSEEN
-            choices[logged] = self.by_context.choices[context[logged], steps]
-        return choices
+            contexts, logged = self.by_context
+            context = contexts.lookup(batch)
+            choices[context != UNSEEN] = logged[:, tables][context[context != UNSEEN]]
+        return choices.astype(np.int16)
 
-    @cached_property
-    def history(self) -> int:
-        """How many observations it remembers. With several, ask about an episode in order."""
-        return history_of(self.state_map)
-
-    @cached_property
-    def _action_batch(self) -> Batch:
-        return batches.as_batch(self.actions)
-
-    def _choose(self, observations: Any, step: int | None) -> np.ndarray:
-        row, contexts = self._row(step), batches.as_batch(observations)
-        if not (isinstance(self.state_map, Abstraction) and self.history > 1):
-            return self.choices(contexts, slice(row, row + 1))[:, 0]
-        windows = self._memory.advance(contexts, step, self.history)
-        chosen = self.choices(windows, slice(row, row + 1))[:, 0]
-        self._memory.taken = self.state_map.action_indices(batches.take(self._action_batch, chosen))
-        return chosen
-
-    def _row(self, step: int | None) -> int:
+    def table(self, step: int | None) -> int:
+        """Which table of `q` holds at a step."""
         if self.horizon is None:
             return 0
         if step is None:
             raise ValueError("a plan with a horizon takes (observation, step)")
         check_step(step, self.horizon)
-        return step
+        return self.table_of_step[step]
 
     def __repr__(self) -> str:
-        steps = "any number of" if self.horizon is None else self.horizon
-        return "<Plan: {} steps, {} states, {} actions>".format(steps, *self.q.shape[1:])
+        steps = self.horizon or "any number of"
+        return f"<Plan: {steps} steps, {self.q.shape[1]} states, {self.is_logged.sum()} actions>"

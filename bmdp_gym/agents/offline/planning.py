@@ -2,24 +2,24 @@
 
 import os
 import warnings
-from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bmdp_gym.agents.offline.caution import Caution, Pessimism, Prudence
-from bmdp_gym.agents.offline.decoded_log import DecodedLog
-from bmdp_gym.agents.offline.estimated_model import EstimatedModel
-from bmdp_gym.agents.offline.log_decoding import decoded, fingerprint
-from bmdp_gym.agents.offline.planned_policy import ContextChoices, Origin, PlannedPolicy
-from bmdp_gym.agents.offline.reservations import about_rewards
-from bmdp_gym.agents.offline.rewards import Reward, cost_of_delay, unit_of
-from bmdp_gym.agents.offline.span import Span, has_settled
+from bmdp_gym.agents.offline.decoded_log import DecodedLog, decoded, trusted
+from bmdp_gym.agents.offline.empirical_model import EmpiricalModel, contexts_matter
+from bmdp_gym.agents.offline.pessimism import Pessimism
+from bmdp_gym.agents.offline.planned_policy import PlannedPolicy
+from bmdp_gym.agents.offline.rewards import Reward
+from bmdp_gym.agents.offline.span import Span
+from bmdp_gym.agents.offline.steps import ENDED
 from bmdp_gym.support import checks
-from bmdp_gym.support.dynamic_programming import Backup, ValueOf, of_best_action, sweeps
-from decoders import StateMap, gather
+from bmdp_gym.support.state_tracking import Tracker
+from decoders import Counts, Episodes, StateMap, as_state_map, gather
+from decoders.data.log import Log
+from decoders.data.vocabulary import Vocabulary
 from decoders.support.files import PathLike
 from decoders.support.limits import require_at_most
 
@@ -37,7 +37,8 @@ def plan(
     reward: Reward = None,
     pessimism: float | None = None,
     by_observation: bool = True,
-    robust: bool = True,
+    track: bool = False,
+    robust: bool = False,
     action_bins: int | None = None,
     **options: Any,
 ) -> PlannedPolicy:
@@ -55,25 +56,52 @@ def plan(
             a state and action tried N times loses pessimism / √N of the range of what may follow
             it. One that was never tried is always taken to lead to the worst.
         by_observation: Whether to use what the log shows of each observation beyond its state.
-        robust: Whether to leave out `abstraction.distrusted_episodes`, if the source is the one
-            that was decoded. Its episodes must then be in the same order.
+        track: Whether to act on the state's probabilities given the episode so far. The policy
+            then takes an episode's steps in order. States with memory are always tracked.
+        robust: Whether to leave out the episodes that the abstraction distrusts.
         action_bins: Cuts each coordinate of continuous actions into so many bins, unless the
             abstraction has its own. The policy takes the actions at their centres.
     """
     if isinstance(reward, str):
         options, reward = options | {"reward": reward}, None
-    caution = Prudence() if pessimism is None else Pessimism(checks.number("pessimism", pessimism))
+    weight = None if pessimism is None else checks.number("pessimism", pessimism)
     by_observation = checks.flag("by_observation", by_observation)
-    planner = Planner(Span.of(horizon, discount), reward, caution, by_observation)
+    planner = Planner(Span.of(horizon, discount), bool(horizon), reward, weight, by_observation)
     data = gather(source, **options)
-    log = decoded(data, abstraction, checks.flag("robust", robust), action_bins)
+    state_map = as_state_map(abstraction, observations=Log(data).observations)
+    kept = trusted(data, state_map) if checks.flag("robust", robust) else data
+    log = decoded(kept, state_map, reward, action_bins, checks.flag("track", track))
     policy = planner.solve(log)
     for text in about_rewards(log) if reward is None else []:
         warnings.warn(text, stacklevel=2)
-    given = policy.state_map if isinstance(abstraction, str | os.PathLike) else abstraction
-    return replace(
-        policy, abstraction=given, origin=Origin(fingerprint(data), planner.solve, callable(reward))
-    )
+    if log.depends_on_step and horizon is None:
+        text = "outcomes in the log depend on the step, which only a plan with a horizon can use"
+        warnings.warn(text, stacklevel=2)
+    if not isinstance(abstraction, str | os.PathLike):
+        policy.abstraction = abstraction
+    policy.origin = signature(data)
+    return policy
+
+
+def signature(data: Episodes | Counts) -> Hashable:
+    """Totals by which a log is known again, in any order and whether it is counted or not."""
+    if isinstance(data, Counts):
+        paid = np.append(data.outcomes.reward_sum if data.outcomes else 0, data.unplaced_reward)
+    else:
+        paid = np.zeros(0) if data.rewards is None else data.rewards
+    return Log(data).n_steps, f"{paid.sum(dtype=float):.6g}"
+
+
+def about_rewards(log: DecodedLog) -> list[str]:
+    """A warning if rewards are constant, which guides a plan only if some episodes end."""
+    steps = log.steps
+    can_end = steps.reward.any() and np.any(steps.following == ENDED)
+    if np.ptp(steps.reward) or steps.deviation.any() or can_end:
+        return []
+    return [
+        f"every reward in the log is {steps.reward[0] * log.scale:g}, so it shows no policy to be "
+        "better than another. Log episodes that reach a reward, or give `reward`"
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,96 +109,75 @@ class Planner:
     """The settings of `plan`."""
 
     span: Span
+    has_horizon: bool
     reward: Reward
-    caution: Caution
+    pessimism: float | None
     by_observation: bool
 
     def solve(self, log: DecodedLog) -> PlannedPolicy:
-        horizon, (n_states, n_actions) = self.span.horizon, log.pair_counts.shape
-        size = (horizon or 1) * (n_states - 1) * n_actions
-        require_at_most(size, MAX_VALUES, "values (steps × states × actions)")
-        impatience = IMPATIENCE * min(1, 1000 / self.span.steps)
-        if self.reward is None:
-            impatience = max(impatience, cost_of_delay(log))
-        discount = min(self.span.discount, 1 - impatience)
-        model = EstimatedModel(
-            log, self.reward, self.caution, discount, None if self.by_observation else False
+        size = log.n_actions * (self.span.steps if self.has_horizon else 1)
+        require_at_most(size * (log.n_states - 1), MAX_VALUES, "values (steps × states × actions)")
+        by_context = None
+        steps, q, _, probes = self._induct(log, False)
+        if self.by_observation and contexts_matter(log, probes):
+            if size * len(log.states) <= MAX_CONTEXT_VALUES:
+                steps, q, choices, _ = self._induct(log, True)
+                by_context = Vocabulary(log.observations), np.column_stack(choices)
+            else:
+                warnings.warn(
+                    "observations matter beyond their states, but there are too many to plan on "
+                    f"for {self.span.steps:,} steps, so the plan uses the states",
+                    stacklevel=3,
+                )
+        return PlannedPolicy(
+            log.state_map,
+            log.state_map,
+            log.actions.values,
+            log.is_logged,
+            log.scale * np.stack(q)[:, :-1],
+            log.reward,
+            self.span.steps if self.has_horizon else None,
+            np.searchsorted(steps[:-1], np.arange(self.span.steps)),
+            by_context,
+            Tracker(log.state_map, track=True) if log.is_tracked else None,
+            self,
         )
 
-        tables, contexts_matter = self._on_states(model)
-        own = None
-        if contexts_matter and self._can_hold(log):
-            tables, own = self._on_contexts(model)
-        q, state_map = self._by_step(tables)[:, :-1], log.labels.state_map
-        return PlannedPolicy(state_map, log.actions, q, model.rewards, horizon, own, state_map)
+    def _induct(self, log: DecodedLog, by_context: bool) -> tuple[Any, ...]:
+        """The steps that were solved, Q of the states and the contexts' choices at each of them,
+        and V of the contexts at a few.
+        """
+        n_steps = min(self.span.steps, (self.has_horizon and log.end) or self.span.steps)
+        impatience = IMPATIENCE * min(1, 1000 / n_steps)
+        span = Span(n_steps, min(self.span.discount, 1 - impatience))
+        timings = log.timings if self.has_horizon else []
+        table = EmpiricalModel(log, by_context, timings)
+        pessimism, barred = Pessimism(table, self.pessimism), np.where(log.is_logged, 0, -np.inf)
+        solved: list[tuple[int, np.ndarray, np.ndarray]] = []
+        probes: list[np.ndarray] = []
+        later: Any = None
 
-    def _on_states(self, model: EstimatedModel) -> tuple[Sequence[np.ndarray], bool]:
-        """Q of the states from the last step, and whether contexts matter beyond them."""
-        log = model.log
-
-        def state_value(_step: int, q: np.ndarray) -> np.ndarray:
-            if model.context_rewards is None:
-                return q.max(axis=1)
-            return log.state_means(model.spread_to_contexts(q).max(axis=1))
-
-        tables: deque[np.ndarray] = deque(maxlen=self.span.horizon or 1)
-        testing = self.by_observation and log.repeats
-        # States that were fitted to this log hide from the test what held-out steps can show.
-        contexts_matter = testing and log.labels.table_is_better
-        backups = self._settling(lambda _, value: model.state_q(value), log.n_states, state_value)
-        for done, q in enumerate(backups, 1):
-            tables.append(prefer_tried(q, log.pair_counts > 0))
-            if testing and not contexts_matter and self.span.is_probe(done):
-                contexts_matter = model.contexts_matter(model.spread_to_contexts(q).max(axis=1))
-        return tables, contexts_matter
-
-    def _can_hold(self, log: DecodedLog) -> bool:
-        size = (self.span.horizon or 1) * log.counts.n_contexts * log.counts.n_actions
-        if size > MAX_CONTEXT_VALUES:
-            warnings.warn(
-                "observations matter beyond their states, but there are too many to plan on "
-                f"for {self.span.steps:,} steps, so the plan uses the states",
-                stacklevel=4,
+        def backup(step: int, value: np.ndarray) -> np.ndarray:
+            nonlocal later
+            q, (reward, count) = pessimism.q(step, span.discount * value), table.at(step)
+            if later and np.array_equal(count, later[3]):
+                # Q falls no further than any V or reward does. Estimates that waver from step
+                # to step would otherwise be worth waiting for.
+                falls = min((value - later[1]).min(), 0) + min((reward - later[2]).min(), 0)
+                q = np.maximum(q, later[0] + falls)
+            later, shared = (q, value, reward, count), q
+            if by_context:
+                shared = np.column_stack([log.state_means(column) for column in q.T])
+            is_own = by_context or log.reward is not None
+            own = barred + (q[table.node] + log.known if is_own else q)
+            value = own.max(axis=1)
+            if log.repeats and step and (n_steps - step).bit_count() == 1:
+                probes.append(value if is_own else value[log.states])
+            del solved[: not self.has_horizon]
+            solved.append(
+                (step, shared, own[: by_context * len(own)].argmax(axis=1).astype(np.int16))
             )
-        return size <= MAX_CONTEXT_VALUES
+            return log.state_means(value) if is_own and not by_context else value
 
-    def _on_contexts(self, model: EstimatedModel) -> tuple[Sequence[np.ndarray], ContextChoices]:
-        """Each context's choices, and Q of the states for contexts that the log does not have."""
-        log, kept = model.log, self.span.horizon or 1
-        tried = np.zeros((log.counts.n_contexts, log.counts.n_actions), bool)
-        tried[log.cell_context, log.cell_action] = True
-        given = model.given_rewards
-        tables: deque[np.ndarray] = deque(maxlen=kept)
-        choices: deque[np.ndarray] = deque(maxlen=kept)
-        for q in self._settling(lambda _, v: model.context_q(v), len(tried), of_best_action):
-            q = prefer_tried(q, tried)
-            choices.append(q.argmax(axis=1).astype(np.int16))
-            tables.append(np.column_stack([log.state_means(column) for column in (q - given).T]))
-        return tables, ContextChoices(log.counts.contexts, self._by_step(choices).T)
-
-    def _settling(self, backup: Backup, size: int, value_of: ValueOf) -> Iterator[np.ndarray]:
-        """Q of each step from the last, until earlier steps would have the same."""
-        later_q, later_value = np.array(-np.inf), np.zeros(size)
-
-        def monotone(step: int, value: np.ndarray) -> np.ndarray:
-            # Q falls no further than any V does. Estimates that waver from step to step would
-            # otherwise be worth waiting for.
-            nonlocal later_q, later_value
-            floor = later_q + min((value - later_value).min(), 0)
-            later_q, later_value = np.maximum(backup(step, value), floor), value
-            return later_q
-
-        for q, value in sweeps(monotone, self.span.steps, later_value, value_of):
-            yield q
-            if has_settled(value, later_value):
-                return
-
-    def _by_step(self, tables: Sequence[np.ndarray]) -> np.ndarray:
-        """Tables in the order of `_settling` as one array, with a row for each step of the plan."""
-        rows = np.minimum(np.arange(self.span.horizon or 1)[::-1], len(tables) - 1)
-        return np.stack(tables)[rows]
-
-
-def prefer_tried(q: np.ndarray, tried: np.ndarray) -> np.ndarray:
-    """Make a tie go to an action that was tried."""
-    return np.where(tried, q, q - 1e-9 * unit_of(q))
+        span.induct(backup, table.n_nodes, table.changes(n_steps))
+        return *zip(*solved[::-1], strict=True), probes

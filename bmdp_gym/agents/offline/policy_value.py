@@ -1,158 +1,151 @@
-"""A policy's return on one decoded log, by its model alone or doubly robustly."""
-
-from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
+"""A policy's return in the model of a log, and how much of its way the log covers."""
 
 import numpy as np
 
+from bmdp_gym.agents.offline.chances import Chances
 from bmdp_gym.agents.offline.decoded_log import DecodedLog
-from bmdp_gym.agents.offline.estimated_model import EstimatedModel
-from bmdp_gym.agents.offline.policy_choices import Chances
-from bmdp_gym.agents.offline.span import Span, has_settled
-from bmdp_gym.support.dynamic_programming import Backup, sweeps
+from bmdp_gym.agents.offline.empirical_model import EmpiricalModel
+from bmdp_gym.agents.offline.span import Span
+from bmdp_gym.agents.offline.steps import ENDED
+from decoders.data.episodes import UNKNOWN
+from decoders.data.outcomes import scatter
+from decoders.model import shrinkage
+from decoders.model.tallies import tally
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-
-@dataclass(frozen=True, eq=False)
-class Reweighting:
-    """The log again, with each step weighted by 1 / the logger's chance of its action.
-
-    All go by cell: the weights, the weighted rewards, and the weighted moves to each context.
-    """
-
-    weights: np.ndarray
-    rewards: np.ndarray
-    moves: "csr_array"
-
-    @classmethod
-    def of(cls, model: EstimatedModel, logged: bool) -> "Reweighting":
-        """`logged` is whether the rewards are the log's own."""
-        from scipy.sparse import csr_array
-
-        log, steps, n_actions = model.log, model.log.numbered, model.log.counts.n_actions
-        episodes, (source, action, target) = steps.episodes, steps.columns()
-        keys = log.cell_context * n_actions + log.cell_action
-        cell = np.searchsorted(keys, source.astype(np.intp) * n_actions + action)
-        if episodes.propensities is None:
-            weights = 1 / estimated_propensities(log)[cell]
-        else:
-            weights = 1 / episodes.propensities[steps.kept].astype(float)
-        if logged and episodes.rewards is not None:
-            paid = episodes.rewards[steps.kept]
-        else:
-            paid = model.paid.unit * model.paid.tally.means[cell]
-        live = weights * ~episodes.step_ends_episode[steps.kept]
-        moves = csr_array((live, (cell, target)), log.cell_moves.shape)
-        return cls(np.bincount(cell, weights), np.bincount(cell, weights * paid), moves)
+MOST_FOLLOWED = 2_000  # steps, after which the occupancy is taken to stay as it is
 
 
-def estimated_propensities(log: DecodedLog) -> np.ndarray:
-    """How often each cell's action is taken in its context, shrunk towards its state's."""
-    pairs = log.pair_counts
-    in_state = (pairs / np.maximum(pairs.sum(axis=1, keepdims=True), 1)).ravel()[log.cell_pair]
-    share = max(log.logger.discernment**2, 1e-6)
-    prior_steps = (1 - share) / share
-    in_context = np.bincount(log.cell_context, log.cell_steps)[log.cell_context]
-    return (log.cell_steps + prior_steps * in_state) / (in_context + prior_steps)
-
-
-@dataclass(frozen=True, eq=False)
 class PolicyValue:
-    """Backward induction for a policy that may answer each context differently.
+    """Backward induction for a policy, in the model of the `kept` steps of a log.
 
-    `by_context` is whether each context has its own moves, or else those of its state.
+    Attributes:
+        value: The expected return from the log's starts.
+        residuals: If the log's episodes are followed, each row's reward + next V − Q.
+        probes: V of the contexts at a few steps, if they repeat.
     """
 
-    estimated: EstimatedModel
-    chances: Callable[[int], Chances]
-    span: Span
-    by_context: bool
-    reweighting: Reweighting | None = None
+    def __init__(
+        self,
+        log: DecodedLog,
+        kept: np.ndarray,
+        chances: Chances,
+        span: Span,
+        by_context: bool,
+        is_followed: bool,
+    ) -> None:
+        self.log, self.kept, self.chances, self.span = log, kept, chances, span
+        self.depth = depth = chances.depth * is_followed
+        part = log if kept.all() else log.where(kept)
+        self.table = table = EmpiricalModel(part, by_context, [t.unpooled() for t in log.timings])
+        self.value, self.probes, self._share, self._is_noisy = 0.0, list[np.ndarray](), 0.0, False
+        self.residuals, self._values = np.zeros(len(kept)), np.full(len(kept) + 1, np.nan)
+        self._following = np.append(table.node, [ENDED, UNKNOWN])[log.steps.following]
+        self._is_linked = np.append(log.steps.age[1:] > 0, False)
+        if by_context:
+            cell, steps = table.cell[table.edge], part.steps
+            self._weights = np.bincount(cell, 1 / steps.propensity) / np.bincount(cell)
+        changes = chances.changes | table.changes(span.steps) | (np.arange(span.steps) < depth)
+        span.induct(self._backup, table.n_nodes, changes)
 
-    def expected_return(self) -> float:
-        return self._from_start(self._q)
+    def _backup(self, step: int, later: np.ndarray) -> np.ndarray:
+        log, table, asked = self.log, self.table, self.chances.asked
+        q = self._q(step, later := self.span.discount * later)
+        own = np.einsum("xa,xa->x", self.chances.at(step), q[table.node[asked]] + log.known[asked])
+        value = by_context = table.log.state_means(own, asked, self.chances.weight)
+        is_probe = log.repeats and (self.span.steps - step).bit_count() == 1 and step > 0
+        if table.by_context or is_probe or not step:
+            by_context = value[log.states]
+            by_context[asked] = own
+            self.probes += [by_context] if is_probe else []
+        if step < self.depth or not (step or len(log.starts)):
+            self._note_rows(step, q, later)
+        if not step:
+            firsts = log.rows_by_step[0]
+            weights = log.steps.count[firsts] * (self.kept[firsts] + 1e-12)
+            self.value = (
+                by_context[log.starts].mean()
+                if len(log.starts)
+                else np.average(self._values[firsts], weights=weights)
+            )
+        return by_context if table.by_context else value
 
-    def contexts_matter(self) -> bool:
-        """Whether the states fail to predict this policy's value of the next context."""
-        return any(map(self.estimated.contexts_matter, self._probes()))
+    def _q(self, step: int, later: np.ndarray) -> np.ndarray:
+        """Unbiased Q of the nodes. An untried action is like its state's others."""
+        table, cells = self.table, self.table.cells
+        returns, shape = table.returns(step, later), self.log.pair_counts.shape
+        size = self.log.pair_counts.size
+        self._is_noisy = self._is_noisy or bool(scatter(*returns).any())
+        if not table.by_context:
+            tries, sums, _ = (x.reshape(shape) for x in returns.pooled(cells.pair, size))
+            guess = (sums.sum(axis=1) + sums.sum() / tries.sum()) / (tries.sum(axis=1) + 1)
+            return np.where(tries > 0, sums / np.maximum(tries, 1e-300), guess[:, None])
+        (q, _), self._share = shrinkage.by_context(returns, cells)
+        q, at = np.clip(q, *table.extremes(returns, later)), (cells.context, cells.action)
+        # Shrinking biases Q. Its errors where the logger acted as the policy would show how much.
+        weights = self._by_node(step)[at] * self._weights * returns.steps
+        errors = weights * (returns.means - q[at])
+        sums, totals = (np.bincount(cells.pair, x, size) for x in (errors, weights))
+        return q + (sums / np.maximum(totals, 1e-300)).reshape(shape)[cells.states]
 
-    def chance_of_leaving(self, fewest: int) -> float:
-        """The chance of ever taking an action that its state has tried less often than this.
+    def _note_rows(self, step: int, q: np.ndarray, later: np.ndarray) -> None:
+        log, table, rows = self.log, self.table, self.log.rows_by_step[step]
+        context, following = log.steps.context[rows], self._following[rows]
+        q = q[table.node[context]]
+        self._values[rows] = np.einsum(
+            "xa,xa->x", self.chances.at(step, logged=True), q + log.known[context]
+        )
+        after = np.append(later, [0, 0])[following]
+        if (is_unknown := following == UNKNOWN).any():
+            after[is_unknown] = table.mean_following(table.at(step)[1], later)[
+                log.pair[rows[is_unknown]]
+            ]
+        own = self.span.discount * self._values[rows + 1]
+        after = np.where(self._is_linked[rows] & ~np.isnan(own), own, after)
+        modelled = q[np.arange(len(rows)), log.steps.action[rows]]
+        self.residuals[rows] = log.steps.reward[rows] + after - modelled
 
-        One that only its context never tried counts as far as a state's contexts differ.
-        """
-        log = self.estimated.log
-        risk = (log.pair_counts < fewest)[log.states].astype(float)
-        if self.by_context:
-            # Where what is logged never varies, one step is enough to know it.
-            tried = risk[log.cell_context, log.cell_action] * (1 - self._context_share**2)
-            risk = np.maximum(risk, self._context_share**2)
-            risk[log.cell_context, log.cell_action] = tried
-
-        def backup(_step: int, value: np.ndarray) -> np.ndarray:
-            moved = log.pair_moves @ log.state_means(value) / np.maximum(log.pair_counts.ravel(), 1)
-            later = moved.reshape(log.pair_counts.shape)[log.states]
-            if self.by_context:
-                later[log.cell_context, log.cell_action] = log.cell_moves @ value / log.cell_steps
-            return risk + (1 - risk) * self.span.discount * later
-
-        return self._from_start(backup)
-
-    @cached_property
-    def _context_share(self) -> float:
-        return max(map(self.estimated.context_share, self._probes()), default=0.0)
-
-    def _probes(self) -> Iterator[np.ndarray]:
-        values = enumerate(self._values(self._q), 1)
-        return (value for steps_to_go, value in values if self.span.is_probe(steps_to_go))
-
-    def _q(self, step: int, value: np.ndarray) -> np.ndarray:
-        model, log = self.estimated, self.estimated.log
-        if self.by_context:
-            q = model.context_q(value)
+    def _by_node(self, step: int) -> np.ndarray:
+        """The chance of each action in each node."""
+        asked, chances = self.chances.asked, self.chances.at(step)
+        if self.table.by_context and self.chances.is_whole:
+            by_node = np.zeros((self.table.n_nodes, self.log.n_actions))
         else:
-            q = model.spread_to_contexts(model.state_q(log.state_means(value)))
-        if (weighted := self.reweighting) is None:
-            return q
-        # Add the mean error of Q over the steps on which the logger did as the policy would.
-        at, size = (log.cell_context, log.cell_action), log.pair_counts.size
-        chance, modelled = self.chances(step).of_action[at], q[at] - model.known_by_context[at]
-        errors = (
-            weighted.rewards
-            + model.discount * (weighted.moves @ value)
-            - weighted.weights * modelled
-        )
-        sums, weights = (
-            np.bincount(log.cell_pair, chance * x, size) for x in (errors, weighted.weights)
-        )
-        return q + (sums / np.maximum(weights, 1e-300)).reshape(log.pair_counts.shape)[log.states]
+            means = [self.log.state_means(x, asked, self.chances.weight) for x in chances.T]
+            by_node = np.column_stack(means)[self.table.cells.states]
+        if self.table.by_context:
+            by_node[asked] = chances
+        return by_node
 
-    def _value(self, step: int, q: np.ndarray) -> np.ndarray:
-        """V of each context. Where the policy was not asked, it is that of the state."""
-        log, (of_action, asked) = self.estimated.log, self.chances(step)
-        value = np.einsum("xa,xa->x", of_action, q)
-        if asked[log.labels.live].all():
-            return value
-        sums, visits = (
-            np.bincount(log.states, log.live_visits * asked * x, log.n_states) for x in (value, 1)
-        )
-        return np.where(asked, value, (sums / np.maximum(visits, 1))[log.states])
+    def coverage(self) -> tuple[float, float]:
+        """The chance that the policy leaves what the log shows, and the error from outcomes that
+        it has not shown yet: about one for each state and action.
 
-    def _values(self, backup: Backup) -> Iterator[np.ndarray]:
-        later = np.zeros(self.estimated.log.counts.n_contexts)
-        for _, value in sweeps(backup, self.span.steps, later, self._value):
-            yield value
-            if self.span.horizon is None and has_settled(value, later):
-                return
-            later = value
-
-    def _from_start(self, backup: Backup) -> float:
-        log, [value] = self.estimated.log, deque(self._values(backup), maxlen=1)
-        if not self.by_context:
-            value = log.state_means(value)[log.states]
-        return float(np.average(value, weights=log.counts.starts))
+        An action that only its context never tried counts as far as a state's contexts differ.
+        """
+        log, table, cells, span = self.log, self.table, self.table.cells, self.span
+        tries, at = log.pair_counts.ravel(), (cells.context, cells.action)
+        pairs = (cells.states[:, None] * log.n_actions + np.arange(log.n_actions)).ravel()
+        risk = np.maximum(tries[pairs] == 0, self._share**2).reshape(table.n_nodes, -1)
+        risk[at], is_known = 0, table.following != UNKNOWN
+        starts = log.starts if len(log.starts) else log.steps.context[log.rows_by_step[0]]
+        mass = np.bincount(table.node[starts], minlength=table.n_nodes) / len(starts)
+        leaving, occupancy = 0.0, np.zeros(len(tries))
+        for step in range(n_steps := min(span.steps, MOST_FOLLOWED)):
+            if log.depends_on_step and step == log.timings[0].n_steps:
+                leaving += mass.sum()
+                break
+            times = span.weight(step, step + 1 if step + 1 < n_steps else None)
+            flow, count = mass[:, None] * self._by_node(step), table.at(step)[1]
+            leaving += times * np.sum(flow * risk)
+            flow *= 1 - risk
+            by_pair = np.bincount(pairs, flow.ravel(), len(tries))
+            occupancy += times * by_pair
+            moved = is_known * count * (flow[at] / np.bincount(table.cell, count))[table.cell]
+            # What has no edge of its own follows those of its pair.
+            rest = by_pair - np.bincount(table.pair, moved, len(tries))
+            known = np.bincount(table.pair, is_known * count, len(tries))
+            leaving += times * rest[known == 0].sum() * (step + 1 < span.steps)
+            moved += is_known * count * (rest / np.maximum(known, 1e-300) * (known > 0))[table.pair]
+            mass = tally((table.n_nodes,), table.following.clip(UNKNOWN), weights=moved)
+        unseen = self._is_noisy * np.ptp(log.steps.reward) * np.linalg.norm(occupancy / (tries + 1))
+        return min(leaving, 1.0), float(unseen)
