@@ -1,15 +1,14 @@
 """Recording and reading datasets.
 
-1,000 episodes of 100 steps of `TwoState`, the best of three runs (one for `DataCollector`, which
-needs JAX and is left out without it). Recording is timed from `gym.make` to a loaded dataset, and
-only `record` stores the true states. Bare h5py is its low-level calls, with no checks.
+Recording is 1,000 episodes of 100 steps of `TwoState`, timed from `gym.make` to a loaded dataset.
+The other datasets are written by Minari's `create_dataset_from_buffers`, in HDF5. Times are the best
+of three runs (one for `DataCollector`, which needs JAX and is left out without it).
 """
 
 import importlib.util
 import warnings
 
 import gymnasium as gym
-import h5py
 import minari
 import numpy as np
 
@@ -19,6 +18,13 @@ from benchmarks.harness import Row, best_seconds
 
 EPISODES = 1000
 OURS, STOCK = "benchmark/record-v0", "benchmark/collector-v0"
+FRAME = gym.spaces.Box(0, 255, (48, 48, 3), np.uint8)
+STOCK_CASES = {
+    "1,000 × 100 ids": (gym.spaces.Discrete(100), EPISODES, 100, False),
+    "1,000 × 100 vectors of 16": (gym.spaces.Box(0, 1, (16,)), EPISODES, 100, False),
+    "10 × 500 frames of 48 × 48 × 3": (FRAME, 10, 500, False),
+    "the same in JPEG": (FRAME, 10, 500, True),
+}
 
 
 def record(policy=None):
@@ -38,31 +44,34 @@ def collect():
     env.close()
 
 
-def bare_h5py(dataset):
-    with h5py.File(dataset.storage.data_path / "main_data.hdf5") as file:
-        for name in (b"observations", b"actions", b"rewards", b"terminations"):
-            dtype = file[b"episode_0/" + name].dtype
-            in_memory = h5py.h5t.py_create(dtype)
-            for episode in range(EPISODES):
-                array = h5py.h5d.open(file.id, b"episode_%d/%b" % (episode, name))
-                array.read(h5py.h5s.ALL, h5py.h5s.ALL, np.empty(array.shape, dtype), in_memory)
+def write_stock(space, episodes, steps, jpeg):
+    space.seed(0)
+    ends = np.arange(steps) == steps - 1
+    buffers = [
+        minari.data_collector.EpisodeBuffer(
+            observations=np.array([space.sample() for _ in range(steps + 1)]),
+            actions=np.arange(steps) % 3,
+            rewards=np.ones(steps),
+            terminations=ends,
+            truncations=ends,
+        )
+        for _ in range(episodes)
+    ]
+    name = f"benchmark/stock-{len(space.shape)}-{jpeg}-v0"
+    both = {"observation_space": space, "action_space": gym.spaces.Discrete(3)}
+    with warnings.catch_warnings(action="ignore"):
+        return minari.create_dataset_from_buffers(name, buffers, jpeg_encoding=jpeg, **both)
 
 
-def reading(dataset_id, writer):
-    dataset = minari.load_dataset(dataset_id)
+def reading(dataset, case):
     ours, stock = decoders.read(dataset), list(dataset.iterate_episodes())
     for name in ("observations", "actions", "rewards"):
         assert np.array_equal(
             getattr(ours, name), np.concatenate([getattr(e, name) for e in stock])
         )
     quick = best_seconds(lambda: decoders.read(dataset))
-    bare = best_seconds(lambda: bare_h5py(dataset))
     slow = best_seconds(lambda: list(dataset.iterate_episodes()))
-    return Row(
-        f"`decoders.read`, written by {writer}",
-        f"{quick:.3f} s",
-        f"bare h5py {bare:.2f} s; `iterate_episodes` {slow:.2f} s",
-    )
+    return Row(f"`decoders.read`, {case}", f"{quick:.2f} s", f"`iterate_episodes` {slow:.2f} s")
 
 
 def run():
@@ -74,6 +83,6 @@ def run():
 
         rival = f"`DataCollector` {best_seconds(collect, repeats=1):.1f} s"
     yield Row("`record`", f"{uniform:.2f} s; {own:.2f} s with a policy in Python", rival)
-    yield reading(OURS, "`record`")
-    if rival:
-        yield reading(STOCK, "`DataCollector`")
+    yield reading(minari.load_dataset(OURS), "written by `record`")
+    for case, settings in STOCK_CASES.items():
+        yield reading(write_stock(*settings), case)

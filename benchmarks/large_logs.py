@@ -54,7 +54,7 @@ def time_count(path):
     found = []
     seconds = best_seconds(lambda: (found.clear(), found.append(decoders.count(path))), repeats=2)
     peak, counts = peak_gigabytes(), found[0]
-    assert counts.n_transitions == BLOCKS * EPISODES * (LENGTH - 1)
+    assert counts.n_transitions == BLOCKS * EPISODES * LENGTH
     return seconds, peak, len(counts.count), fingerprint(counts)
 
 

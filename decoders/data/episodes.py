@@ -64,7 +64,7 @@ class Episodes:
                 object.__setattr__(self, name, None)
         if np.any(self.lengths < 0):
             raise ValueError("every episode needs at least one observation")
-        n_missing = 0 if self.unlogged is None else np.count_nonzero(self.unlogged)
+        n_missing = 0 if self.unlogged is None else int(np.count_nonzero(self.unlogged))
         _expect(batches.length(self.observations), self.n_positions - n_missing, "observations")
         if self.actions is not None:
             _expect(batches.length(self.actions), self.n_steps, "actions")
@@ -125,18 +125,14 @@ class Episodes:
         if not (unlogged := batches.cells_where(np.isnan, flat, np.all)).any():
             return cls(flat, lengths, *steps, flags, propensities=chances)
         keep, lengths = _unpadded(unlogged, lengths, *steps)
-        actions, rewards, chances = (
-            None if values is None else batches.take(values, keep) for values in (*steps, chances)
-        )
+        actions, rewards, chances = (_taken(values, keep) for values in (*steps, chances))
         flat = batches.take(flat, ~unlogged)
         unlogged = unlogged[ranges(sizes)[1] <= np.repeat(lengths, sizes)]
         whole = cls(flat, lengths, actions, rewards, flags, None, chances, unlogged=unlogged)
         if actions is None and rewards is None:
             return whole.unbroken()
-        gaps = np.setdiff1d(np.flatnonzero(unlogged), [whole.first_rows, whole.last_rows])
-        return whole.stretches(
-            *(np.union1d(at, gaps) for at in (whole.first_rows, whole.last_rows))
-        )
+        gaps = np.setdiff1d(np.flatnonzero(unlogged), outer := [whole.first_rows, whole.last_rows])
+        return whole.stretches(*(np.union1d(rows, gaps) for rows in outer))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Episodes"]) -> "Episodes":
@@ -294,12 +290,12 @@ class Episodes:
         return Episodes(
             batches.take(self.observations, rows),
             lengths,
-            None if self.actions is None else batches.take(self.actions, steps),
-            None if self.rewards is None else self.rewards[steps],
+            _taken(self.actions, steps),
+            _taken(self.rewards, steps),
             None if self.terminated is None else self.terminated[run] & is_whole,
             self.action_values,
-            None if self.propensities is None else self.propensities[steps],
-            None if self.names is None else self.names[run],
+            _taken(self.propensities, steps),
+            _taken(self.names, run),
             unlogged,
             first_steps,
             resumed,
@@ -363,6 +359,10 @@ def _unpadded(
     lengths = np.zeros_like(lengths)
     np.maximum.at(lengths, episode[is_real], step[is_real] + 1)
     return step < lengths[episode], lengths
+
+
+def _taken(values: Batch | None, rows: np.ndarray) -> Any:
+    return None if values is None else batches.take(values, rows)
 
 
 def _expect(found: int, expected: int, what: str) -> None:

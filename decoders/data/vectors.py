@@ -56,16 +56,22 @@ class Layout:
         """The batch with its parts in the known order, or an error that says how it differs."""
         return batches.apply(_same_shape, self.form, observations)
 
-    def vectors(self, observations: Batch) -> np.ndarray:
-        """A batch that conforms, as (N, width) of any numeric type."""
+    def vectors(self, observations: Batch, fill: np.ndarray | None = None) -> np.ndarray:
+        """A batch that conforms, as (N, width) of any numeric type.
+
+        A cell that is NaN takes its value from `fill`, of shape (width,), or else is refused.
+        """
         columns = []
         for part, known in zip(batches.leaves(observations), self._vocabularies, strict=True):
             if known is None:
-                require_numbers(part := as_numbers(part))
-                columns.append(part.reshape(len(part), -1))
+                columns.append(as_numbers(part).reshape(len(part), -1))
             else:
                 columns.append(known.lookup(part)[:, None] == np.arange(len(known)))
-        return columns[0] if len(columns) == 1 else np.hstack(columns)
+        rows = columns[0] if len(columns) == 1 else np.hstack(columns)
+        if fill is not None and rows.dtype.kind == "f":
+            rows = np.where(np.isnan(rows), fill.astype(rows.dtype), rows)
+        require_numbers(rows)
+        return rows
 
     @cached_property
     def _vocabularies(self) -> list[Vocabulary | None]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from decoders.data import batches
+from decoders.data.batches import apply, leaves, length
 from decoders.sources.minari.hdf5 import require_sound
 from decoders.sources.options import Options
 from decoders.sources.tables import columns
@@ -46,12 +46,9 @@ class Arrays(TableFile):
 
     def inspect(self) -> None:
         with self._open() as arrays:
-            lengths = {self.names[at]: _length(_entry(arrays, self.keys[at])) for at in self.stored}
+            lengths = {self.names[at]: length(_entry(arrays, self.keys[at])) for at in self.stored}
         if len(set(lengths.values())) > 1:
-            raise ValueError(
-                f"its arrays need one row a step, but their lengths are {lengths}; "
-                "pass sequences=True if each row is an episode"
-            )
+            raise ValueError(f"its arrays need one row a step, but their lengths are {lengths}")
         self.known_rows = max(lengths.values())
 
     def read(self, part: Any, n_rows: int, warn: Warn) -> Iterator[Columns]:
@@ -87,15 +84,15 @@ def _replay_buffer(arrays: Mapping[Any, Any]) -> dict[str, Any] | None:
     if "dones" not in arrays or not {"next_observations", "timeouts"} & set(arrays):
         return None
     entries = {key: _entry(arrays, key) for key in BUFFER_KEYS & set(arrays)}
-    shape = getattr(entries["dones"], "shape", ())
-    if len(shape) != 2 or any(np.shape(part)[:2] != shape for part in batches.leaves(entries)):
+    shape: Any = getattr(entries["dones"], "shape", ())
+    if len(shape) != 2 or any(np.shape(part)[:2] != shape for part in leaves(entries)):
         return None
 
     def flat(part: Any) -> np.ndarray:
         is_id = np.shape(part)[2:] == (1,) and np.asarray(part[:1]).dtype.kind in "iu"
         return np.reshape(part, (math.prod(shape), *np.shape(part)[2 + is_id :]))
 
-    return batches.apply(flat, entries) | {"episode": np.tile(np.arange(shape[1]), shape[0])}
+    return apply(flat, entries) | {"episode": np.tile(np.arange(shape[1]), shape[0])}
 
 
 def _entry(arrays: Any, key: Any, depth: int = 0) -> Any:
@@ -110,27 +107,18 @@ def _entry(arrays: Any, key: Any, depth: int = 0) -> Any:
         return {str(name): _entry(entry, name, depth + 1) for name in entry}
     if is_hdf5:
         require_sound(entry.id, repr(key), entry.nbytes * (entry.nbytes > MOST_UNWRITTEN))
-    elif not isinstance(entry, list | tuple):
-        entry = np.asarray(entry)
+    else:
+        entry = list(entry) if isinstance(entry, list | tuple) else np.asarray(entry)
     if getattr(entry, "shape", True) in ((), None):
         raise ValueError(f"{key!r} is a single value, not an array")
     return entry
-
-
-def _length(entry: Any) -> int:
-    lengths = (
-        {_length(part) for part in entry.values()} if isinstance(entry, dict) else {len(entry)}
-    )
-    if len(lengths) != 1:
-        raise ValueError(f"the parts of a dict have the lengths {sorted(lengths)}")
-    return lengths.pop()
 
 
 def _column(entry: Any, rows: slice, *, is_observation: bool) -> pa.Array:
     if isinstance(entry, dict):
         parts = [_column(part, rows, is_observation=True) for part in entry.values()]
         return pa.StructArray.from_arrays(parts, list(entry))
-    if isinstance(entry, list | tuple) and not isinstance(entry[0], np.ndarray):
+    if isinstance(entry, list) and not isinstance(entry[0], np.ndarray):
         return columns.from_python(entry[rows], "a list")
     values = entry[rows]
     if isinstance(values[0], np.ndarray):
@@ -139,7 +127,7 @@ def _column(entry: Any, rows: slice, *, is_observation: bool) -> pa.Array:
             return columns.as_lists(items, np.array(list(map(len, values))))
         values = np.asarray(values) if getattr(values, "ndim", 1) > 1 else np.stack(values)
     elif values.dtype.kind in "OSUT":
-        return pa.array(values.astype(object), from_pandas=True)
+        return columns.from_python(values.astype(object), "an array")
     if values.dtype.kind in "cV" or not math.prod(values.shape[1:]):
         raise ValueError(f"an array of {values.dtype} and shape {values.shape} is unsupported")
     # (N, 1) is a column vector of single values, except for measurements.

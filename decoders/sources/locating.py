@@ -11,7 +11,7 @@ from warnings import warn
 
 import numpy as np
 
-from decoders.data import batches
+from decoders.data.batches import concatenate
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.sources.arrays import Arrays
@@ -60,18 +60,13 @@ def open_logs(source: Any, options: Options) -> list[Log]:
 
 def _trajectories(source: Any, options: Options) -> Any:
     """An array or a Series of one trajectory, or a list of them, as columns."""
-    if isinstance(source, np.ndarray):
-        if source.ndim > 1 and options.sequences is None:
-            raise ValueError(
-                "the rows of an array may be episodes or vectors: pass sequences=True for "
-                "episodes, or put the array in a list as one episode"
-            )
-        return {"observations": source}
-    if not isinstance(source, list | tuple):
-        return source
-    parts = [np.asarray(one) for one in source]
-    episode = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-    return {"observations": batches.concatenate(parts), "episode": episode}
+    if isinstance(source, list | tuple):
+        episode = np.repeat(np.arange(len(source)), list(map(len, source)))
+        return {"observations": concatenate(list(map(np.asarray, source))), "episode": episode}
+    if len(source.shape) > 1 and options.sequences is None:
+        advice = "pass sequences=True for episodes, or put the array in a list"
+        raise ValueError(f"the rows of an array may be episodes or vectors: {advice}")
+    return {"observations": source} if isinstance(source, np.ndarray) else source
 
 
 def _open(source: Any, options: Options) -> Iterator[Log | list[TableFile]]:

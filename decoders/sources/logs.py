@@ -103,7 +103,7 @@ def read_all(logs: Sequence[Log], most_rows: int = sys.maxsize) -> Episodes:
     for log in track(logs, "Reading") if len(logs) > 1 else logs:
         parts.append(log.read(most_rows))
         most_rows -= parts[-1].n_steps
-    _require_steps(logs, sum(part.n_steps for part in parts))
+    _require_steps(logs, sum(part.n_steps * part.is_logged.any() for part in parts))
     if len(parts) == 1:
         return parts[0]
     names = [
@@ -132,7 +132,7 @@ def count_all(logs: Sequence[Log], scheduler: str | None) -> Counts:
             yield counted
 
     total = merge_counts(counts())
-    _require_steps(logs, total.n_transitions)
+    _require_steps(logs, total.n_transitions * total.n_contexts)
     return total
 
 
@@ -182,4 +182,4 @@ def blaming(name: str, *damage: type[Exception]) -> Iterator[None]:
 def _require_steps(logs: Sequence[Log], n_steps: int) -> None:
     if not n_steps:
         names = logs[0].name if len(logs) == 1 else f"the {len(logs)} sources"
-        raise ValueError(f"no transitions in {names}: no episode has two observations in a row")
+        raise ValueError(f"no transitions in {names}: no episode has an observation and a step")

@@ -79,7 +79,7 @@ def _arrow_infos(table: pa.Table) -> dict[str, np.ndarray]:
 
 
 def _flat(tree: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}/{name}": part for name, part in _flat(value).items()}

@@ -15,7 +15,7 @@ FORMATS: dict[str, Any] = {"hdf5": hdf5, "arrow": arrow, "parquet": arrow}
 # What the libraries raise for a broken file.
 DAMAGE = (
     *(OSError, LookupError, TypeError, AttributeError, RuntimeError, ArithmeticError),
-    *(UnicodeError, json.JSONDecodeError, pa.ArrowException),
+    *(UnicodeError, SyntaxError, json.JSONDecodeError, pa.ArrowException),
 )
 Spaces = dict[str, Callable[[], Any]]
 

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5f, h5g, h5l, h5o, h5s
+from h5py import h5d, h5f, h5l, h5o, h5s
 
 from decoders.sources.minari.heap_check import check_heaps
 from decoders.sources.minari.spaces import EpisodeReader, Leaf
@@ -27,7 +29,7 @@ def read_episodes(
 ) -> Iterator[EpisodeReader]:
     with _open(folder) as file:
         for index in indices:
-            yield partial(_array, file.id, f"episode_{index}")
+            yield partial(_array, _member(file.id, f"episode_{index}", "it"))
 
 
 def _open(folder: Path) -> h5py.File:
@@ -36,13 +38,17 @@ def _open(folder: Path) -> h5py.File:
     return h5py.File(folder / MINARI_HDF5, "r")
 
 
-def _array(node: h5g.GroupID, episode: str, leaf: Leaf) -> np.ndarray:
-    for key in (episode, *leaf.path):
-        name = (f"_index_{key}" if isinstance(key, int) else key).encode()
-        is_there = isinstance(node, h5g.GroupID) and b"/" not in name and node.links.exists(name)
-        if not is_there or node.links.get_info(name).type != h5l.TYPE_HARD:
-            raise ValueError(f"{leaf.name} is missing, or behind a link, which is never followed")
-        node = h5o.open(node, name)
+def _member(group: Any, key: str | int, what: str) -> Any:
+    name = (f"_index_{key}" if isinstance(key, int) else key).encode()
+    with suppress(AttributeError, KeyError, RuntimeError):
+        if b"/" not in name and group.links.get_info(name).type == h5l.TYPE_HARD:
+            return h5o.open(group, name)
+    raise ValueError(f"{what} is missing, damaged, or behind a link, which is never followed")
+
+
+def _array(node: Any, leaf: Leaf) -> np.ndarray:
+    for key in leaf.path:
+        node = _member(node, key, leaf.name)
     if not isinstance(node, h5d.DatasetID) or not (shape := node.shape):
         raise ValueError(f"{leaf.name} is not an array")
     dtype = node.dtype
@@ -50,15 +56,21 @@ def _array(node: h5g.GroupID, episode: str, leaf: Leaf) -> np.ndarray:
     is_text = dtype.kind in "OS" and h5py.check_string_dtype(dtype)
     if not (dtype.kind in "biuf" or is_text or (is_jpeg and h5py.check_vlen_dtype(dtype) == "u1")):
         raise ValueError(f"{leaf.name} holds values of the unsupported type {dtype}")
-    require_room(require_sound(node, leaf.name, math.prod(shape) * dtype.itemsize))
+    require_sound(node, leaf.name, n_bytes := math.prod(shape) * dtype.itemsize)
+    require_room(n_bytes)
     values = np.empty(shape, dtype if dtype.isnative else dtype.newbyteorder("="))
-    node.read(h5s.ALL, h5s.ALL, values)
+    # Minari's chunks split a frame's colours, which HDF5 would then interleave byte by byte.
+    if len(shape) == 4 and (array := h5py.Dataset(node)).chunks and array.chunks[3] == 1:
+        for colour in range(shape[3]):
+            values[..., colour] = array[..., colour : colour + 1][..., 0]
+    else:
+        node.read(h5s.ALL, h5s.ALL, values)
     if is_text:
         return np.array([text.decode() for text in values.ravel().tolist()], dtype=object)
     return leaf.from_jpeg(list(values)) if is_jpeg else values
 
 
-def require_sound(array: h5d.DatasetID, name: str, n_bytes: int) -> int:
+def require_sound(array: h5d.DatasetID, name: str, n_bytes: int) -> None:
     """Refuse an array that would make HDF5 open other files, invent `n_bytes`, or never finish."""
     settings = array.get_create_plist()
     if settings.get_external_count() or settings.get_layout() == h5d.VIRTUAL:
@@ -68,4 +80,3 @@ def require_sound(array: h5d.DatasetID, name: str, n_bytes: int) -> int:
         raise ValueError(f"{name} declares {n_bytes:,} bytes, but the file holds {stored:,}")
     if array.dtype.hasobject and not is_compressed:
         check_heaps(Path(h5f.get_name(array).decode()), array, settings.get_layout())
-    return n_bytes

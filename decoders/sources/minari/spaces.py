@@ -68,17 +68,12 @@ class Leaf:
         return values.astype(self.dtype, copy=False)
 
     def from_jpeg(self, frames: Sequence[Any]) -> np.ndarray:
-        from PIL import Image
+        from PIL.JpegImagePlugin import JpegImageFile
 
         require_room(len(frames) * math.prod(self.shape))
         images = np.empty((len(frames), *self.shape), np.uint8)
         for index, frame in enumerate(frames):
-            try:
-                image = Image.open(io.BytesIO(frame), formats=["JPEG"])
-                fits = (image.height, image.width) == self.shape[:2]
-            except Image.DecompressionBombError:
-                fits = False
-            if not fits:
+            if (image := JpegImageFile(io.BytesIO(frame))).size != self.shape[1::-1]:
                 raise ValueError(f"{self.name} holds an image that is not of shape {self.shape}")
             images[index] = np.asarray(image).reshape(self.shape)
         return images

@@ -56,8 +56,6 @@ def combined(table: dict[str, pa.Array], names: dict[str, str]) -> dict[str, pa.
 
 def read_flags(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """For each row of a `combined` table, whether it is a termination, and an end of any kind."""
-    terminated, truncated = (
-        table[role].to_numpy() if role in table.column_names else np.zeros(len(table), bool)
-        for role in ("terminated", "truncated")
-    )
-    return terminated, terminated | truncated
+    found = {"terminated": (unset := np.zeros(len(table), bool)), "truncated": unset}
+    found |= {role: table[role].to_numpy() for role in found if role in table.column_names}
+    return found["terminated"], found["terminated"] | found["truncated"]

@@ -37,7 +37,8 @@ class TableLog(Log):
     def __init__(self, files: Sequence[TableFile]) -> None:
         self.files, first = [copy(file) for file in files], files[0]
         self.name = first.name + f" (first of {len(files)})" * (len(files) > 1)
-        self.options, self.known_rows = first.options, sum(file.known_rows for file in files)
+        self.options = options = first.options
+        self.known_rows = sum(file.known_rows for file in files)
         for file in files:
             for role in file.layout.keys() ^ first.layout.keys():
                 raise ValueError(f"only one of {first.name} and {file.name} has a {role} column")
@@ -46,8 +47,10 @@ class TableLog(Log):
             self._settle_done()
             roles = self.files[0].layout
             self.time_name = plain_name(first.name_of("time")) if "time" in roles else None
-            self.has_steps = self.time_name in STEP_NAMES and self.options.time_format is None
-            self.habits = survey.habits_of(self._opening, roles, self.has_steps, self.options)
+            self.has_steps = self.time_name in STEP_NAMES and not (
+                options.time_format or options.gap
+            )
+            self.habits = survey.habits_of(self._opening, roles, self.has_steps, options)
         self.has_actions, self.has_rewards = "action" in roles, "reward" in roles
         self.n_parts = 1 if self.habits.has_resets else len(self._parts(CHUNK_ROWS))
 
@@ -145,13 +148,13 @@ class TableLog(Log):
         if self.habits.has_resets:  # a row then depends on those before it
             parts, mapper = [self._chunks], map
         with suppress(stitching.Shuffled):
-            for ascending in (True, False) if stitching.ids_ascend(self.sample) else (False,):
+            for open_ids in ["outer"] * stitching.ids_ascend(self.sample) + ["all"]:
                 with suppress(stitching.Interleaved):
-                    pieces = mapper(partial(stitching.count, self.habits, ascending), parts)
+                    pieces = mapper(partial(stitching.count, self.habits, open_ids), parts)
                     return stitching.stitch(pieces, self.habits).finished(self.habits)
         remarks = Remarks()
         tables = stitching.whole_episodes(self._chunks(remarks), self._size)
-        pieces = (stitching.Piece.of(t, self.habits, remarks, is_whole=True) for t in tables)
+        pieces = (stitching.Piece.of(table, self.habits, remarks, "none") for table in tables)
         return merge_counts(piece.counts for piece in pieces), remarks
 
     @property

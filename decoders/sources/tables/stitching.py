@@ -45,16 +45,11 @@ class Piece:
     span: tuple[int, int] | None = None
 
     @classmethod
-    def of(
-        cls,
-        chunk: pa.Table,
-        habits: Habits,
-        remarks: Remarks,
-        *,
-        ascending: bool = False,
-        is_whole: bool = False,
-    ) -> "Piece":
-        """Count all that no row outside the chunk could change."""
+    def of(cls, chunk: pa.Table, habits: Habits, remarks: Remarks, open_ids: str) -> "Piece":
+        """Count all that no row outside the chunk could change.
+
+        `open_ids` says which episodes may go on elsewhere: "all", "none", or the "outer" two.
+        """
         table, succession = link(chunk, remarks)
         rows = Rows(table, succession, habits)
         entering = leaving = np.ones(len(table), bool)
@@ -63,8 +58,8 @@ class Piece:
                 raise Shuffled
             entering, leaving = (table[name].to_numpy() for name in ("entering", "leaving"))
             table = table.drop_columns(["entering", "leaving"])
-        outer, span = np.full(len(succession.firsts), not is_whole), None
-        if ascending and "episode" in table.column_names and len(table):
+        outer, span = np.full(len(succession.firsts), open_ids != "none"), None
+        if open_ids == "outer" and "episode" in table.column_names and len(table):
             ids = _integers(table["episode"].take(succession.firsts).combine_chunks())
             if ids is not None:
                 span = int(ids.min()), int(ids.max())
@@ -89,13 +84,13 @@ class Piece:
 
     def finished(self, habits: Habits) -> tuple[Counts, Remarks]:
         """The counts of a whole log, whose loose ends are now known to be its true ones."""
-        rest = Piece.of(self.loose, habits, Remarks(), is_whole=True)
+        rest = Piece.of(self.loose, habits, Remarks(), "none")
         rest.remarks.update(self.remarks)
         return Counts.merge([self.counts, rest.counts]), rest.remarks
 
 
 def ids_ascend(chunk: pa.Table) -> bool:
-    """Whether `Piece.of(..., ascending=True)` is worth trying on a log that begins like this."""
+    """Whether it is worth trying to keep only the outer episodes open, in a log that begins so."""
     if "episode" not in chunk.column_names:
         return True
     ids = _integers(column_of(chunk, "episode").drop_null())
@@ -109,10 +104,10 @@ def _integers(names: pa.Array) -> np.ndarray | None:
         return None
 
 
-def count(habits: Habits, ascending: bool, chunks: Callable[[Remarks], Iterable]) -> Piece:
+def count(habits: Habits, open_ids: str, chunks: Callable[[Remarks], Iterable]) -> Piece:
     """One piece for the chunks of a part."""
     remarks = Remarks()
-    pieces = (Piece.of(chunk, habits, Remarks(), ascending=ascending) for chunk in chunks(remarks))
+    pieces = (Piece.of(chunk, habits, Remarks(), open_ids) for chunk in chunks(remarks))
     (piece := stitch(pieces, habits)).remarks.update(remarks)
     return piece
 
@@ -128,7 +123,7 @@ def stitch(pieces: Iterable[Piece], habits: Habits) -> Piece:
 
 def _join(habits: Habits, pieces: list[Piece]) -> Piece:
     span = _joint_span([piece for piece in pieces if len(piece.loose)])
-    seams = Piece.of(stack([piece.loose for piece in pieces]), habits, Remarks())
+    seams = Piece.of(stack([piece.loose for piece in pieces]), habits, Remarks(), "all")
     counts = Counts.merge([piece.counts for piece in (*pieces, seams)])
     for piece in pieces:
         seams.remarks.update(piece.remarks)
@@ -151,9 +146,10 @@ def whole_episodes(chunks: Iterable[pa.Table], n_rows: int) -> Iterator[pa.Table
             chunk = chunk.take(np.argsort(buckets, kind="stable"))
             sizes = np.bincount(buckets, minlength=BUCKETS)
             # Each bucket would otherwise store the whole dictionary of a coded column.
-            plain = pa.schema(
+            kinds = (
                 f.with_type(pa.large_string()) if cells.is_text(f) else f for f in chunk.schema
             )
+            plain = pa.schema(kinds)
             for path, end, size in zip(paths, np.cumsum(sizes), sizes, strict=True):
                 with path.open("ab") as file, pa.ipc.new_stream(file, plain) as writer:
                     writer.write_table(chunk.slice(end - size, size).cast(plain))

@@ -60,9 +60,14 @@ def _of_steps(opening: pa.Table) -> Habits:
     if restarts := bool(any(rise[~opens] < 0) and all(as_written[(rise <= 0) | opens] == origin)):
         step, opens = as_written, as_written == origin
     strides = np.diff(step)[~opens[1:]]
-    by_ones = not np.any(step % 1) and 2 * np.count_nonzero(strides == 1) >= len(strides)
-    anew = 2 * np.count_nonzero(step[opens] == origin) > np.count_nonzero(opens) > 1
-    return Habits(counts_steps=by_ones, origin=origin if anew else None, restarts=restarts)
+    by_ones = np.mean(strides == 1) if len(strides) else 0.0
+    anew = np.sum(step[opens] == origin) > max(by_ones * opens.sum() / 2, 1)
+    # In a sample of the rows most numbers are skipped, but the same small ones recur.
+    is_sample = origin in (0, 1) and origin + 1 in step and 2 * len(np.unique(step)) < len(step)
+    counts_steps = bool(not np.any(step % 1) and (by_ones >= 0.5 or is_sample))
+    return Habits(
+        counts_steps=counts_steps, origin=origin if anew or restarts else None, restarts=restarts
+    )
 
 
 def is_clock(opening: pa.Table) -> bool:
@@ -84,9 +89,9 @@ def _is_shuffled(opening: pa.Table) -> bool:
     if (found := breaks(order := np.arange(len(opening)), excused=1)) <= 0:
         return False
     rng = np.random.default_rng(0)
-    by_chance = np.mean([breaks(rng.permutation(order)) for _ in range(1 + 100 // len(order))])
+    by_chance = [breaks(rng.permutation(order)) for _ in range(1 + 100 // len(order))]
     # Rows that are sorted by their observations link as well backwards as forwards.
-    return bool(found > 0.7 * min(by_chance, max(breaks(order[::-1]), 0.1)))
+    return bool(found > 0.7 * min(float(np.mean(by_chance)), max(breaks(order[::-1]), 0.1)))
 
 
 def _of_episodes(opening: pa.Table, habits: Habits) -> Habits:

@@ -24,7 +24,11 @@ oct(ober)? nov(ember)? dec(ember)?"
 # Spellings that have only one meaning, and the steps that take each to ISO 8601, in this order.
 WORDS = {
     r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+| \(.*\)$": "",
-    r"(\d)(st|nd|rd|th)\b": r"\1",
+    r"(\d)(st|nd|rd|th)\b( of)?": r"\1",
+    r"^(\d\d)([a-zA-Z]{3})(\d{4})": r"\1 \2 \3",
+    r"(?i)([ap])\.m\.": r"\1m",
+    r"(\d)h(\d\d)": r"\1:\2",
+    r"(\d)t(\d)": r"\1T\2",
     **{rf"(?i)\b{name}\b\.?": f"<{at}>" for at, name in enumerate(MONTHS.split(), 1)},
     r"^(<\d+> +\d\d?) (\d\d?:.*) (\d{4})$": r"\1 \3 \2",
     r"^<(\d+)>[-/ ]+(\d\d?)[-/, ]+(\d{4})": r"\3-\1-\2",
@@ -35,17 +39,19 @@ WORDS = {
     r"(?i)([ T])12(:[\d:.,]+\s?[ap]m)": r"\100\2",
     r"(?i)[\s\x{202f}]?[ap]m\b": "",
     r" ?(UTC|GMT) ?([-+])": r"\2",
-    r" ?(UTC|GMT| Z)$": "Z",
+    r" ?(UTC|GMT|[Zz])$": "Z",
 }
 DIGITS = {
-    r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3 \4:\5:\6",
+    r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d)": r"\1-\2-\3 \4:\5",
+    r"( \d\d:\d\d)(\d\d)": r"\1:\2",
+    r":(\d)\b": r":0\1",
     r"^(\d{4})[-/](\d\d?)$": r"\1-\2-1",
     r"^(\d{4})[/.](\d\d?)[/.](\d\d?)": r"\1-\2-\3",
     r"^(\d{4})-(\d)-": r"\1-0\2-",
     r"^(\d{4}-\d\d)-(\d)\b": r"\1-0\2",
     r"^(\d{4}-\d\d-\d\d)(?: at |[T,: ]+)0?(\d):": r"\1 0\2:",
     r"^(\d{4}-\d\d-\d\d)(?: at |[,: ]+)(\d)": r"\1 \2",
-    r"(:\d\d),(\d)": r"\1.\2",
+    r"(:\d\d)[.,](\d{1,9})\d*": r"\1.\2",
     r"(:[\d.]+) ?([-+])(\d)(:?\d\d)?$": r"\1\20\3\4",
     r" ([-+]\d\d(:?\d\d)?)$": r"\1",
 }
@@ -106,7 +112,7 @@ def _cast(text: pa.Array, *kinds: pa.DataType) -> pa.Array | None:
 def _dates(text: pa.Array, typed: pa.Array) -> pa.Array:
     if (times := _cast(text, *KINDS)) is not None:
         return _in_nanoseconds(times)
-    is_afternoon = cells.matching(text, r"(?i)pm\b") & ~cells.matching(text, r" (1[3-9]|2\d):")
+    is_afternoon = cells.matching(text, r"(?i)p\.?m\b") & ~cells.matching(text, r" (1[3-9]|2\d):")
     if cells.matching(text, "[a-zA-Z]").any():
         text = _respelled(text, WORDS)
     text = _respelled(_year_first(text), DIGITS)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from decoders import Episodes
 from decoders.data import batches
 from decoders.data.counts import Counts
-from decoders.data.vectors import filled
+from decoders.data.vectors import Layout, filled
 from tests.decoders.plain import walks
 
 NAN = np.nan
@@ -103,3 +103,5 @@ def test_nan_pads_episodes_and_marks_gaps():
 def test_missing_cells_are_filled_with_medians():
     episodes = Episodes.from_arrays([[[1, NAN, NAN], [NAN, 4, NAN], [2, 5, NAN], [9, 9, NAN]]])
     assert filled(episodes).observations.tolist() == [[1, 5, 0], [2, 4, 0], [2, 5, 0], [9, 9, 0]]
+    rows = Layout.of(np.eye(3)).vectors(episodes.observations[:1], fill=np.arange(3.0))
+    assert rows.tolist() == [[1, 1, 2]]

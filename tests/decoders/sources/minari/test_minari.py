@@ -263,6 +263,14 @@ def test_text_that_would_hang_hdf5_or_fill_memory_is_refused(create, fault):
         decoders.read(dataset)
 
 
+def test_frames_whose_colours_lie_apart(create):
+    dataset = create(IMAGE, lengths=[3], jpeg_encoding=False)
+    with hdf5_file(dataset) as file:
+        frames = file["episode_0"].pop("observations")[()]
+        file["episode_0"].create_dataset("observations", data=frames, chunks=(2, 8, 8, 1))
+    assert np.array_equal(decoders.read(dataset).observations, frames)
+
+
 def test_an_episode_in_another_file_is_not_read(create, tmp_path):
     dataset = create()
     other = shutil.copy(dataset.storage.data_path / "main_data.hdf5", tmp_path / "other.hdf5")

@@ -52,8 +52,13 @@ def tables(draw, optional):
         "terminated": rng.random(n_rows) < 0.2,
         "truncated": rng.random(n_rows) < 0.1,
     }
-    columns["step"] = np.cumsum(1 + rng.integers(6, size=n_rows) // 5)
+    strides = 1 + rng.integers(6, size=n_rows) // 5
+    columns["step"] = [strides[:at][episode[:at] == episode[at]].sum() for at in range(n_rows)]
+    if draw(st.booleans()):  # rows without an action have no reward either
+        columns["reward"] = pa.array(columns["reward"], mask=np.equal(columns["action"], None))
     chosen = {name: columns[name] for name in optional if draw(st.integers(0, 2))}
+    if "action" not in chosen and "reward" in chosen:
+        chosen["reward"] = strides
     observations = pa.array(some(ids))
     coded = draw(st.booleans())  # as text comes from Parquet
     return pa.table(
@@ -106,8 +111,12 @@ def test_chunks_change_nothing(monkeypatch, table, chunk_rows):
     options = {"interleaved": chunk_rows % 3 > 0, "autoreset": False}
     if "time" in table.column_names:
         options |= {"time": "time", "gap": 1 if chunk_rows % 2 else None}
-    episodes, warned = with_warnings(partial(decoders.read, **options), table)
-    assume(episodes.n_steps)
+    assume("step" not in table.column_names or "episode" in table.column_names)
+    try:
+        episodes, warned = with_warnings(partial(decoders.read, **options), table)
+    except ValueError as error:
+        assume("no transitions" not in str(error))
+        raise
     monkeypatch.setattr(table_log, "CHUNK_ROWS", chunk_rows)
     counts, warned_in_chunks = with_warnings(partial(decoders.count, **options), table)
     assert everything(counts) == everything(decoders.Counts.from_episodes(episodes))
@@ -132,7 +141,6 @@ def test_finished_episodes_are_forgotten_when_ids_ascend():
     rows = np.arange(1000)
     table = pa.table({"episode": rows // 3, "observation": rows % 5, "row": rows})
     pieces = (
-        stitching.Piece.of(table[at : at + 200], Habits(), Remarks(), ascending=True)
-        for at in rows[::200]
+        stitching.Piece.of(table[at : at + 200], Habits(), Remarks(), "outer") for at in rows[::200]
     )
     assert len(stitching.stitch(pieces, Habits()).loose) <= 20

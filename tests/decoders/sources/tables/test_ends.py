@@ -133,3 +133,14 @@ def test_propensities_go_with_their_steps(tmp_path):
 def test_a_last_reward_that_is_no_number_is_not_taken_for_none(tmp_path):
     with pytest.raises(ValueError, match="row 3: the reward 'ten'"):
         read_text(tmp_path, "obs,action,reward,done a,0,0,0 b,1,ten,1")
+
+
+def test_a_sample_of_numbered_transitions_has_few_starts():
+    rows = np.random.default_rng(0).permutation(2000)[:300]
+    log = {"episode": rows // 10, "step": rows % 10, "obs": rows % 10, "next_obs": rows % 10 + 1}
+    with pytest.warns(UserWarning, match="after a gap"):
+        episodes = decoders.read(log)
+    assert (
+        episodes.step_numbers.tolist()
+        == episodes.before_and_after(episodes.observations)[0].tolist()
+    )

@@ -6,8 +6,8 @@ import json
 import lzma
 import warnings
 
-import pandas as pd
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
