@@ -1,8 +1,8 @@
 """Recording and reading datasets.
 
 Recording is 1,000 episodes of 100 steps of `TwoState`, timed from `gym.make` to a loaded dataset.
-The other datasets are written by Minari's `create_dataset_from_buffers`, in HDF5. Times are the best
-of three runs (one for `DataCollector`, which needs JAX and is left out without it).
+The other datasets are written by Minari's `create_dataset_from_buffers`, in HDF5. Times are the
+best of three runs (one for `DataCollector`, which needs JAX and is left out without it).
 """
 
 import importlib.util

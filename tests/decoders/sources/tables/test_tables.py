@@ -175,7 +175,7 @@ def test_frames_as_pandas_users_build_them():
         ("observation,Observation 1,2", {}, "several columns could be the observation"),
         ("a,b 1,2", {"observation": "a", "action": "a"}, "cannot be both"),
         ("observation", {}, "no transitions"),
-        ("observation,action ,0 ,1", {}, "no transitions"),
+        ("episode,observation,action 0,,0 1,,1", {}, "no transitions"),
         ("episode,observation 0,a 1,b", {}, "no transitions"),
         ("episode,observation 0,a ,b 0,c", {}, "row 3: the episode is missing"),
         ("episode,time,observation 0,1,a 0,,b", {}, "row 3: the time is missing"),
