@@ -19,7 +19,6 @@ from benchmarks.harness import Row
 from bmdp_gym.experiments import PROBLEMS
 from decoders.data.vocabulary import Vocabulary
 from decoders.support.parallel import map_in_order
-from decoders.verdict.examination import examined
 
 BUDGETS = (0.25, 1, 2)
 NAMES = [
@@ -79,10 +78,10 @@ def decoded(name: str, budget: float, seed: int) -> list[Answer]:
     episodes, start = problem.shown(log), time.process_time()
     found = decoders.decode(episodes, seed=seed)
     middle = time.process_time()
-    examined(found, episodes)
+    decoders.assess(episodes, found)
     checking = time.process_time() - middle
     error = decoders.misclassification(fresh.latent_states, found.predict(fresh.observations))
-    share, case = checking / (middle - start - checking), f"{name} ×{budget} auto"
+    share, case = checking / (middle - start), f"{name} ×{budget} auto"
     return [Answer(case, error, found.expected_error, problem.is_exact(log), found.verdict, share)]
 
 
@@ -107,4 +106,4 @@ def run():
     yield Row('Right answers that say "doubtful"', listed(doubted, len(right)))
     shares = [a.checking_share for a in answers if a.checking_share is not None]
     measured = f"median {np.median(shares):.0%}, most {max(shares):.0%}"
-    yield Row("Time that the checks add to `decode`", measured)
+    yield Row("Time of `assess`, as a share of that of `decode`", measured)

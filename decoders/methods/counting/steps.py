@@ -10,9 +10,8 @@ import numpy as np
 from decoders.data.edge_walks import find
 from decoders.data.log import Log
 from decoders.data.outcomes import Outcomes
-from decoders.methods.counting.objective import affinity
 from decoders.methods.counting.posterior import Posterior
-from decoders.model.evidence import reward_cuts
+from decoders.model.evidence import reward_cuts, shrunk
 from decoders.support.compiled import kernel, over_contexts
 
 # Episodes are judged in runs of about this many steps, so that no score is held for all steps.
@@ -70,7 +69,7 @@ class Steps:
 
     def transition_lifts(self, found: Posterior, episode_weight: np.ndarray) -> tuple[Lifts, float]:
         """How much likelier each step's arrival is than under one state, and the least possible."""
-        factor = affinity(found.flows + 0.5)
+        factor = _lifts(found.flows, found.partition.n_states / 2)
 
         def lifts_of(run: Run) -> tuple[np.ndarray, np.ndarray]:
             lifts = np.empty(run.offsets[-1], np.float32)
@@ -87,7 +86,7 @@ class Steps:
         assert rewards is not None
         cuts = reward_cuts(rewards)
         shape = found.partition.n_states, self.counts.n_actions, len(cuts) + 1
-        table, cells = np.full(np.prod(shape) + 1, 0.5), []
+        table, cells = np.zeros(np.prod(shape) + 1), []
         for run in self._runs:
             last_rows = run.offsets[1:] + np.arange(len(run.offsets) - 1)
             source = np.delete(self.codes[run.rows], last_rows)
@@ -98,7 +97,7 @@ class Steps:
             cell[source < 0] = len(table) - 1  # these say nothing
             _add_by_episode(run.offsets, episode_weight[run.episodes], cell, table)
             cells.append((cell.astype(np.min_scalar_type(len(table))), run.offsets))
-        factor = np.append(affinity(table[:-1].reshape(shape)), 1).astype(np.float32)
+        factor = np.append(_lifts(table[:-1].reshape(shape), 1), 1).astype(np.float32)
         return ((factor[cell], offsets) for cell, offsets in cells), float(factor.min())
 
     @cached_property
@@ -114,6 +113,12 @@ class Steps:
             )
             for begin, end in pairwise(np.union1d(firsts, len(offsets) - 1))
         ]
+
+
+def _lifts(counts: np.ndarray, strength: float) -> np.ndarray:
+    """How much likelier a state and an action make each result. A rare pair says little."""
+    usual = shrunk(counts.sum(axis=(0, 1)), np.array(1 / counts.shape[2]), 1)
+    return shrunk(counts, usual, strength) / usual
 
 
 @kernel
