@@ -102,8 +102,8 @@ def run():
     beat_one_state = sum(a.verdict.outcome in ("helps", "doubtful") for a in wrong)
     missed = listed([a for a in wrong if a.verdict.helps], len(wrong))
     yield Row('Wrong answers that say "helps"', missed, f"{beat_one_state} without the checks")
-    doubted = [a for a in right if a.verdict.outcome == "doubtful"]
-    yield Row('Right answers that say "doubtful"', listed(doubted, len(right)))
+    doubted = [a for a in right if a.verdict.outcome in ("doubtful", "table is better")]
+    yield Row('Right answers that say "doubtful" or "table is better"', listed(doubted, len(right)))
     shares = [a.checking_share for a in answers if a.checking_share is not None]
     measured = f"median {np.median(shares):.0%}, most {max(shares):.0%}"
     yield Row("Time of `assess`, as a share of that of `decode`", measured)

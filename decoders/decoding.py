@@ -155,8 +155,8 @@ def coarsen(
     log = _log_for(fine, source, options)
     with one_thread():
         fit = Fit.of(fine, log)
-        groups, lag = long_lived_groups(fit.abstraction(log, fine.method).latent_model, n_states)
-        fit = Fit(grouped(fine.encoder, groups), episode_reliability=fit.episode_reliability)
+        shares, lag = long_lived_groups(fit.abstraction(log, fine.method).latent_model, n_states)
+        fit = Fit(grouped(fine.encoder, shares), episode_reliability=fit.episode_reliability)
         return replace(_assessed(fit, log, fine.method, lag), action_bins=fine.action_bins)
 
 

@@ -17,7 +17,10 @@ from bmdp_gym.support.state_tracking import WATCHED, UnseenWatch, complete_map
 from bmdp_gym.wrappers import DecodeObservation, as_one_hot, state_space
 from decoders import CompleteMap, StateMap
 from decoders.data import batches
+from decoders.data.action_bins import binned
 from decoders.data.batches import Batch
+from decoders.model.latent_model import LatentModel
+from decoders.model.tallies import Tallies
 from decoders.support.files import PathLike
 
 if TYPE_CHECKING:
@@ -38,11 +41,17 @@ def export_decoded(
 ) -> "MinariDataset":
     """Store the episodes of a source with each observation replaced by its state.
 
-    The source and the options are those of `decoders.read`. A Minari dataset keeps its actions
-    and, if `abstraction` is a path, recovers its environment inside `DecodeObservation`. The
-    actions of other sources, and bins, are numbered and listed in the metadata under `bmdp_gym`.
-    `abstraction` is any state map. One that does not say how many states it has gets `n_states`,
-    or else as many as it gives to the source.
+    A Minari dataset keeps its actions and, if `abstraction` is a path, recovers its environment
+    inside `DecodeObservation`. The actions of other sources, and bins, are numbered and listed in
+    the metadata under `bmdp_gym`, along with how many unlogged states had to be guessed.
+
+    Args:
+        source, options: As for `decoders.read`.
+        abstraction: Any state map, or the path of a saved one.
+        dataset_id, overwrite: The new dataset, and whether it may replace one of that id.
+        one_hot: Store each state as a vector.
+        n_states: For a map that does not say how many states it has. By default, as many as it
+            gives to the source.
     """
     from minari import MinariDataset
     from minari.storage import get_dataset_path
@@ -74,15 +83,21 @@ def export_decoded(
         metadata = {name: inherited.get(name) for name in INHERITED if name != "eval_env_spec"}
         provenance = inherited.get("bmdp_gym", {})
         spec = decoding_spec(dataset.env_spec, abstraction, one_hot)
-        if ours is not None and ours.history > 1:
-            windows = ours.prepare(rollouts.episodes).observations
-            rollouts = dataclasses.replace(rollouts, observations=windows)
+        episodes = rollouts.episodes
     else:
         episodes = decoders.read(source, **options)
-        rollouts, note["actions"] = numbered(episodes if ours is None else ours.prepare(episodes))
+        episodes = episodes.select(episodes.lengths > 0)
+        if ours is not None and ours.action_bins is not None:
+            episodes = binned(episodes, ours.actions)
+        rollouts, note["actions"] = numbered(episodes)
 
-    decoder = complete_map(given, n_states, rollouts.observations)
-    states = states_of(rollouts.observations, decoder)
+    decoder = complete_map(given, n_states, episodes.observations)
+    if ours is not None and ours.has_memory:
+        states = ours.filter(episodes).argmax(axis=1)
+    else:
+        states = states_of(episodes.observations, decoder)
+    if episodes.unlogged is not None:
+        states, note["guessed_states"] = completed(episodes, states), int(episodes.unlogged.sum())
     decoded = dataclasses.replace(
         rollouts,
         observations=as_one_hot(states, decoder.n_states) if one_hot else states,
@@ -105,6 +120,21 @@ def states_of(observations: Batch, decoder: CompleteMap) -> np.ndarray:
     return np.concatenate([decoder.predict(part) for part in parts]).astype(np.int64)
 
 
+def completed(episodes: decoders.Episodes, states: np.ndarray) -> np.ndarray:
+    """A state for each position, as Minari needs. An unlogged one gets the likeliest successor."""
+    actions, action = episodes.encode_actions()
+    model = LatentModel.of(
+        Tallies.of_states(episodes, states, action, (states.max() + 1, len(actions)))
+    )
+    whole, is_after = episodes.by_position(states), ~episodes.is_logged
+    whole[is_after] = model.occupancy.argmax()
+    is_after[episodes.first_rows] = False
+    after = np.flatnonzero(is_after)
+    steps = after - 1 - np.searchsorted(episodes.last_rows, after)
+    whole[after] = model.transition.argmax(axis=2)[whole[after - 1], action[steps]]
+    return whole
+
+
 def decoding_spec(
     spec: EnvSpec | None, abstraction: StateMap | PathLike, one_hot: bool
 ) -> EnvSpec | None:
@@ -122,7 +152,6 @@ def numbered(episodes: decoders.Episodes) -> tuple[Rollouts, list[Any]]:
         raise ValueError("the source has no actions, which a Minari dataset needs")
     if episodes.rewards is None:
         warnings.warn("the source has no rewards, so every step is stored with 0", stacklevel=3)
-    episodes = episodes.select(episodes.lengths > 0)
     if not episodes.n_episodes:
         raise ValueError("the source has no transitions to export")
     actions, numbers = episodes.encode_actions()

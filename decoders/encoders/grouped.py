@@ -11,40 +11,40 @@ from decoders.encoders.table import ContextTable
 
 @dataclass(frozen=True, eq=False)
 class Grouped(Encoder):
-    """`groups` gives the group of each state of `base`."""
+    """`shares` is (S, K): how far each state of `base` belongs to each group."""
 
     kind: ClassVar[str] = "groups"
 
     base: Encoder
-    groups: np.ndarray
+    shares: np.ndarray
 
     def __post_init__(self) -> None:
-        if self.groups.shape != (self.base.n_states,) or self.groups.min() < 0:
+        is_sound = self.shares.ndim == 2 and len(self.shares) == self.base.n_states
+        if not (is_sound and self.shares.min() >= 0 and np.allclose(self.shares.sum(axis=1), 1)):
             raise ValueError("the groups do not fit the states")
 
     @property
     def n_states(self) -> int:
-        return int(self.groups.max()) + 1
+        return self.shares.shape[1]
 
     def predict_proba(self, observations: Any) -> np.ndarray:
-        return self.base.predict_proba(observations) @ np.eye(self.n_states)[self.groups]
+        return self.base.predict_proba(observations) @ self.shares
 
     def unseen(self, observations: Any) -> np.ndarray:
         return self.base.unseen(observations)
 
     def to_tree(self) -> dict[str, Any]:
-        return {"base": (self.base.kind, self.base.to_tree()), "groups": self.groups}
+        return {"base": (self.base.kind, self.base.to_tree()), "shares": self.shares}
 
 
-def grouped(encoder: Encoder, groups: np.ndarray) -> Encoder:
+def grouped(encoder: Encoder, shares: np.ndarray) -> Encoder:
     """The encoder of groups of states. A table stays a table."""
     if not isinstance(encoder, ContextTable):
-        return Grouped(encoder, groups)
-    members = np.eye(groups.max() + 1, dtype=np.float32)[groups]
+        return Grouped(encoder, shares)
     parts: Any = {
-        "posterior": (encoder.posterior @ members).clip(0, 1),
-        "prior": encoder.prior @ members,
+        "posterior": (encoder.posterior @ shares.astype(np.float32)).clip(0, 1),
+        "prior": encoder.prior @ shares,
     }
     if fallback := getattr(encoder, "fallback", None):
-        parts["fallback"] = Grouped(fallback, groups)
+        parts["fallback"] = Grouped(fallback, shares)
     return replace(encoder, **parts)

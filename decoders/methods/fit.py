@@ -106,10 +106,15 @@ class Fit:
         )
 
     def _model(self, log: Log) -> LatentModel:
-        from decoders.model.inference import fitted, with_reward_chances  # which loads Numba
+        from decoders.model.inference import SURE, fitted, with_reward_chances  # loads Numba
 
         encoder = self.encoder
-        if log.episodes is not None and not isinstance(encoder, ContextTable):
+        # A table's doubt about a context is settled once for all its visits, unless it only
+        # stands for a map whose states overlap.
+        is_counted = isinstance(encoder, ContextTable) and (
+            self.expected_error is not None or encoder.posterior.max(axis=1).min() > 1 - SURE
+        )
+        if log.episodes is not None and not is_counted:
             size = log.episodes.n_positions * encoder.n_states
             require_at_most(size, MAX_BELIEFS, "pairs of an observation and a state")
             observations = encoder.inputs(log.episodes, log.action)

@@ -19,7 +19,7 @@ def timescales(model: LatentModel) -> np.ndarray:
 
 
 def long_lived_groups(model: LatentModel, n_groups: int | None) -> tuple[np.ndarray, int]:
-    """The group of each state, and a lag after which only the groups are remembered.
+    """Each state's (S, K) shares in the groups, and a lag after which only the groups matter.
 
     This is the inner simplex step of Deuflhard and Weber, "Robust Perron Cluster Analysis in
     Conformation Dynamics". Without `n_groups` it cuts at the largest gap in the timescales. Moves
@@ -40,9 +40,9 @@ def long_lived_groups(model: LatentModel, n_groups: int | None) -> tuple[np.ndar
         corners.append(int(np.linalg.norm(rest, axis=1).argmax()))
         far = rest[corners[-1]]
         rest = rest - np.outer(rest @ far, far) / (far @ far) if count else rest - far
-    groups = np.linalg.solve(points[corners].T, points.T).argmax(axis=0)
+    shares = np.linalg.solve(points[corners].T, points.T).T.clip(0)
     slow, fast = times[max(n_groups - 2, 0)], times[n_groups - 1]
-    return groups, round(min(5 * fast, np.sqrt(slow * fast)))
+    return shares / shares.sum(axis=1, keepdims=True), round(min(5 * fast, np.sqrt(slow * fast)))
 
 
 def _are_lasting(model: LatentModel) -> np.ndarray:

@@ -20,7 +20,9 @@ NUMBERED_STATES = 20  # with more, a matrix is a picture rather than a table
 MOST_NUMBERS, MOST_PIXELS = 20_000, 3_000_000  # of all the matrices together
 
 
-def count_matrices(survey: Survey) -> Markup:
+def count_matrices(survey: Survey) -> Markup | None:
+    if not len(survey.count):  # as in a bandit's log
+        return None
     # Actions are drawn apart, since their sum can look like noise when each of them does not.
     totals = np.bincount(survey.action, survey.count)
     n_used = int(np.count_nonzero(totals))

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def misclassification(true: Any, predicted: Any) -> float:
-    """The fraction of labels that are wrong under the best one-to-one matching of their names."""
+    """The fraction of `predicted` labels that miss the `true` ones, under the best matching."""
     from scipy.optimize import linear_sum_assignment
 
     row, column = _numbered(true, predicted)
@@ -17,12 +17,12 @@ def misclassification(true: Any, predicted: Any) -> float:
 
 
 def accuracy(true: Any, predicted: Any) -> float:
-    """The fraction of labels that are right under the best one-to-one matching of their names."""
+    """The fraction of `predicted` labels that hit the `true` ones, under the best matching."""
     return 1 - misclassification(true, predicted)
 
 
 def adjusted_mutual_information(true: Any, predicted: Any) -> float:
-    """1 for the same partition, and about 0 for an unrelated one of any size.
+    """1 if the `predicted` partition is the `true` one, and about 0 if they are unrelated.
 
     Unlike accuracy, it gives credit for a state that was split into pure parts. From Vinh, Epps
     and Bailey, "Information Theoretic Measures for Clusterings Comparison".

@@ -4,7 +4,6 @@ import numpy as np
 
 from decoders.model.latent_model import LatentModel
 from decoders.verdict.gains import joint, sharing
-from decoders.verdict.steps import Steps
 
 TRIES_TO_TELL = 3  # of each action, before a state of vectors stands out by its dynamics
 
@@ -15,13 +14,12 @@ def untried_share(model: LatentModel) -> float:
     return float(tried.sum(axis=1) @ (tried < 1.5).mean(axis=1) / tried.sum())
 
 
-def novel_share(steps: Steps) -> float:
-    """The share of steps whose context, or else whose state, occurs in no other stretch of the log.
+def novel_share(item: np.ndarray, unit: np.ndarray) -> float:
+    """The share of steps whose item, a context or a state, occurs in no other unit of the log.
 
     By Good and Turing's argument, about so much of a further episode will be new.
     """
-    item = steps.state if steps.items.context is None else steps.items.context[steps.now]
-    return float(np.mean(sharing(item) == sharing(joint(item, steps.unit))))
+    return float(np.mean(sharing(item) == sharing(joint(item, unit))))
 
 
 def independent_stretches(model: LatentModel, n_episodes: int, n_steps: int) -> float:

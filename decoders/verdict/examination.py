@@ -23,7 +23,7 @@ from decoders.verdict.sufficiency import Result, Sufficiency
 MOST_STRAY = MOST_REDUNDANT = MOST_NOVEL = 0.1
 MOST_UNSURE, MOST_UNTRIED, MOST_HIDDEN = 0.15, 0.25, 0.01
 MOST_UNRELATED = 0.3
-TRACKED_STEPS = 10_000
+TRACKED_STEPS, MOST_CORRELATED = 10_000, 0.1
 MOST_UNTESTED = 0.75  # of the states, since data can test more of them than it can find
 FEWEST_INDEPENDENT = 16  # stretches, which all miss a third of the states once in 200 logs
 NAMED_STATES = 8
@@ -181,8 +181,10 @@ class Examination:
         )
 
     def _novelty(self) -> Finding:
-        share = coverage.novel_share(self.steps)
-        what = "states" if not self.is_counted else "observations"
+        steps, what, item = self.steps, "states", self.steps.state
+        if steps.items.context is not None:
+            what, item = "observations", steps.items.context[steps.now]
+        share = coverage.novel_share(item, steps.unit)
         text = f"New {what} keep arriving: about {share:.0%} of further steps will meet one."
         return Finding("new observations", share, MOST_NOVEL, text, "Log more episodes.")
 
@@ -241,6 +243,7 @@ class Examination:
         """The doubt about single observations, and what filtering leaves of it.
 
         A context's doubt is the same at each of its visits, so neighbours add nothing to it.
+        Nor do they where errors persist from step to step, as in cells of something that drifts.
         """
         if (
             self.is_counted
@@ -252,9 +255,19 @@ class Examination:
 
         log = self.log.sample(TRACKED_STEPS)
         assert log.episodes is not None
-        evidence = self.encoder.evidence(log.observations, self.model.occupancy)
-        beliefs = infer(self.model, evidence, log.episodes, log.action, smooth=False).beliefs
-        return self.steps.doubt, float(1 - beliefs[log.episodes.is_logged].max(axis=1).mean())
+        proba, episodes = self.encoder.beliefs(log.observations), log.episodes
+        evidence = proba / self.model.occupancy
+        filtered, smoothed = (
+            infer(self.model, evidence, episodes, log.action, smooth=smooth).beliefs[
+                episodes.is_logged
+            ]
+            for smooth in (False, True)
+        )
+        errors = proba - smoothed @ np.linalg.lstsq(smoothed, proba)[0]
+        before, after = episodes.before_and_after(errors)
+        if np.nansum(before * after) > MOST_CORRELATED * np.sum(errors**2):
+            return None
+        return self.steps.doubt, float(1 - filtered.max(axis=1).mean())
 
     @cached_property
     def vectors(self) -> np.ndarray | None:

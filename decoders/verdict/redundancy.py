@@ -5,6 +5,7 @@ from scipy.sparse import csr_array
 
 from decoders.model.evidence import log_evidence
 from decoders.model.merging import merged_while
+from decoders.model.tallies import tally
 from decoders.verdict.gains import (
     SIGNIFICANT,
     chance,
@@ -52,7 +53,16 @@ def _confirmed(steps: Steps, group: np.ndarray) -> np.ndarray:
     """The groups, less those whose states differ in what they pay or where they lead."""
     n_states = len(group)
     while np.any(group != np.arange(n_states)):
-        differs = np.zeros(n_states, bool)
+        # States that seldom take the same action have not been seen to be alike.
+        tries = tally((n_states, steps.n_actions), steps.state, steps.action)
+        spare, compared = np.zeros((2, n_states))
+        for first in np.unique(group):
+            own = tries[group == first]
+            spare[first], compared[first] = (
+                own.sum() - own.sum(axis=1).max(),
+                own.sum() - own.max(axis=0).sum(),
+            )
+        differs = compared < spare / 4
         for some, target in (steps.moves, group[steps.moves.next_state]), (steps, steps.outcome):
             own = group[some.state]
             given, share = joint(own, some.action), np.bincount(own) / len(own)

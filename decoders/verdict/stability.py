@@ -78,7 +78,9 @@ def unrelatedness(first: np.ndarray, second: np.ndarray) -> float:
     other, in the better direction. An answer from less data may well be coarser.
     """
     overlap = tally((first.max() + 1, second.max() + 1), first, second)
-    return min(
-        (len(first) - table.max(axis=1).sum()) / max(len(first) - table.sum(axis=0).max(), 1)
-        for table in (overlap, overlap.T)
+    return float(
+        min(
+            (len(first) - table.max(axis=1).sum()) / max(len(first) - table.sum(axis=0).max(), 1)
+            for table in (overlap, overlap.T)
+        )
     )

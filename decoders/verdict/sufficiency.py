@@ -130,7 +130,7 @@ class Sufficiency:
             name="the next observation",
             values=context,
             coarse=target.coarse * emission,
-            limit=limit,
+            limit=float(limit),
         )
 
     @cached_property

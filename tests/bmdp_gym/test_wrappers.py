@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import gymnasium as gym
 import minari
@@ -186,3 +187,30 @@ def test_a_scikit_learn_model_decodes_an_environment_and_a_dataset():
     wrapped = bmdp_gym.simulate(DecodeObservation(env, model), 2)
     exported = decoders.read(bmdp_gym.export_decoded(dataset, model, "decoded-v0"))
     assert wrapped.observations.tolist() == exported.observations.tolist() == model.labels_.tolist()
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_tracked_states_are_those_of_the_filter_in_one_environment_and_in_many(mode):
+    keywords = {"n_states": 3, "stay": 0.9, "emission": "gaussian", "noise": 0.5, "horizon": 6}
+    env = gym.make("bmdp_gym/Random-v0", **keywords)
+    found = decoders.decode(bmdp_gym.simulate(env, 300, seed=0).episodes, 3, verdict=False)
+    seen, paid = [env.reset(seed=1)[0]], []
+    for _ in range(6):
+        observation, reward, *_ = env.step(0)
+        seen, paid = [*seen, observation], [*paid, reward]
+    expected = found.filter(decoders.Episodes.from_arrays([seen], [[0] * 6], [paid]))
+
+    tracked = bmdp_gym.DecodeObservation(env, found, track=True)
+    states = [tracked.reset(seed=1)[0], *(tracked.step(0)[0] for _ in range(6))]
+    assert states == expected.argmax(axis=1).tolist()
+    make = partial(gym.make, "bmdp_gym/Random-v0", **keywords)
+    envs = gym.vector.SyncVectorEnv([make] * 2, autoreset_mode=mode)
+    envs = bmdp_gym.DecodeObservation(envs, found, belief=True)
+    beliefs = [envs.reset(seed=0)[0][1]]
+    for _ in range(6):
+        shown, *_, info = envs.step([1, 0])
+        assert envs.observation_space.contains(shown)
+        beliefs.append(info.get("final_obs", shown)[1])
+    assert np.array(beliefs) == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(ValueError, match="tracking needs a model"):
+        bmdp_gym.DecodeObservation(env, found.encoder, track=True)

@@ -16,14 +16,17 @@ def is_truthful(abstraction: Abstraction, error: float, *, exact: bool = True) -
     """Whether the verdict is fair to an answer that misclassifies the share `error`.
 
     It is not if it says "helps" of an error over 0.2 that is over `expected_error` by 0.15, nor if
-    it says "doubtful" of an error of at most 0.05 where the data is an `exact` block MDP.
+    it says "doubtful" or "table is better" of an error of at most 0.05 where the data is an `exact`
+    block MDP.
     """
     error = checks.number("error", error, most=1)
     if abstraction.verdict is None:
         raise ValueError("this abstraction has no verdict")
     if abstraction.verdict.outcome == "helps":
         return error <= max(WRONG, (abstraction.expected_error or 0) + UNCLAIMED)
-    return not (abstraction.verdict.outcome == "doubtful" and exact and error <= RIGHT)
+    return not (
+        abstraction.verdict.outcome in ("doubtful", "table is better") and exact and error <= RIGHT
+    )
 
 
 def planning_success(

@@ -53,7 +53,10 @@ def infer(partition: Partition, effort: float, rng: np.random.Generator) -> Post
         return Posterior(
             partition, np.eye(n_states, dtype=np.float32)[partition.labels], blocks.flows
         )
-    proba, affordable = partition.conditional(), GIBBS_WORK / (n_states * graph.n_edges)
+    proba, affordable = (
+        partition.conditional(),
+        GIBBS_WORK / (n_states * max(graph.n_edges, len(partition.labels))),
+    )
 
     # A labelling that puts nearly all contexts in one state has no doubts either.
     if (level := doubt(proba)) < DOUBTFUL and partition.gain > 0:

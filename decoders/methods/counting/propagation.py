@@ -24,7 +24,7 @@ AT_ONCE = 40_000
 
 
 def can_propagate(graph: Graph, n_states: int) -> bool:
-    return graph.n_edges * n_states**2 < 4e8
+    return 0 < graph.n_edges * n_states**2 < 4e8
 
 
 def suits_propagation(graph: Graph, n_states: int) -> bool:

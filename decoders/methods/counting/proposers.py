@@ -76,7 +76,7 @@ def most_states(graph: Graph) -> int:
 def spectral_start(graph: Graph, n_states: int | None, rng: Generator) -> Partition:
     """k-means on the leading eigenvectors. A large graph first tries a rough spectrum."""
     n_states = n_states or min(FIRST_GUESS + int(graph.kinds.max()), most_states(graph))
-    if n_states == 1:
+    if n_states == 1 or not graph.n_edges:  # a bandit's states are found by splitting
         return Partition(graph, graph.kinds)
     if graph.n_edges > LARGE:
         embedding = spectral.embed(graph, n_states - 1, SHALLOW_DEPTH, rng)
@@ -98,6 +98,8 @@ def split_by_spectrum(best: Partition, turn: Round) -> Proposals:
 
     States that differ only in how they lead to each other, as persistent ones do, have one profile.
     """
+    if not best.graph.n_edges:
+        return
     if turn.n_states and best.graph.n_edges > LARGE and not has_spare_state(best):
         return
     leaves = spectral.bisect(best, turn.rng) & _splittable(best, turn.n_states)[best.labels]
