@@ -26,7 +26,8 @@ def refined(
     chance = _size(_crossed(group, outcome)) / _size(_crossed(group, 0 * group))
     while len(tested) and len(chosen) < min(MOST_CAUSES, len(causes)):
         rest = [name for name in causes if name not in chosen]
-        gains = np.array([_gains(group[tested], outcome[tested], causes[n][tested]) for n in rest])
+        columns = group[tested], outcome[tested]
+        gains = np.array([split_evidence(*columns, causes[n][tested]).sum(axis=1) for n in rest])
         if gains.max() < DECISIVE + NOTABLE * len(tested):
             break
         best, strength = divmod(int(gains.argmax()), len(STRENGTHS))
@@ -36,14 +37,26 @@ def refined(
     return chosen, chance
 
 
-def _gains(group: np.ndarray, outcome: np.ndarray, cause: np.ndarray) -> np.ndarray:
-    """For each strength, the log Bayes factor of the finer table against the coarser."""
+def split_evidence(
+    group: np.ndarray, outcome: np.ndarray, cause: np.ndarray, strengths: np.ndarray = STRENGTHS
+) -> np.ndarray:
+    """The log Bayes factor that outcomes differ by a cause, as (strengths, groups).
+
+    Each value of the cause draws its own distribution from a Dirichlet around its group's.
+    """
     finer = _crossed(group, cause)
-    cell = _crossed(finer, outcome)
-    counts, coarse = np.bincount(cell), np.empty(cell.max() + 1)
-    coarse[cell] = _size(_crossed(group, outcome)) / _size(_crossed(group, 0 * group))
-    gains = log_rising(STRENGTHS[:, None] * coarse, counts).sum(axis=1) - counts @ np.log(coarse)
-    return gains - log_rising(STRENGTHS[:, None], np.bincount(finer)).sum(axis=1)
+    (row, counts), (first, sizes) = map(_distinct, (_crossed(finer, outcome), finer))
+    coarse = (_size(_crossed(group, outcome)) / _size(_crossed(group, 0 * group)))[row]
+    gains = log_rising(strengths[:, None] * coarse, counts) - counts * np.log(coarse)
+    terms = np.hstack([gains, -log_rising(strengths[:, None], sizes)])
+    return np.array([np.bincount(group[np.append(row, first)], each) for each in terms])
+
+
+def _distinct(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each of some dense numbers, a position that holds it, and how many do."""
+    position = np.empty(numbers.max() + 1, int)
+    position[numbers] = np.arange(len(numbers))
+    return position, np.bincount(numbers)
 
 
 def _crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:

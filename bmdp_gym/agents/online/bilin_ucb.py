@@ -7,20 +7,20 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
+from bmdp_gym.agents.online.base import OptimisticAgent
 from bmdp_gym.agents.online.interaction import (
     Interaction,
+    ReturnRange,
     Trajectory,
-    check_step,
     is_finite,
     key_of,
 )
 from bmdp_gym.agents.online.protocol import Learned
 from bmdp_gym.agents.online.residuals import Evaluator, Tally
-from bmdp_gym.agents.online.settings import ReturnRange, checked_delta, checked_range
 from bmdp_gym.support import checks
+from bmdp_gym.support.policies import check_step
 from bmdp_gym.support.q_classes import as_q_class
 
 FIRST_BATCH, LARGEST_BATCH = 16, 512  # episodes for each estimate
@@ -40,7 +40,7 @@ class EmptyConfidenceSet(ValueError):
     result: Selected
 
 
-class BiLinUCB:
+class BiLinUCB(OptimisticAgent):
     """Play the most optimistic Q function of a class, and drop those that the episodes refute.
 
     Args:
@@ -72,21 +72,17 @@ class BiLinUCB:
         self.q_class = as_q_class(q_functions)
         self.kind = checks.one_of("kind", kind, ("Q", "V"))
         self.beta = None if beta is None else checks.number("beta", beta)
-        self.theory, self.delta = checks.flag("theory", theory), checked_delta(delta)
+        super().__init__(theory, delta, return_range)
         if iterations is not None:
             checks.whole_number("iterations", iterations)
         self.iterations = iterations
-        self.return_range = checked_range(return_range, theory)
 
-    def learn(
-        self, env: gym.Env, *, episodes: int, horizon: int | None = None, seed: int = 0
-    ) -> Selected:
-        """Play `episodes` episodes, and return the greedy policy that is surest to pay well."""
-        world = Interaction(env, episodes, horizon, seed, self.return_range)
+    def _learn(self, world: Interaction) -> Selected:
+        """The result holds the greedy policy that is surest to pay well."""
         self.q_class.check_horizon(world.horizon)
-        evaluator = Evaluator(self.q_class, world.n_actions, is_finite(env.observation_space))
+        evaluator = Evaluator(self.q_class, world.n_actions, is_finite(world.observation_space))
         search = Search(self, world, evaluator)
-        while len(world.returns) < world.episodes:
+        while world.has_budget:
             search.iterate()
         return search.result()
 
@@ -146,7 +142,7 @@ class Search:
             (horizon + 1) * (1 + world.episodes / FIRST_BATCH) / settings.delta
         )
         # Optimism needs a first state, and there is no other way to see one.
-        first = world.play(remember, lambda *_: int(world.rng.integers(world.n_actions)))
+        [first] = world.play(remember, lambda *_: int(world.rng.integers(world.n_actions)), 1)
         self.promised = evaluator.best(self.alive, first.seen[:1], 0)[:, 0]
         self.largest_promise = float(np.abs(self.promised).max())
 
@@ -169,8 +165,7 @@ class Search:
             self.trials[member] = Trial(self._policy(member), len(self.promised))
         trial, returns = self.trials[member], self.returns.setdefault(member, [])
         batch = self.batch or min(max(FIRST_BATCH, len(returns)), LARGEST_BATCH)
-        count = min(batch * self.cycle, self.world.episodes - len(self.world.returns))
-        episodes = [self._play(trial.policy, at % self.cycle - 1) for at in range(count)]
+        episodes = self._play(trial.policy, batch * self.cycle)
         returns += [sum(episode.rewards) for episode in episodes[:: self.cycle]]
         if self.beta is not None:  # every iteration adds a term of its own to the sum
             trial = Trial(trial.policy, len(self.promised))
@@ -180,13 +175,16 @@ class Search:
     def _policy(self, member: int) -> GreedyPolicy:
         return GreedyPolicy(self.evaluator, member, self.world.horizon, self.world.first_action)
 
-    def _play(self, policy: GreedyPolicy, uniform_at: int) -> Trajectory:
+    def _play(self, policy: GreedyPolicy, count: int) -> list[Trajectory]:
+        """Each cycle plays the policy as it is, and then with a uniform action at each step."""
+        world, begin = self.world, len(self.world.returns)
+
         def choose(observation: Any, step: int) -> int:
-            if step == uniform_at:
-                return int(self.world.rng.integers(self.world.n_actions))
+            if step + 1 == (len(world.returns) - begin) % self.cycle:
+                return int(world.rng.integers(world.n_actions))
             return policy.index(observation, step)
 
-        return self.world.play(remember, choose)
+        return list(world.play(remember, choose, count))
 
     def _measure(self, trial: Trial, episodes: list[Trajectory]) -> None:
         evaluator, tally, kind = self.evaluator, trial.tally, self.settings.kind

@@ -2,17 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym.agents.online.settings import ReturnRange
 from bmdp_gym.simulation.limits import require_single_env, step_limit
 from bmdp_gym.support import checks
 from decoders.support.limits import MAX_ACTIONS, require_at_most
 from decoders.support.progress import track
+
+ReturnRange = tuple[float, float]
 
 
 class Trajectory(NamedTuple):
@@ -47,30 +48,45 @@ class Interaction:
         self.rng = np.random.default_rng(checks.whole_number("seed", seed, least=0))
         self.return_range = return_range
         self.returns: list[float] = []
-        self._env = env
-        self._reset_seed: int | None = int(self.rng.integers(2**31))
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self._env, self._budget = env, iter(track(range(self.episodes), "Learning"))
+        self._reset_seed = int(self.rng.integers(2**31))
         self._least_reward = self._most_reward = self._most_to_go = 0.0
         self._best_return, self._step_cost = -math.inf, 0.0
 
-    def each_episode(self) -> Iterable[int]:
-        return track(range(self.episodes), "Learning")
+    @property
+    def has_budget(self) -> bool:
+        return len(self.returns) < self.episodes
 
-    def play(self, see: Callable[[Any, int], Any], choose: Callable[[Any, int], int]) -> Trajectory:
-        """One episode, in which the action is `choose(see(observation, step), step)`."""
-        observation, _ = self._env.reset(seed=self._reset_seed)
-        self._reset_seed = None
-        seen, actions, rewards = [see(observation, 0)], [], []
-        for step in range(self.horizon):
-            actions.append(choose(seen[-1], step))
-            action = self.first_action + actions[-1]
-            observation, reward, terminated, truncated, _ = self._env.step(action)
-            rewards.append(float(reward))
-            if terminated or (truncated and step + 1 < self.horizon):
-                seen.append(None)
-                break
-            seen.append(see(observation, step + 1))
-        self._note(rewards)
-        return Trajectory(seen, actions, rewards)
+    def play(
+        self,
+        see: Callable[[Any, int], Any],
+        choose: Callable[[Any, int], int],
+        count: int | None = None,
+    ) -> Iterator[Trajectory]:
+        """Episodes in which the action is `choose(see(observation, step), step)`.
+
+        They go on until there are `count` of them, or else until the budget is spent.
+        """
+        for _ in itertools.islice(self._budget, count):
+            observation, _ = self._env.reset(seed=None if self.returns else self._reset_seed)
+            seen, actions, rewards = [see(observation, 0)], [], []
+            for step in range(self.horizon):
+                actions.append(choose(seen[-1], step))
+                action = self.first_action + actions[-1]
+                observation, reward, terminated, truncated, _ = self._env.step(action)
+                rewards.append(float(reward))
+                if terminated or (truncated and step + 1 < self.horizon):
+                    seen.append(None)
+                    break
+                seen.append(see(observation, step + 1))
+            self._note(rewards)
+            yield Trajectory(seen, actions, rewards)
+
+    def one_of(self, actions: Any = None) -> int:
+        """A random one of some actions, or of all."""
+        actions = range(self.n_actions) if actions is None else actions
+        return int(actions[int(self.rng.random() * len(actions))])
 
     def _note(self, rewards: list[float]) -> None:
         to_go = list(itertools.accumulate(reversed(rewards)))
@@ -103,8 +119,8 @@ class Interaction:
         by_rewards = self._steps_left * max(1.0, self._most_reward)
         return np.minimum(by_rewards, max(1.0, 2 * self._most_to_go))
 
-    def hopes(self) -> np.ndarray:
-        """For each step, the worth of the untried: the ceiling, and the cost of getting there."""
+    def optimistic_values(self) -> np.ndarray:
+        """For each step, what the untried is worth: the ceiling, and the cost of the way."""
         return self.ceilings() + self.horizon * self._step_cost
 
     def floors(self) -> np.ndarray:
@@ -122,11 +138,6 @@ def horizon_of(env: gym.Env, horizon: int | None) -> int:
     if not (known := [limit for limit in limits if isinstance(limit, int)]):
         raise ValueError("the environment has no time limit, so give a horizon")
     return min(known)
-
-
-def check_step(step: int, horizon: int) -> None:
-    if not 0 <= step < horizon:
-        raise ValueError(f"the policy covers the steps 0 to {horizon - 1}, not {step}")
 
 
 def is_finite(space: gym.Space) -> bool:

@@ -6,15 +6,14 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
+from bmdp_gym.agents.online.base import OptimisticAgent
 from bmdp_gym.agents.online.features import Context, Featurizer, StateFeatures
-from bmdp_gym.agents.online.interaction import Interaction, check_step, is_finite
-from bmdp_gym.agents.online.protocol import Learned
-from bmdp_gym.agents.online.settings import ReturnRange, checked_delta, checked_range
+from bmdp_gym.agents.online.interaction import Interaction, ReturnRange, is_finite
 from bmdp_gym.agents.online.ucbvi import OF_CEILING, OF_NOISE
 from bmdp_gym.support import checks
+from bmdp_gym.support.policies import check_step
 from bmdp_gym.support.q_classes import Features
 from decoders import StateMap
 
@@ -27,7 +26,7 @@ RIDGE = 0.01
 MAX_ENTRIES = 10**8  # of all the steps' covariance matrices together
 
 
-class LSVIUCB:
+class LSVIUCB(OptimisticAgent):
     """Least-squares value iteration with an elliptical bonus, and one regression for each step.
 
     Args:
@@ -36,6 +35,7 @@ class LSVIUCB:
         bonus: Multiplies the bonus. More explores longer.
         theory: Use Σ = I + Σ φφᵀ, the bonus d·√ln(HT/δ)·‖φ‖ in Σ⁻¹, and θ within 2√d, for
             features of length at most 1. Bonus and radius are multiplied by the range of returns.
+        delta: The chance that the theory's bound fails.
         return_range: The lowest and highest return. By default the scale is learned on the way.
     """
 
@@ -55,23 +55,20 @@ class LSVIUCB:
             )
         self.features = features
         self.bonus = checks.number("bonus", bonus)
-        self.theory, self.delta = checks.flag("theory", theory), checked_delta(delta)
-        self.return_range = checked_range(return_range, theory)
+        super().__init__(theory, delta, return_range)
 
-    def learn(
-        self, env: gym.Env, *, episodes: int, horizon: int | None = None, seed: int = 0
-    ) -> Learned:
-        """Play `episodes` episodes. The policy returned has no bonus, and shuns the untried."""
-        world = Interaction(env, episodes, horizon, seed, self.return_range)
+    def _learn(self, world: Interaction) -> "LinearPolicy":
         features: Features = self.features
         if not callable(features):
-            features = StateFeatures(features, env.action_space)
+            features = StateFeatures(features, world.action_space)
         actions = range(world.first_action, world.first_action + world.n_actions)
-        featurizer = Featurizer(features, actions, remember=is_finite(env.observation_space))
+        featurizer = Featurizer(features, actions, remember=is_finite(world.observation_space))
         learner = Learner(self, world, featurizer)
-        for _ in world.each_episode():
-            learner.play_episode()
-        return Learned(learner.cautious_policy(), np.array(world.returns))
+        for rows, taken, rewards in world.play(learner.see, learner.choose):
+            for step, (action, reward) in enumerate(zip(taken, rewards, strict=True)):
+                learner.steps[step].add(rows[step], action, reward, rows[step + 1])
+            learner.replan(optimistic=True)
+        return learner.pessimistic_policy()
 
 
 class Estimate(NamedTuple):
@@ -95,12 +92,6 @@ class Learner:
         self.steps: list[StepRegression] = []  # made once the first features show their scale
         self.estimates = [Estimate(np.zeros(0), 0.0, 1.0)] * world.horizon
         self.choices = [np.zeros(0, np.int64)] * world.horizon
-
-    def play_episode(self) -> None:
-        rows, actions, rewards = self.world.play(self.see, self.choose)
-        for step, (action, reward) in enumerate(zip(actions, rewards, strict=True)):
-            self.steps[step].add(rows[step], action, reward, rows[step + 1])
-        self.replan(optimistic=True)
 
     def see(self, observation: Any, step: int) -> int | None:
         if step == self.world.horizon:
@@ -127,9 +118,13 @@ class Learner:
 
     def replan(self, *, optimistic: bool) -> None:
         world = self.world
-        ceilings, hopes, floors = world.ceilings(), world.hopes(), world.floors().tolist()
-        # An untried direction has a width near 1 / RIDGE, which must lift it to what is hoped.
-        of_width = np.maximum(OF_CEILING * ceilings, 2 * RIDGE * hopes).tolist()
+        ceilings, best, floors = (
+            world.ceilings(),
+            world.optimistic_values(),
+            world.floors().tolist(),
+        )
+        # An untried direction has a width near 1 / RIDGE, which must lift it to the best.
+        of_width = np.maximum(OF_CEILING * ceilings, 2 * RIDGE * best).tolist()
         value = np.zeros(0)
         for step, regression in reversed(list(enumerate(self.steps))):
             theta, noise = regression.fit(value)
@@ -138,7 +133,7 @@ class Learner:
             else:
                 estimate = Estimate(theta, 0.0, -RIDGE * (ceilings[step] - floors[step]))
             self.estimates[step] = estimate
-            self.choices[step], value = regression.greedy(estimate, floors[step], hopes[step])
+            self.choices[step], value = regression.greedy(estimate, floors[step], best[step])
 
     def with_bonus(
         self, theta: np.ndarray, noise: float, of_width: float, samples: int
@@ -154,7 +149,7 @@ class Learner:
         root = dimension * math.sqrt(math.log(world.horizon * world.episodes / settings.delta))
         return Estimate(theta, settings.bonus * span * root, 0.0)
 
-    def cautious_policy(self) -> "LinearPolicy":
+    def pessimistic_policy(self) -> "LinearPolicy":
         self.replan(optimistic=False)
         steps = [
             FittedStep(regression.columns, regression.inverse, regression.ridge, estimate)

@@ -1,12 +1,13 @@
 """Read the observations of any space as ids or as vectors."""
 
 from collections.abc import Hashable
+from hashlib import blake2b
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from bmdp_gym.agents.online.interaction import key_of
+from bmdp_gym.agents.online.interaction import key_of, with_room
 from decoders.data.vectors import MAX_WIDTH
 from decoders.support.limits import require_at_most
 
@@ -15,22 +16,40 @@ UNKNOWN = -1
 WIDEST, SKETCH_WIDTH = 256, 128
 
 
-class Reader:
-    """Turns an observation into a vector or, if it is an id, into a number of its own."""
+class Observations:
+    """Numbers the distinct observations, and keeps those that are not ids as vectors."""
 
     def __init__(self, space: gym.Space) -> None:
         self.space, self.has_ids = space, _is_id(space)
         self._is_array = isinstance(space, gym.spaces.Box | gym.spaces.MultiBinary)
         self.width = 0 if self.has_ids else gym.spaces.flatdim(space)
         require_at_most(self.width, MAX_WIDTH, "numbers in an observation")
-        self.numbers: dict[Hashable, int] = {}
+        self._numbers: dict[Hashable, int] = {}
+        self._vectors = np.zeros((0, self.width))
 
-    def __call__(self, observation: Any, *, remember: bool) -> Any:
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @property
+    def vectors(self) -> np.ndarray:
+        return self._vectors[: len(self)]
+
+    def number(self, observation: Any, *, remember: bool) -> int:
+        """The number of an observation, or UNKNOWN for a new one that is not remembered."""
         if self.has_ids:
             key = key_of(observation)
-            if remember:
-                return self.numbers.setdefault(key, len(self.numbers))
-            return self.numbers.get(key, UNKNOWN)
+        else:
+            vector = self.vector(observation)
+            self._vectors = self._vectors if len(self) else self._vectors.astype(vector.dtype)
+            key = blake2b(vector.astype(self._vectors.dtype).tobytes(), digest_size=16).digest()
+        if remember and key not in self._numbers:
+            if not self.has_ids:
+                self._vectors = with_room(self._vectors, len(self) + 1)
+                self._vectors[len(self)] = vector
+            self._numbers[key] = len(self)
+        return self._numbers.get(key, UNKNOWN)
+
+    def vector(self, observation: Any) -> np.ndarray:
         if not self._is_array:
             observation = gym.spaces.flatten(self.space, observation)
         elif np.shape(observation) != self.space.shape:
@@ -38,10 +57,12 @@ class Reader:
                 f"expected an observation of shape {self.space.shape}, "
                 f"got one of shape {np.shape(observation)}"
             )
-        vector = np.array(observation).ravel()  # a copy, since environments may reuse theirs
-        if not np.isfinite(vector).all():
+        if not np.isfinite(vector := np.ravel(observation)).all():
             raise ValueError("the observation holds NaN or infinite values")
         return vector
+
+    def forget_vectors(self) -> None:
+        self._vectors = self._vectors[:0].copy()
 
 
 def random_sketch(width: int, rng: np.random.Generator) -> np.ndarray:

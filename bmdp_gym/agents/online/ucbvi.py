@@ -7,11 +7,18 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from bmdp_gym.agents.online.base import OptimisticAgent
 from bmdp_gym.agents.online.experience import END, Experience, Steps, changing_with_step
-from bmdp_gym.agents.online.interaction import Interaction, check_step, is_finite, key_of, with_room
-from bmdp_gym.agents.online.protocol import Learned
-from bmdp_gym.agents.online.settings import ReturnRange, checked_delta, checked_range
+from bmdp_gym.agents.online.interaction import (
+    Interaction,
+    ReturnRange,
+    Trajectory,
+    is_finite,
+    key_of,
+    with_room,
+)
 from bmdp_gym.support import checks
+from bmdp_gym.support.policies import check_step
 
 # The weights of the two terms of the practical bonus, which LSVI-UCB shares.
 OF_NOISE = 0.7
@@ -20,13 +27,14 @@ OF_CEILING = 0.1
 RECHECK_GROWTH = 1.2
 
 
-class UCBVI:
+class UCBVI(OptimisticAgent):
     """Optimistic value iteration on a table, for observations that repeat.
 
     Args:
         bonus: Multiplies the bonus. More explores longer; 0 tries each action once.
         theory: Use the bonus 2·√(ln(2SAHT/δ) / N) of Foster and Rakhlin, "Foundations of
             Reinforcement Learning and Interactive Decision Making", times the range of returns.
+        delta: The chance that the theory's bound fails.
         return_range: The lowest and highest return. By default the scale is learned on the way.
         stationary: Whether an observation behaves alike at every step, so that steps share data.
             By default they share an observation's data for as long as it agrees.
@@ -42,30 +50,22 @@ class UCBVI:
         stationary: bool | None = None,
     ) -> None:
         self.bonus = checks.number("bonus", bonus)
-        self.theory, self.delta = checks.flag("theory", theory), checked_delta(delta)
-        self.return_range = checked_range(return_range, theory)
+        super().__init__(theory, delta, return_range)
         self.stationary = None if stationary is None else checks.flag("stationary", stationary)
 
-    def learn(
-        self, env: gym.Env, *, episodes: int, horizon: int | None = None, seed: int = 0
-    ) -> Learned:
-        """Play `episodes` episodes. The policy returned is greedy, with no bonus."""
-        world = Interaction(env, episodes, horizon, seed, self.return_range)
-        if not is_finite(env.observation_space):
+    def _learn(self, world: Interaction) -> "TablePolicy":
+        if not is_finite(space := world.observation_space):
             raise ValueError(
                 f"UCBVI needs observations that repeat, such as Discrete ones, not "
-                f"{env.observation_space}: wrap the environment in DecodeObservation, "
+                f"{space}: wrap the environment in DecodeObservation, "
                 "or use LSVIUCB"
             )
         table = Table(world, self.stationary)
-        for _ in world.each_episode():
+        for trajectory in world.play(table.see, table.choose):
+            table.learn(trajectory)
             table.replan(self._weights(table.visits, world), optimistic=True)
-            table.play()
         table.replan(np.zeros((3, *table.visits.shape)), optimistic=False)
-        policy = TablePolicy(
-            table.contexts, table.rows, table.choices, world.first_action, env.observation_space
-        )
-        return Learned(policy, np.array(world.returns))
+        return TablePolicy(table.contexts, table.rows, table.choices, world.first_action, space)
 
     def _weights(self, visits: np.ndarray, world: Interaction) -> np.ndarray:
         weights, tried = np.zeros((3, *visits.shape)), np.maximum(visits, 1)
@@ -116,14 +116,14 @@ class Table:
     def visits(self) -> np.ndarray:
         return self._visits[: len(self.rows.numbers)]
 
-    def play(self) -> None:
-        self._add(self._experience.add(self.world.play(self._see, self._choose)))
+    def learn(self, trajectory: Trajectory) -> None:
+        self._add(self._experience.add(trajectory))
         played = len(self.world.returns)
         if self.stationary is None and played >= RECHECK_GROWTH * self._checked_at:
             self._checked_at = played
             self._part_steps_that_disagree()
 
-    def _see(self, observation: Any, step: int) -> int:
+    def see(self, observation: Any, step: int) -> int:
         context = self.contexts.setdefault(key_of(observation), len(self.contexts))
         self._row(context, step)
         return context
@@ -135,7 +135,7 @@ class Table:
             self._untried.append(self.world.rng.permutation(self.world.n_actions).tolist())
         return row
 
-    def _choose(self, context: int, step: int) -> int:
+    def choose(self, context: int, step: int) -> int:
         row = self._row(context, step)
         if self._untried[row]:
             return self._untried[row].pop()
@@ -166,12 +166,14 @@ class Table:
                 untried[:] = [action for action in untried if not visits[action]]
 
     def replan(self, weights: np.ndarray, *, optimistic: bool) -> None:
-        """An optimist hopes for the most from any untried action. A realist avoids them."""
+        """Untried actions are worth the most to an optimist, and are otherwise avoided."""
         from bmdp_gym.agents.online.optimistic_backup import optimistic_choices
 
         world, visits, n_edges = self.world, self.visits, len(self._edge_numbers)
         unknown = ~(visits.all(axis=1) if optimistic else visits.any(axis=1))
-        bounds = np.stack([world.hopes() if optimistic else world.floors(), world.ceilings()])
+        bounds = np.stack(
+            [world.optimistic_values() if optimistic else world.floors(), world.ceilings()]
+        )
         model = self._edges[:n_edges], self._tallies[:n_edges], visits
         self.choices = optimistic_choices(*model, unknown, bounds, weights)
 

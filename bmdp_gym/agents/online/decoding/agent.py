@@ -1,17 +1,17 @@
-"""The agent: play the optimistic plan, plan again on news, and decode again as the data grows."""
+"""The agent: play the optimistic plan, and plan and decode again as the data grows."""
 
 from dataclasses import dataclass
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from bmdp_gym.agents.online.decoding.contexts import Cells, Contexts, Ids, Memory
-from bmdp_gym.agents.online.decoding.values import OptimisticPlan, PooledTable, cautious_actions
+from bmdp_gym.agents.online.base import OnlineAgent
+from bmdp_gym.agents.online.decoding.contexts import Cells, Contexts, Ids
+from bmdp_gym.agents.online.decoding.values import OptimisticPlan, PooledTable, pessimistic_actions
 from bmdp_gym.agents.online.experience import END, Experience, Steps, changing_with_step
-from bmdp_gym.agents.online.interaction import Interaction, check_step, with_room
-from bmdp_gym.agents.online.observations import Reader
-from bmdp_gym.agents.online.protocol import Learned
+from bmdp_gym.agents.online.interaction import Interaction, with_room
+from bmdp_gym.agents.online.observations import Observations
+from bmdp_gym.support.policies import check_step
 from decoders.support.threads import one_thread
 
 FIRST_DECODED_STEPS, DECODING_GROWTH = 50, 1.4
@@ -22,22 +22,15 @@ REPEATING = 10  # vectors count as ids if they have been seen this often on aver
 FEWEST_VISITS = 1.5
 
 
-class DecodingAgent:
+class DecodingAgent(OnlineAgent):
     """Learns from raw ids, vectors or images, with optimism on the states that it decodes.
 
     It is told nothing about the states, and spends no episodes on decoding alone.
     """
 
-    def learn(
-        self, env: gym.Env, *, episodes: int, horizon: int | None = None, seed: int = 0
-    ) -> Learned:
-        """Play `episodes` episodes. The policy returned has no bonus, and shuns the untried."""
-        world = Interaction(env, episodes, horizon, seed)
-        run = _Run(world, Memory(Reader(env.observation_space)))
+    def _learn(self, world: Interaction) -> "DecodingPolicy":
         with one_thread():
-            for _ in world.each_episode():
-                run.play_episode()
-            return Learned(run.policy(), np.array(world.returns))
+            return _Run(world).learn()
 
     def __repr__(self) -> str:
         return "DecodingAgent()"
@@ -82,27 +75,26 @@ class _Run:
 
     plan: OptimisticPlan
     tries: np.ndarray  # of each row and action, up to the present step
-    news: float  # how much more must be learned before the next plan
+    until_planning: float  # how much more must be learned before the next plan
 
-    def __init__(self, world: Interaction, memory: Memory) -> None:
-        self.world, self.memory, self.experience = world, memory, Experience()
+    def __init__(self, world: Interaction) -> None:
+        self.world, self.experience = world, Experience()
+        self.memory = Observations(world.observation_space)
         self.seed = int(world.rng.integers(2**31))
-        self.contexts: Contexts = Ids(memory)
+        self.contexts: Contexts = Ids(self.memory)
         self.layout = Layout(np.zeros(0, np.int64), world.horizon)
         self.next_decoding = float(FIRST_DECODED_STEPS)
         self._replan()
 
-    def play_episode(self) -> None:
-        self.experience.add(self.world.play(self._see, self._choose))
-        if len(self.experience) >= self.next_decoding:
-            self.next_decoding = DECODING_GROWTH * len(self.experience)
-            self._decode()
-            self._replan()
-        elif self.news <= 0:
-            self._replan()
-
-    def policy(self) -> DecodingPolicy:
-        actions = cautious_actions(self._table(), self.world)
+    def learn(self) -> DecodingPolicy:
+        for trajectory in self.world.play(self._see, self._choose):
+            self.experience.add(trajectory)
+            if is_due := len(self.experience) >= self.next_decoding:
+                self.next_decoding = DECODING_GROWTH * len(self.experience)
+                self._decode()
+            if is_due or self.until_planning <= 0:
+                self._replan()
+        actions = pessimistic_actions(self._table(), self.world)
         self.memory.forget_vectors()
         return DecodingPolicy(self.contexts, self.layout, actions, self.world.first_action)
 
@@ -118,16 +110,15 @@ class _Run:
             planned = int(self.layout.row(self.contexts.stand_in(context), step))
         self.tries = with_room(self.tries, row + 1)
         q = self.plan.q(planned, step, self.tries[row])
-        best = (q == q.max()).nonzero()[0]
-        action = best.item(int(self.world.rng.random() * len(best)))
+        action = self.world.one_of((q == q.max()).nonzero()[0])
         self.tries[row, action] += 1
-        self.news -= 1 / self.tries.item(row, action)
+        self.until_planning -= 1 / self.tries.item(row, action)
         return action
 
     def _decode(self) -> None:
         memory, steps, n_actions = self.memory, self.experience.steps, self.world.n_actions
         visits = (len(steps.step) + len(self.world.returns)) / len(memory)
-        if memory.reader.has_ids or visits >= REPEATING:
+        if memory.has_ids or visits >= REPEATING:
             self.contexts = Ids(memory)
             if visits >= FEWEST_VISITS:
                 self.contexts.decode(steps, n_actions, self.seed)
@@ -143,4 +134,4 @@ class _Run:
     def _replan(self) -> None:
         table = self._table()
         self.plan, self.tries = OptimisticPlan(table, self.world), table.tries.copy()
-        self.news = PLANNING_GROWTH * np.count_nonzero(table.tries)
+        self.until_planning = PLANNING_GROWTH * np.count_nonzero(table.tries)

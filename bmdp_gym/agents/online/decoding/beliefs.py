@@ -4,42 +4,32 @@ import numpy as np
 
 from bmdp_gym.agents.online.experience import END, Steps
 from decoders import Abstraction
+from decoders.model.inference import dynamics_of, levels_of
 
 
 class Beliefs:
     """What was decoded from `steps`, whose ids are below `n_ids`, and the model of it."""
 
     def __init__(self, abstraction: Abstraction, n_ids: int, steps: Steps) -> None:
-        proba = abstraction.predict_proba(np.append(np.arange(n_ids + 1), END))
-        self._decoded, self._unseen, self._at_end = np.split(proba, [n_ids, n_ids + 1])
-        self._n_decoded_steps = len(steps.step)
-
-        # How much likelier each next state is after a state and action than it is at large.
-        flows = abstraction.pair_counts[..., None] * abstraction.transition
-        arrivals = (flows.sum(axis=(0, 1)) + 1) / (flows.sum() + abstraction.n_states)
-        self._lift = (flows / arrivals + 1) / (flows.sum(axis=2, keepdims=True) + 1)
-
-        # A reward of any distribution counts by whether it beats the mean of its action.
-        n_actions = abstraction.n_actions
-        tries = np.bincount(steps.action, minlength=n_actions)
-        self._usual = np.bincount(steps.action, steps.reward, n_actions) / np.maximum(tries, 1)
-        counts = np.zeros((n_ids, n_actions, 2))
-        np.add.at(counts, (steps.context, steps.action, self._pays_well(steps)), 1)
-        counts = np.tensordot(self._decoded, counts, (0, 0)) + 0.5
-        self._paying = counts / counts.sum(axis=2, keepdims=True)
-
-    def _pays_well(self, steps: Steps) -> np.ndarray:
-        return (steps.reward > self._usual[steps.action]).astype(np.int64)
+        self._latent, self._n_decoded_steps = abstraction.latent_model, len(steps.step)
+        self._decoded = abstraction.predict_proba(np.arange(n_ids + 1))  # the last is unseen
 
     def given(self, steps: Steps, n_ids: int) -> np.ndarray:
         """`(n_ids, S)` by Bayes' rule, where `steps` begin with those that were decoded."""
-        unseen = self._unseen.repeat(n_ids - len(self._decoded), axis=0)
-        prior = np.concatenate([self._decoded, unseen, self._at_end])
+        latent, prior = self._latent, self._decoded.take(np.arange(n_ids), axis=0, mode="clip")
+        transition, chances, _, usual = dynamics_of(latent)
+        ending = (latent.termination * latent.pair_counts + 0.5) / (latent.pair_counts + 1)
         logs, fresh = np.log(prior + 1e-9), steps.select(slice(self._n_decoded_steps, None))
         for action in np.unique(fresh.action):
-            taken, lift = fresh.select(fresh.action == action), self._lift[:, action]
-            paying = self._paying[:, action, self._pays_well(taken)].T
-            np.add.at(logs, taken.context, np.log(paying * (prior[taken.following] @ lift.T)))
-            np.add.at(logs, taken.following, np.log((paying * prior[taken.context]) @ lift))
-        beliefs = np.exp(logs - logs.max(axis=1, keepdims=True))[:-1]
+            taken = fresh.select(fresh.action == action)
+            goes_on = (taken.following != END)[:, None]
+            outcome = chances[action, levels_of(latent, taken.reward, len(goes_on))]
+            outcome = outcome * np.where(goes_on, 1 - ending[:, action], ending[:, action])
+            lift = transition[action] / usual  # how much likelier each next state is than at large
+            onward = np.where(goes_on, prior[taken.following] @ lift.T, 1)
+            np.add.at(logs, taken.context, np.log(outcome * onward))
+            np.add.at(
+                logs, taken.following, goes_on * np.log((outcome * prior[taken.context]) @ lift)
+            )
+        beliefs = np.exp(logs - logs.max(axis=1, keepdims=True))
         return beliefs / beliefs.sum(axis=1, keepdims=True)

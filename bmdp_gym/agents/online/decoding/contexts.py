@@ -3,68 +3,32 @@
 The first few contexts are never met. They stand in for those that are too new to have a plan.
 """
 
-import hashlib
 import math
 from typing import Any
 
 import numpy as np
 
-import decoders
 from bmdp_gym.agents.online.decoding.beliefs import Beliefs
 from bmdp_gym.agents.online.experience import END, Steps
-from bmdp_gym.agents.online.interaction import with_room
-from bmdp_gym.agents.online.observations import UNKNOWN, Reader, random_sketch
+from bmdp_gym.agents.online.observations import UNKNOWN, Observations, random_sketch
 from decoders.support.chunking import chunks
 from decoders.support.kmeans import nearest
 
 CELLS_A_ROOT = 2  # cells, over the square root of the steps
-# Vectors are decoded, and cut into cells, from a sample within these bounds.
-MOST_STEPS, MOST_NUMBERS = 20_000, 30_000_000
-
-
-class Memory:
-    """Numbers the distinct observations, and keeps those that are vectors."""
-
-    def __init__(self, reader: Reader) -> None:
-        self.reader = reader
-        self._digests: dict[bytes, int] = {}
-        self._vectors = np.zeros((0, reader.width))
-
-    def __len__(self) -> int:
-        return len(self.reader.numbers) + len(self._digests)
-
-    @property
-    def vectors(self) -> np.ndarray:
-        return self._vectors[: len(self._digests)]
-
-    def number(self, observation: Any, *, remember: bool) -> int:
-        item = self.reader(observation, remember=remember)
-        if self.reader.has_ids:
-            return item
-        if not self._digests:
-            self._vectors = self._vectors.astype(item.dtype)
-        item = item.astype(self._vectors.dtype, copy=False)
-        digest = hashlib.blake2b(item.tobytes(), digest_size=16).digest()
-        if remember and digest not in self._digests:
-            self._vectors = with_room(self._vectors, len(self) + 1)
-            self._vectors[len(self)] = item
-            self._digests[digest] = len(self._digests)
-        return self._digests.get(digest, UNKNOWN)
-
-    def forget_vectors(self) -> None:
-        self._vectors = self._vectors[:0].copy()
+MOST_STEPS = 20_000  # from which vectors are decoded and cut into cells
 
 
 class Ids:
     """Observations that repeat are the contexts, from 1. Until a `decode` there is one state."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Observations) -> None:
         self.memory = memory
         self._beliefs: Beliefs | None = None
 
     def decode(self, steps: Steps, n_actions: int, seed: int) -> None:
         steps = self.relabel(steps)
-        self._beliefs = Beliefs(_decode(steps, n_actions, seed), len(self.memory) + 1, steps)
+        abstraction = steps.decoded(None, n_actions, seed, verdict=False)
+        self._beliefs = Beliefs(abstraction, len(self.memory) + 1, steps)
 
     def of_number(self, number: int) -> int:
         return number + 1
@@ -91,10 +55,10 @@ class Cells:
     everything seen within one radius, so a vector unlike all others is a new context at once.
     """
 
-    def __init__(self, memory: Memory, steps: Steps, n_actions: int, seed: int) -> None:
+    def __init__(self, memory: Observations, steps: Steps, n_actions: int, seed: int) -> None:
         self.memory, vectors = memory, memory.vectors
-        sample = _some_episodes(steps, min(MOST_STEPS, MOST_NUMBERS // memory.reader.width))
-        self.abstraction = _decode(sample, n_actions, seed, vectors)
+        sample = steps.sample(MOST_STEPS, memory.width)
+        self.abstraction = sample.decoded(vectors, n_actions, seed, verdict=False)
         self.sketch = random_sketch(vectors.shape[1], np.random.default_rng(seed))
         self.origin = vectors[0] @ self.sketch
         points = np.concatenate([self._sketched(vectors[rows]) for rows in chunks(*vectors.shape)])
@@ -129,7 +93,7 @@ class Cells:
         return self._contexts[number]
 
     def of_observation(self, observation: Any) -> int:
-        cell, state = self._locate(self.memory.reader(observation, remember=False))
+        cell, state = self._locate(self.memory.vector(observation))
         return self.numbers.get((cell, state), state)
 
     def stand_in(self, context: int) -> int:
@@ -159,27 +123,3 @@ def farthest_first(points: np.ndarray, count: int) -> tuple[np.ndarray, float]:
         chosen.append(last := int(distances.argmax()))
         np.minimum(distances, norms + norms[last] - 2 * (points @ points[last]), out=distances)
     return points[chosen], math.sqrt(max(distances.max(), 0))
-
-
-def _some_episodes(steps: Steps, most: int) -> Steps:
-    """Evenly spaced episodes, the latest among them, with about `most` steps in all."""
-    episode = np.cumsum(steps.step == 0)
-    return steps.select((episode[-1] - episode) % -(-len(episode) // most) == 0)
-
-
-def _decode(
-    steps: Steps, n_actions: int, seed: int, vectors: np.ndarray | None = None
-) -> decoders.Abstraction:
-    """Decode the numbers, or their `vectors`. All the ends of episodes look alike."""
-    lasts = np.flatnonzero(np.append(steps.step[1:], 0) == 0)
-    seen = np.insert(steps.context, lasts + 1, steps.following[lasts])
-    episodes = decoders.Episodes(
-        seen if vectors is None else np.where((seen == END)[:, None], 0, vectors[seen]),
-        steps.step[lasts] + 1,
-        steps.action,
-        steps.reward,
-        terminated=steps.following[lasts] == END,
-        action_values=np.arange(n_actions),
-    )
-    method = "counts" if vectors is None else "rich"
-    return decoders.decode(episodes, method=method, seed=seed, robust=False, verdict=False)

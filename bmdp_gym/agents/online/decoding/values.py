@@ -13,7 +13,7 @@ from bmdp_gym.agents.online.interaction import Interaction
 from bmdp_gym.agents.online.ucbvi import OF_CEILING, OF_NOISE
 from bmdp_gym.support.dynamic_programming import backward_induction
 
-# The share of the way to what is hoped that an action gets for being untried in a context. It is
+# The share of the way to the optimistic value that an action gets for being untried in a context:
 # too little to outweigh real differences of reward, and all that there is while none is known.
 OF_NOVELTY = 0.1
 OF_ERROR = 0.7  # the weight in the bonus of an estimate's error
@@ -86,7 +86,7 @@ class OptimisticPlan:
     """Q with the bonus of UCB-VI on the states, and with one for what is new about a context."""
 
     def __init__(self, table: PooledTable, world: Interaction) -> None:
-        self._hopes, ceilings = world.hopes(), world.ceilings()
+        self._best, ceilings = world.optimistic_values(), world.ceilings()
         self._misfits: dict[int, np.ndarray] = {}
         tried = np.maximum(table.state_tries, 1)
         doubt = np.log1p(table.state_tries.sum(axis=1, keepdims=True) / tried) / tried
@@ -97,13 +97,13 @@ class OptimisticPlan:
             self._misfits[step] = found.misfit
             bonus = OF_NOISE * np.sqrt(found.state_variance * doubt)
             bonus += OF_CEILING * doubt * np.maximum(ceilings[step] - found.state_mean, 0)
-            bonus += untried * np.maximum(self._hopes[step] - found.state_mean - bonus, 0)
+            bonus += untried * np.maximum(self._best[step] - found.state_mean - bonus, 0)
             borrowed = (1 - found.own_share) * (table.beliefs @ bonus)
             return found.mean + borrowed + OF_ERROR * found.error
 
         def value_of(step: int, q: np.ndarray) -> np.ndarray:
             lifted = self._with_novelty(q, table.tries, self._misfits[step], step)
-            return np.minimum(lifted.max(axis=1), self._hopes[step])
+            return np.minimum(lifted.max(axis=1), self._best[step])
 
         self.n_contexts = len(table.beliefs)
         self._q = backward_induction(backup, world.horizon, np.zeros(self.n_contexts), value_of).q
@@ -116,10 +116,10 @@ class OptimisticPlan:
         self, q: np.ndarray, tries: np.ndarray, misfit: np.ndarray, step: int
     ) -> np.ndarray:
         share = np.minimum(OF_NOVELTY / (1 + tries) + misfit * (tries == 0), 1)
-        return q + share * np.maximum(self._hopes[step] - q, 0)
+        return q + share * np.maximum(self._best[step] - q, 0)
 
 
-def cautious_actions(table: PooledTable, world: Interaction) -> np.ndarray:
+def pessimistic_actions(table: PooledTable, world: Interaction) -> np.ndarray:
     """`(horizon, contexts)`. Whatever neither a context nor its state vouches for is shunned."""
     floors, untried = world.floors(), table.beliefs @ np.maximum(1 - table.state_tries, 0)
     margin = 1e-6 * (np.abs(world.returns).max() or 1) / world.horizon

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from bmdp_gym.agents.online.explorer.history import History
+from bmdp_gym.agents.online.base import OnlineAgent
+from bmdp_gym.agents.online.experience import Experience
 from bmdp_gym.agents.online.explorer.labelling import Labeller, Labelling
 from bmdp_gym.agents.online.explorer.model import Model, levels_are_alike
-from bmdp_gym.agents.online.interaction import Interaction, check_step
-from bmdp_gym.agents.online.observations import SKETCH_WIDTH, WIDEST, Reader
-from bmdp_gym.agents.online.protocol import Learned
+from bmdp_gym.agents.online.interaction import Interaction
+from bmdp_gym.agents.online.observations import SKETCH_WIDTH, WIDEST, Observations
 from bmdp_gym.support import checks
+from bmdp_gym.support.policies import check_step
 from decoders.support.limits import MAX_STATES
 from decoders.support.threads import one_thread
 
@@ -34,7 +34,7 @@ N_DRAWS = 8
 TOLERANCE = 0.01
 
 
-class Explorer:
+class Explorer(OnlineAgent):
     """Learns where random play gets nowhere, from ids, vectors or images.
 
     It decodes the states that it has reached, plans its way to them, tries their actions, and so
@@ -47,14 +47,9 @@ class Explorer:
     def __init__(self, max_states: int) -> None:
         self.max_states = checks.whole_number("max_states", max_states, most=MAX_STATES)
 
-    def learn(
-        self, env: gym.Env, *, episodes: int, horizon: int | None = None, seed: int = 0
-    ) -> Learned:
-        """Play at most `episodes` episodes. The result's `returns` has one entry for each."""
-        interaction = Interaction(env, episodes, horizon, seed)
+    def _learn(self, world: Interaction) -> "ExploredPolicy":
         with one_thread():
-            policy = _Run(interaction, Reader(env.observation_space), self.max_states).learn()
-        return Learned(policy, np.array(interaction.returns))
+            return _Run(world, self.max_states).learn()
 
     def __repr__(self) -> str:
         return f"Explorer(max_states={self.max_states})"
@@ -64,26 +59,26 @@ class Explorer:
 class ExploredPolicy:
     """For each level, the action of each state, and last the one for an id never seen."""
 
-    reader: Reader
+    seen: Observations
     labeller: Labeller
     actions: list[list[int]]
 
     def __call__(self, observation: Any, step: int) -> int:
         check_step(step, len(self.actions))
-        item = self.reader(observation, remember=False)
+        seen = self.seen
+        item: Any = (
+            seen.number(observation, remember=False) if seen.has_ids else seen.vector(observation)
+        )
         return self.actions[step][self.labeller.label(item, step)]
 
 
 class _Run:
     """The state of one call to `learn`."""
 
-    def __init__(self, interaction: Interaction, reader: Reader, max_states: int) -> None:
-        self.interaction, self.reader, self.max_states = interaction, reader, max_states
-        self.rng, self.n_actions = interaction.rng, interaction.n_actions
-        self.history = History(interaction.horizon)
-        self.labelling = Labelling(self.history, reader, max_states, int(self.rng.integers(2**31)))
-        self.budget = iter(interaction.each_episode())
-        self.pooled = False
+    def __init__(self, world: Interaction, max_states: int) -> None:
+        self.world, self.max_states, self.pooled = world, max_states, False
+        self.history, self.seen = Experience(), Observations(world.observation_space)
+        self.labelling = Labelling(world, self.history, self.seen, max_states)
 
     def learn(self) -> ExploredPolicy:
         history = self.history
@@ -91,13 +86,13 @@ class _Run:
         # The first number is for levels that lose states, the second for those that only have room.
         tries = searching_tries = FIRST_TRIES
         covered_at, was_sure, search_ends = 0, False, math.inf
-        while self._has_budget:
+        while self.world.has_budget:
             model = self._model(refit=was_sure)
             is_searching = history.n_episodes < search_ends
             if self._cover(model, tries, searching_tries if is_searching else FIRST_TRIES):
                 covered_at, was_sure = history.n_episodes, False
                 continue
-            if tries < LAST_TRIES and any(map(self._loses_states, range(history.horizon - 1))):
+            if tries < LAST_TRIES and any(map(self._loses_states, range(self.world.horizon - 1))):
                 tries *= 2
                 continue
             plans, is_sure = self._weigh_plans(model)
@@ -121,17 +116,17 @@ class _Run:
 
     def _learn_the_noise(self) -> None:
         """Play at random until there are enough vectors for their covariance."""
-        history, width = self.history, self.reader.width
+        history, width = self.history, self.seen.width
         rows = ROWS_PER_COORDINATE * (width if width <= WIDEST else SKETCH_WIDTH)
-        most = RANDOM_SHARE * self.interaction.episodes
-        while history.depths.sum() <= rows and history.n_episodes < most:
-            self._play(BATCH, lambda label, level: self._any_action())
+        most = RANDOM_SHARE * self.world.episodes
+        while len(history) + history.n_episodes <= rows and history.n_episodes < most:
+            self._play(BATCH, lambda label, level: self.world.one_of())
 
     def _model(self, *, refit: bool) -> Model:
         self.labelling.update(refit=refit)
         if self.pooled or self.labelling.refitted_at == self.history.n_episodes:
             self.pooled = levels_are_alike(self.labelling)
-        return Model.of(self.labelling, self.n_actions, pooled=self.pooled)
+        return Model.of(self.labelling, self.world.n_actions, pooled=self.pooled)
 
     def _cover(self, model: Model, tries: int, searching_tries: int) -> bool:
         """Play a batch that seeks out the pairs with too few tries, if any are within reach."""
@@ -148,20 +143,22 @@ class _Run:
 
         def choose(label: int, level: int) -> int:
             if label < 0:
-                return self._any_action()
+                return self.world.one_of()
             shortfall = shortfalls[model.tables[level]][label]
             if (most := max(shortfall)) > 0:
-                action = self._one_of([k for k, missing in enumerate(shortfall) if missing == most])
+                action = self.world.one_of(
+                    [k for k, missing in enumerate(shortfall) if missing == most]
+                )
                 shortfall[action] -= 1
                 return action
-            return self._one_of(ways[level][label].nonzero()[0])
+            return self.world.one_of(ways[level][label].nonzero()[0])
 
         self._play(self._batch(SETTLING_SHARE if self.pooled else COVERING_SHARE), choose)
         return True
 
     def _tries_wanted(self, level: int, tries: int, searching_tries: int) -> int:
         """More where the next level is the last, whose rewards may be rare, or has lost a state."""
-        if self.pooled or level + 1 == self.history.horizon or self._loses_states(level):
+        if self.pooled or level + 1 == self.world.horizon or self._loses_states(level):
             return tries
         is_full = self.labelling.labeller.n_labels(level + 1) >= self.max_states
         return FIRST_TRIES if is_full else searching_tries
@@ -171,10 +168,10 @@ class _Run:
 
     def _weigh_plans(self, model: Model) -> tuple[list[list[np.ndarray]], bool]:
         """The best plans for some plausible truths, and whether the policy does as well in them."""
-        actions = [values.argmax(axis=1) for values in model.induct(model.cautious)[0]]
+        actions = [values.argmax(axis=1) for values in model.induct(model.pessimistic)[0]]
         plans, best, own = [], np.zeros(N_DRAWS), np.zeros(N_DRAWS)
         for draw in range(N_DRAWS):
-            truth = model.plausible(self.rng)
+            truth = model.plausible(self.world.rng)
             q, best[draw] = model.induct(truth)
             own[draw] = model.induct(truth, actions)[1]
             plans.append(q)
@@ -186,37 +183,30 @@ class _Run:
 
         def choose(label: int, level: int) -> int:
             return (
-                self._any_action() if label < 0 else self._one_of(ways[level][label].nonzero()[0])
+                self.world.one_of()
+                if label < 0
+                else self.world.one_of(ways[level][label].nonzero()[0])
             )
 
         self._play(count, choose)
 
     def _play(self, count: int, choose: Callable[[int, int], int]) -> None:
-        label, reader = self.labelling.labeller.label, self.reader
-        for _ in zip(range(count), self.budget, strict=False):
-            trajectory = self.interaction.play(
-                lambda observation, level: reader(observation, remember=True),
-                lambda item, level: choose(int(label(item, level)), level),
-            )
+        label, seen = self.labelling.labeller.label, self.seen
+        for trajectory in self.world.play(
+            lambda observation, level: seen.number(observation, remember=True),
+            lambda number, level: choose(int(label(self.labelling.items(number), level)), level),
+            count,
+        ):
             self.history.add(trajectory)
 
     def _policy(self, model: Model) -> ExploredPolicy:
         actions = []
-        for table, q in zip(model.tables, model.induct(model.cautious)[0], strict=True):
+        for table, q in zip(model.tables, model.induct(model.pessimistic)[0], strict=True):
             best = np.append(q.argmax(axis=1), (table.tries.sum(axis=1) @ q).argmax())
             best[:-1][~table.tries.any(axis=1)] = best[-1]
-            actions.append((best + self.interaction.first_action).tolist())
-        return ExploredPolicy(self.reader, self.labelling.labeller, actions)
-
-    @property
-    def _has_budget(self) -> bool:
-        return self.history.n_episodes < self.interaction.episodes
+            actions.append((best + self.world.first_action).tolist())
+        self.seen.forget_vectors()
+        return ExploredPolicy(self.seen, self.labelling.labeller, actions)
 
     def _batch(self, share: float) -> int:
         return max(BATCH, int(share * self.history.n_episodes))
-
-    def _any_action(self) -> int:
-        return int(self.rng.random() * self.n_actions)
-
-    def _one_of(self, actions: Any) -> int:
-        return int(actions[int(self.rng.random() * len(actions))])

@@ -6,7 +6,7 @@ Against that yardstick a new state can stand out at its first appearance.
 
 import numpy as np
 
-from bmdp_gym.agents.online.explorer.history import History
+from bmdp_gym.agents.online.experience import Experience
 from bmdp_gym.agents.online.observations import random_sketch
 from decoders.support.kmeans import lloyd, nearest, squared_distances
 
@@ -22,12 +22,16 @@ class LevelClusters:
 
     is_shared = False
 
-    def __init__(self, history: History, max_states: int, rng: np.random.Generator) -> None:
-        self.max_states, n_levels = max_states, history.horizon + 1
-        self.centres = [
-            array.sum(axis=0, dtype=float)[None] / max(len(history.reaching(level)), 1)
-            for level, array in enumerate(history.observations)
-        ]
+    def __init__(
+        self,
+        history: Experience,
+        vectors: np.ndarray,
+        n_levels: int,
+        max_states: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.max_states, seen = max_states, (history.at_level(h)[1] for h in range(n_levels))
+        self.centres = [vectors[x].sum(axis=0, dtype=float)[None] / max(len(x), 1) for x in seen]
         self.sizes = [np.ones(1)] * n_levels  # how many rows each centre is the mean of
         self.strangers = [np.zeros(0, np.int64)] * n_levels
         self._scorers: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -63,12 +67,12 @@ class LevelClusters:
                 kept.append(k)
         return centres[kept]
 
-    def refit(self, history: History, rounds: int) -> None:
+    def refit(self, history: Experience, vectors: np.ndarray, rounds: int) -> None:
         """Estimate the noise and the clusters of all levels in turn."""
         width = self.sketch.shape[1]
         wanted = max(NOISE_ROWS_PER_COORDINATE * width, FEWEST_NOISE_ROWS)
-        stride = -(-int(history.depths.sum()) // wanted)
-        samples = [a[history.reaching(h)[::stride]] for h, a in enumerate(history.observations)]
+        stride = -(-(len(history) + history.n_episodes) // wanted)
+        samples = [vectors[history.at_level(h)[1][::stride]] for h in range(len(self.centres))]
         sketched = np.concatenate([sample @ self.sketch for sample in samples])
         floor = LEAST_NOISE * sketched.var(axis=0).mean() or 1.0
         for _ in range(rounds):
@@ -82,30 +86,32 @@ class LevelClusters:
             self.dimension = float(np.clip(variance / floor, 0, 1).sum())
             self._scorers.clear()
             for level in range(len(samples)):
-                self._recluster(history, level)
+                self._recluster(history, vectors, level)
 
-    def update(self, history: History, level: int, since: int, sizes: np.ndarray) -> bool:
+    def update(
+        self, history: Experience, vectors: np.ndarray, level: int, since: int, sizes: np.ndarray
+    ) -> bool:
         """Look at the newest episodes, and say whether that changed the level's clusters."""
-        rows = history.reaching(level, since)
-        vectors = history.observations[level][rows]
-        distances = (self.residuals(vectors, level) ** 2).sum(axis=1)
-        usual = self.dimension * (1 + 1 / self.sizes[level][self.label(vectors, level)])
+        rows = history.at_level(level, since)[1]
+        distances = (self.residuals(vectors[rows], level) ** 2).sum(axis=1)
+        usual = self.dimension * (1 + 1 / self.sizes[level][self.label(vectors[rows], level)])
         strangers = rows[distances > usual + 6 * np.sqrt(2 * usual) + 10]
         self.strangers[level] = np.append(self.strangers[level], strangers)[-MOST_STRANGERS:]
         has_room = self.n_labels(level) < self.max_states
         has_grown = np.any(np.minimum(sizes, ROWS_PER_CLUSTER) >= 2 * self.sizes[level])
         if changes := bool(has_grown or (has_room and len(strangers))):
-            self._recluster(history, level)
+            self._recluster(history, vectors, level)
         return changes
 
-    def _recluster(self, history: History, level: int) -> None:
+    def _recluster(self, history: Experience, vectors: np.ndarray, level: int) -> None:
         """Start afresh from the latest members of each cluster, so that rare ones weigh enough."""
-        if not len(rows := history.reaching(level)):
+        if not len(rows := history.at_level(level)[1]):
             return
-        vectors = history.observations[level]
         labels = self.label(vectors[rows], level)
         latest = [rows[labels == k][-ROWS_PER_CLUSTER:] for k in range(self.n_labels(level))]
-        sample = vectors[np.unique(np.concatenate([*latest, self.strangers[level]]))].astype(float)
+        members = np.concatenate(latest)
+        members = np.sort(np.append(members, np.setdiff1d(self.strangers[level], members)))
+        sample = vectors[members].astype(float)
         white = (sample - sample.mean(axis=0)) @ self.whitener
         groups = cluster(white, self.max_states, self.dimension)
         self.centres[level] = np.array([sample[group].mean(axis=0) for group in groups])

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 import decoders
+from bmdp_gym.agents.online.experience import END, Experience, Steps
 from bmdp_gym.agents.online.explorer.clusters import LevelClusters
-from bmdp_gym.agents.online.explorer.history import History
-from bmdp_gym.agents.online.observations import UNKNOWN, Reader
+from bmdp_gym.agents.online.interaction import Interaction
+from bmdp_gym.agents.online.observations import UNKNOWN, Observations
 
 # Labels are learned afresh whenever the history has grown by this factor.
 REFIT_GROWTH = 1.5
 # Up to this many ids for each state, decoding would save less than its early mistakes cost.
 IDS_PER_STATE = 15
-MOST_DECODED_ROWS, MOST_NUMBERS = 100_000, 30_000_000
-MOST_CHECKED_ROWS = 20_000
+MOST_DECODED_STEPS, MOST_CHECKED_STEPS = 100_000, 20_000
 # What is left of a vector beside its cluster's centre holds states if its effect is this many
 # times what noise could give, in squares.
 FIRM = 4.0
@@ -81,12 +81,26 @@ Labeller = Ids | Decoded | LevelClusters | Blind
 class Labelling:
     """The labeller of the moment, and `labels`, its verdict on each episode and level."""
 
-    def __init__(self, history: History, reader: Reader, max_states: int, seed: int) -> None:
-        self.history, self.reader, self.max_states, self.seed = history, reader, max_states, seed
-        self.labeller: Labeller = Ids(0) if reader.has_ids else Blind()
-        self.labels = np.zeros((history.horizon + 1, 0), np.int32)  # UNKNOWN after the end
+    def __init__(
+        self, world: Interaction, history: Experience, seen: Observations, max_states: int
+    ) -> None:
+        self.world, self.history, self.seen, self.max_states = world, history, seen, max_states
+        self.seed = int(world.rng.integers(2**31))
+        self.labeller: Labeller = Ids(0) if seen.has_ids else Blind()
+        self.labels = np.zeros((world.horizon + 1, 0), np.int32)  # UNKNOWN after the end
         self.refitted_at, self._needs_dynamics = 0, False
         self._clusters: LevelClusters | None = None
+
+    def items(self, numbers: Any) -> Any:
+        """Numbered observations as a labeller takes them."""
+        return numbers if self.seen.has_ids else self.seen.vectors[numbers]
+
+    def steps(self) -> Steps:
+        """The history, with labels for its contexts."""
+        steps = self.history.steps
+        episode = np.cumsum(steps.step == 0) - 1
+        here, there = (self.labels[steps.step + k, episode].astype(np.int64) for k in (0, 1))
+        return steps._replace(context=here, following=there)
 
     def update(self, *, refit: bool = False) -> None:
         """Take in the episodes that were played since the last call."""
@@ -94,15 +108,15 @@ class Labelling:
         padding = (0, 0), (0, history.n_episodes - since)
         self.labels = np.pad(self.labels, padding, constant_values=UNKNOWN)
         if refit or history.n_episodes >= REFIT_GROWTH * self.refitted_at:
-            self.labeller = self._for_ids() if self.reader.has_ids else self._for_vectors()
+            self.labeller = self._for_ids() if self.seen.has_ids else self._for_vectors()
             self.refitted_at, since = history.n_episodes, 0
         elif isinstance(self.labeller, Ids):
-            self.labeller = Ids(len(self.reader.numbers))
+            self.labeller = Ids(len(self.seen))
         for level, labels in enumerate(self.labels):
             self._relabel(level, since)
             if since and isinstance(clusters := self.labeller, LevelClusters):
                 sizes = np.bincount(labels + 1, minlength=clusters.n_labels(level) + 1)[1:]
-                if clusters.update(history, level, since, sizes):
+                if clusters.update(history, self.seen.vectors, level, since, sizes):
                     self._relabel(level, 0)
 
     @property
@@ -110,7 +124,7 @@ class Labelling:
         """Whether the labels seem right. States that only dynamics show need data to be noticed."""
         if isinstance(self.labeller, Decoded) and not self.labeller.is_reliable:
             return False
-        is_ample = self.history.lengths.sum() >= AMPLE_STEPS
+        is_ample = len(self.history) >= AMPLE_STEPS
         return not self._needs_dynamics or self.widest >= self.max_states or is_ample
 
     @property
@@ -118,29 +132,30 @@ class Labelling:
         return max(map(self.labeller.n_labels, range(len(self.labels))))
 
     def _relabel(self, level: int, since: int) -> None:
-        if len(rows := self.history.reaching(level, since)):
-            items = self.history.observations[level][rows]
-            self.labels[level, rows] = self.labeller.label(items, level)
+        episodes, numbers = self.history.at_level(level, since)
+        if len(episodes):
+            self.labels[level, episodes] = self.labeller.label(self.items(numbers), level)
 
     def _for_ids(self) -> Labeller:
-        levels = enumerate(self.history.observations)
-        widest = max(len(np.unique(ids[self.history.reaching(level)])) for level, ids in levels)
+        widest = max(len(np.unique(self.history.at_level(h)[1])) for h in range(len(self.labels)))
         self._needs_dynamics = widest > IDS_PER_STATE * self.max_states
-        decoded = self._decode("counts") if self._needs_dynamics else None
-        return decoded or Ids(len(self.reader.numbers))
+        decoded = self._decode() if self._needs_dynamics else None
+        return decoded or Ids(len(self.seen))
 
     def _for_vectors(self) -> Labeller:
         """Clusters notice a rare state at once. Decoding finds states that only dynamics show."""
         rounds = 3 if self._clusters is None else 1
-        rng = np.random.default_rng(self.seed)
-        self._clusters = self._clusters or LevelClusters(self.history, self.max_states, rng)
-        self._clusters.refit(self.history, rounds)
+        rng, vectors = np.random.default_rng(self.seed), self.seen.vectors
+        self._clusters = self._clusters or LevelClusters(
+            self.history, vectors, len(self.labels), self.max_states, rng
+        )
+        self._clusters.refit(self.history, vectors, rounds)
         self._needs_dynamics = self._leaves_states_out(self._clusters)
         if self._needs_dynamics:
-            return self._decode("rich") or self._clusters
+            return self._decode() or self._clusters
         # Where the same states recur, decoded labels let the levels share what they learn.
         looks = self._clusters.distinct_centres()
-        decoded = self._decode("rich") if len(looks) <= self.max_states else None
+        decoded = self._decode() if len(looks) <= self.max_states else None
         if decoded and decoded.is_reliable and len(set(decoded.label(looks, 0))) == len(looks):
             return decoded
         return self._clusters
@@ -149,27 +164,21 @@ class Labelling:
         """Whether actions or rewards still show in the vectors once their centres are taken off."""
         if max(map(len, clusters.centres)) == 1:
             return True
-        episodes = self._sample(MOST_CHECKED_ROWS)
-        if not episodes.n_steps:
+        steps = self.history.steps.sample(MOST_CHECKED_STEPS, self.seen.width)
+        if not len((steps := steps.select(steps.following != END)).step):
             return False
-        firsts = np.repeat(episodes.first_rows, episodes.lengths + 1)
-        levels = np.arange(len(firsts)) - firsts
-        white = np.empty((len(levels), clusters.whitener.shape[1]), np.float32)
-        for level in range(levels.max() + 1):
-            rows = levels == level
-            white[rows] = clusters.residuals(episodes.observations[rows], level)
-        before, after = episodes.before_and_after(white)
-        return takes_part(before, np.asarray(episodes.actions), np.asarray(episodes.rewards), after)
+        before, after = np.empty((2, len(steps.step), clusters.whitener.shape[1]), np.float32)
+        for level in range(steps.step.max() + 1):
+            rows = steps.step == level
+            before[rows] = clusters.residuals(self.items(steps.context[rows]), level)
+            after[rows] = clusters.residuals(self.items(steps.following[rows]), level + 1)
+        return takes_part(before, steps.action, steps.reward, after)
 
-    def _sample(self, most_rows: int) -> decoders.Episodes:
-        return self.history.episodes(min(most_rows, MOST_NUMBERS // max(self.reader.width, 1)))
-
-    def _decode(self, method: str) -> Decoded | None:
-        if not (episodes := self._sample(MOST_DECODED_ROWS)).n_steps:
-            return None
-        abstraction = decoders.decode(episodes, method=method, seed=self.seed, robust=False)
-        item_axes = episodes.observations.ndim - 1
-        return Decoded(abstraction, item_axes) if abstraction.n_states > 1 else None
+    def _decode(self) -> Decoded | None:
+        steps = self.history.steps.sample(MOST_DECODED_STEPS, self.seen.width)
+        vectors = None if self.seen.has_ids else self.seen.vectors
+        abstraction = steps.decoded(vectors, self.world.n_actions, self.seed, verdict=True)
+        return Decoded(abstraction, int(vectors is not None)) if abstraction.n_states > 1 else None
 
 
 def takes_part(

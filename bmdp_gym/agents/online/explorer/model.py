@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bmdp_gym.agents.online.experience import Steps, changing_with_step
+from bmdp_gym.agents.online.experience import changing_with_step
 from bmdp_gym.agents.online.explorer.labelling import Labelling
 from bmdp_gym.support.dynamic_programming import Backup, backward_induction
 
 # A policy's choice among actions that were seldom tried is shaded by this many standard errors.
-CAUTION = 0.5
+PESSIMISM = 0.5
 
 
 class Table:
@@ -52,18 +52,17 @@ class Model:
 
     @classmethod
     def of(cls, labelling: Labelling, n_actions: int, *, pooled: bool) -> "Model":
-        history, labels, labeller = labelling.history, labelling.labels, labelling.labeller
-        actions, rewards = history.actions[: labels.shape[1]], history.rewards[: labels.shape[1]]
+        steps, labels, labeller = labelling.steps(), labelling.labels, labelling.labeller
+        pair, horizon = steps.context * n_actions + steps.action, len(labels) - 1
 
-        def table(begin: int, end: int) -> Table:
-            here, acted = labels[begin:end], labels[begin:end] >= 0
-            pair = here[acted].astype(np.int64) * n_actions + actions.T[begin:end][acted]
-            outcomes = rewards.T[begin:end][acted], labels[begin + 1 : end + 1][acted]
-            return Table((labeller.n_labels(begin), n_actions), pair, *outcomes)
+        def table(level: int, rows: np.ndarray) -> Table:
+            shape = labeller.n_labels(level), n_actions
+            return Table(shape, pair[rows], steps.reward[rows], steps.following[rows])
 
-        horizon = history.horizon
+        order = np.argsort(steps.step.astype(np.min_scalar_type(horizon)), kind="stable")
+        by_level = np.split(order, np.cumsum(np.bincount(steps.step, minlength=horizon))[:-1])
         tables = (
-            [table(0, horizon)] * horizon if pooled else [table(h, h + 1) for h in range(horizon)]
+            [table(0, order)] * horizon if pooled else list(map(table, range(horizon), by_level))
         )
         start = np.bincount(labels[0], minlength=labeller.n_labels(0)) / labels.shape[1]
         return cls(tables, start, labeller.n_labels(horizon))
@@ -86,11 +85,11 @@ class Model:
         """Count the visits to pairs that are wanted more often."""
         return lambda level, values: (wanted[level] > 0) + self.tables[level].expected(values)
 
-    def cautious(self, level: int, values: np.ndarray) -> np.ndarray:
+    def pessimistic(self, level: int, values: np.ndarray) -> np.ndarray:
         table = self.tables[level]
         q = table.reward + table.expected(values)
         worst = table.reward_range[0] + values.min()
-        shaded = np.maximum(q - CAUTION * table.standard_error(values), worst)
+        shaded = np.maximum(q - PESSIMISM * table.standard_error(values), worst)
         return np.where(table.tries > 0, shaded, worst - 1e-9 * (1 + abs(worst)))
 
     def plausible(self, rng: np.random.Generator) -> Backup:
@@ -116,11 +115,7 @@ def levels_are_alike(labelling: Labelling) -> bool:
     """Whether the level says nothing about a step's outcome, given its state and action."""
     if not labelling.labeller.is_shared:
         return False
-    history, labels = labelling.history, labelling.labels.astype(np.int64)
-    level, episode = np.nonzero(labels[:-1] >= 0)
-    action, reward = history.actions[episode, level], history.rewards[episode, level]
-    steps = Steps(level, labels[level, episode], action, labels[level + 1, episode], reward)
-    return not changing_with_step(steps, history.horizon).size
+    return not changing_with_step(labelling.steps(), labelling.world.horizon).size
 
 
 def _tally(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -23,7 +23,7 @@ def test_estimated_residuals_match_the_exact_ones(kind):
     def choose(context, step):
         return int(rng.integers(4) if kind == "V" and step == 2 else actions[context])
 
-    episodes = [world.play(lambda context, step: context, choose) for _ in range(3000)]
+    episodes = list(world.play(lambda context, step: context, choose))
     evaluator = Evaluator(QClass.from_tables(tables), 4, repeats=True)
     samples = evaluator.residuals(np.arange(5), episodes, 2, 4, kind)
     exact = bellman_residuals(env.unwrapped.model, [actions], tables, horizon=4, kind=kind)[2, 0]
