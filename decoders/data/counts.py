@@ -83,9 +83,9 @@ class Counts:
         placed, arrived = counted & (source != UNKNOWN), counted & (target != UNKNOWN)
 
         def sum_up(context: np.ndarray, kind: np.ndarray, flags: np.ndarray) -> Outcomes | None:
-            if not flags.any():
+            if not (n_rows := np.count_nonzero(flags)):
                 return None
-            rows = slice(None) if flags.all() else flags
+            rows = slice(None) if n_rows == len(flags) else np.flatnonzero(flags)
             paid = None if rewards is None else rewards[rows]
             return Outcomes.tally(context[rows], kind[rows], paid, ended[rows])
 

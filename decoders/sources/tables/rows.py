@@ -74,17 +74,19 @@ class Rows:
             self.skips, stops = ~opens, np.full(len(opens), not is_named)
         elif self.are_transitions:
             stops = self.stops | (after(self.breaks) & (not is_named and "truncated" not in names))
+        elif self.acts.all():  # the usual case, which spares passes over the rows
+            stops = self.stops
         else:
             # After a flag, a row without an action holds the episode's final observation.
             stops = self.stops & ~(self.acts & after(~self.acts))
             is_last = before(self.stops) & ~opens & ~restarts
             if self.actions is not None and not is_named:
                 is_last[:] = True
-            elif self.habits.in_blocks and not self.acts.all():
+            elif self.habits.in_blocks:
                 row = self.table["row"].to_numpy()
                 is_last |= after(row) > row + 1  # its id returns only after other episodes
             stops |= ~self.acts & is_last
-        stops = (stops | after(restarts & ~opens)) & ~closes
+        stops = (stops | after(restarts & ~opens) if restarts.any() else stops) & ~closes
         self.begins, self.ends = opens | before(stops), closes | stops
 
     def _find_steps(self) -> None:
@@ -110,8 +112,10 @@ class Rows:
                 self.strays = idle & ~on_arrival & ~(is_final & (self.rewards == 0))
                 self.rewards = self.rewards + after(np.where(on_arrival, self.rewards, 0))
         # A flag belongs to the row's step if it records one, and otherwise to its observation.
-        ends_there = self.terminated & ~self.steps & ~self.strays
-        self.terminates = self.terminated | (self.leads_on & after(ends_there))
+        self.terminates = self.terminated
+        if self.terminated.any():
+            ends_there = self.terminated & ~self.steps & ~self.strays
+            self.terminates = self.terminated | (self.leads_on & after(ends_there))
 
     @cached_property
     def breaks(self) -> np.ndarray:

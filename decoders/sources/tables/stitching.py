@@ -19,6 +19,7 @@ from decoders.sources.tables.remarks import Remarks
 from decoders.sources.tables.rows import Rows
 
 BUCKETS = 128
+DUTIES = ["entering", "leaving"]
 
 
 class Interleaved(Exception):
@@ -56,29 +57,27 @@ class Piece:
         if "entering" in table.column_names:
             if remarks.rows:  # which so far are only about sorting
                 raise Shuffled
-            entering, leaving = (table[name].to_numpy() for name in ("entering", "leaving"))
-            table = table.drop_columns(["entering", "leaving"])
+            entering, leaving = (table[name].to_numpy() for name in DUTIES)
+            table = table.drop_columns(DUTIES)
         outer, span = np.full(len(succession.firsts), open_ids != "none"), None
         if open_ids == "outer" and "episode" in table.column_names and len(table):
             ids = _integers(table["episode"].take(succession.firsts).combine_chunks())
             if ids is not None:
                 span = int(ids.min()), int(ids.max())
                 outer = np.isin(ids, span)
-        heads, tails = np.zeros((2, len(table)), bool)
-        heads[succession.firsts[outer]] = tails[succession.lasts[outer]] = True
+        heads, tails = succession.firsts[outer], succession.lasts[outer]
 
         # What a row without an action means depends on the rows on both sides of it.
-        second = succession.before(heads & ~rows.acts) & ~succession.opens
-        penult = succession.after(tails & ~rows.acts) & ~succession.closes
-        kept = np.flatnonzero(heads | tails | second | penult)
-        waits = {
-            "entering": entering & (heads | second),
-            "leaving": leaving & (tails | (penult & rows.acts) | (heads & ~rows.acts)),
-        }
-        loose = table.take(kept)
-        for name, flags in waits.items():
-            loose = loose.append_column(name, pa.array(flags[kept]))
-        settled = entering & ~waits["entering"], leaving & ~waits["leaving"]
+        odd_heads, odd_tails = heads[~rows.acts[heads]], tails[~rows.acts[tails]]
+        seconds = _beside(odd_heads[~succession.closes[odd_heads]], succession.after, len(table))
+        penults = _beside(odd_tails[~succession.opens[odd_tails]], succession.before, len(table))
+        is_kept, *settled = np.zeros(len(table), bool), entering.copy(), leaving.copy()
+        is_kept[np.concatenate([heads, tails, seconds, penults])] = True
+        settled[0][np.append(heads, seconds)] = False
+        settled[1][np.concatenate([tails, odd_heads, penults[rows.acts[penults]]])] = False
+        loose = table.take(kept := np.flatnonzero(is_kept))
+        for name, due, done in zip(DUTIES, (entering, leaving), settled, strict=True):
+            loose = loose.append_column(name, pa.array(due[kept] & ~done[kept]))
         rows.check(remarks, *settled)
         return cls(rows.counts(*settled), loose, remarks, span)
 
@@ -87,6 +86,10 @@ class Piece:
         rest = Piece.of(self.loose, habits, Remarks(), "none")
         rest.remarks.update(self.remarks)
         return Counts.merge([self.counts, rest.counts]), rest.remarks
+
+
+def _beside(rows: np.ndarray, shift: Callable, n_rows: int) -> np.ndarray:
+    return shift(np.arange(n_rows))[rows] if len(rows) else rows
 
 
 def ids_ascend(chunk: pa.Table) -> bool:

@@ -26,13 +26,13 @@ class Succession:
         firsts = np.flatnonzero(opens)
         return cls(len(opens), firsts, np.append(firsts[1:], len(opens))[: len(firsts)] - 1)
 
-    @property
+    @cached_property
     def opens(self) -> np.ndarray:
         opens = np.zeros(self.n_rows, bool)
         opens[self.firsts] = True
         return opens
 
-    @property
+    @cached_property
     def closes(self) -> np.ndarray:
         closes = np.zeros(self.n_rows, bool)
         closes[self.lasts] = True
