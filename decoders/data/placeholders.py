@@ -37,5 +37,4 @@ class Placeholder:
         return batches.apply(fill, batch)
 
 
-END = Placeholder("⟨end⟩", -(2**53))
 RARE = Placeholder("⟨rare⟩", 1 - 2**53)  # which a float holds exactly

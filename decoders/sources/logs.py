@@ -103,7 +103,7 @@ def read_all(logs: Sequence[Log], most_rows: int = sys.maxsize) -> Episodes:
     for log in track(logs, "Reading") if len(logs) > 1 else logs:
         parts.append(log.read(most_rows))
         most_rows -= parts[-1].n_steps
-    _require_steps(logs, sum(part.n_steps * part.is_logged.any() for part in parts))
+    _require_steps(logs, sum(part.n_steps for part in parts if part.is_logged.any()))
     if len(parts) == 1:
         return parts[0]
     names = [
@@ -174,7 +174,9 @@ def blaming(name: str, *damage: type[Exception]) -> Iterator[None]:
         if not isinstance(error, (ValueError, *damage)):
             raise
         cause = "".join(c if c.isprintable() else " " for c in str(error)[:500]).strip()
-        if not isinstance(error, ValueError) or isinstance(error, damage):
+        if isinstance(error, NotImplementedError):
+            cause = f"it holds something unsupported ({cause})"
+        elif not isinstance(error, ValueError) or isinstance(error, damage):
             cause = f"the file is damaged or cut short ({cause})"
         raise SourceError(f"{name}: {cause}") from error
 
