@@ -6,18 +6,18 @@ from decoders.data.vocabulary import number_integers
 from decoders.model.evidence import DECISIVE, log_rising
 
 STRENGTHS = 4.0 ** np.arange(-1, 6)  # by which a finer table is shrunk towards a coarser one
-NOTABLE = 1e-3  # nats a datum; with enough data, every real log shows some smaller gain
 MOST_CAUSES, MOST_TESTED = 3, 200_000
 
 
 def refined(
-    group: np.ndarray, outcome: np.ndarray, causes: dict[str, np.ndarray], tested: np.ndarray
+    group: np.ndarray, outcome: np.ndarray, causes: dict[str, np.ndarray], tested: np.ndarray, notable: float = 0.0
 ) -> tuple[list[str], np.ndarray]:
     """Split the groups by the cause with the most evidence, for as long as that is decisive.
 
     Args:
         group, outcome, causes: Whole numbers, with one entry for each datum.
         tested: The positions of the data that count as evidence.
+        notable: The nats for each datum that a cause must also gain.
 
     Returns:
         The names of the causes that were taken, and the chance of each datum's outcome given them.
@@ -28,7 +28,7 @@ def refined(
         rest = [name for name in causes if name not in chosen]
         columns = group[tested], outcome[tested]
         gains = np.array([split_evidence(*columns, causes[n][tested]).sum(axis=1) for n in rest])
-        if gains.max() < DECISIVE + NOTABLE * len(tested):
+        if gains.max() < DECISIVE + notable * len(tested):
             break
         best, strength = divmod(int(gains.argmax()), len(STRENGTHS))
         chosen.append(rest[best])

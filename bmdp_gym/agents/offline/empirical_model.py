@@ -45,11 +45,9 @@ class EmpiricalModel:
         self._unknown = np.flatnonzero(self.following == UNKNOWN)
         rewards = steps.reward - steps.deviation, steps.reward + steps.deviation
         self._reward_range = rewards[0].min(), rewards[1].max()
-        self.effects = None
-        if timings:
-            rows = np.empty(len(keys), int)
-            rows[self.edge] = np.arange(len(self.edge))
-            self.effects = StepEffects(timings[-by_context], steps, log.states, rows)
+        self.effects = (
+            StepEffects(timings[-by_context], steps, log.states, self.edge) if timings else None
+        )
 
     def changes(self, n_steps: int) -> np.ndarray:
         """Flag the steps at which the model differs from the step before."""

@@ -12,6 +12,7 @@ from bmdp_gym.agents.offline.importance import cumulative_weights
 from bmdp_gym.agents.offline.policy_value import PolicyValue
 from bmdp_gym.agents.offline.span import Span
 from bmdp_gym.agents.offline.steps import ENDED
+from decoders.model.drift import trend
 
 MODEL, ROBUST, SAMPLING = "model-based", "doubly robust", "importance sampling"
 AMPLE = 100  # effective episodes
@@ -50,7 +51,7 @@ class Estimator:
         solved = PolicyValue(self.log, kept, chances, self.span, by_context, method == ROBUST)
         if method == MODEL:
             return np.full(2, solved.value)
-        weights, length, _ = cumulative_weights(chances, kept, self.span)
+        weights, length, *_ = cumulative_weights(chances, kept, self.span)
         if method == ROBUST:
             return solved.value + np.array([0, weights @ solved.residuals])
         # Steps that no episode reaches count like the others.
@@ -78,10 +79,14 @@ class Estimator:
         steps, known = self.log.steps, self.log.known[self.chances.asked]
         ended = steps.following == ENDED
         going_on = ~ended & (steps.step != self.span.steps - 1)
-        bounds = []
+        rewards, bounds = [steps.reward], []
+        if self.log.timings:  # a reward that follows a line may pay more, or less, at other steps
+            slope = trend(steps.step, group := 2 * self.log.pair + ended, steps.reward)[group]
+            last_step = min(self.span.steps - 1, steps.step.max())
+            rewards += [steps.reward + slope * (step - steps.step) for step in (0, last_step)]
         for sign in -1, 1:
-            paid = sign * steps.reward + (sign * known).max()
+            paid = np.max(sign * np.array(rewards), axis=0) + (sign * known).max()
             each, last = paid[going_on if going_on.any() else self.all].max(), paid.max()
             longest = last if ended.all() else (self.span.weight() - 1) * each + last
-            bounds.append(max(longest, last if ended.any() else longest, sign * self.whole.value))
+            bounds.append(max(longest, last if ended.any() else longest))
         return -bounds[0], bounds[1]

@@ -19,11 +19,13 @@ class Weights(NamedTuple):
     Attributes:
         steps: The expected discounted length of the policy's episodes.
         unverified: How much of that has too few episodes behind it, or none.
+        leaving: The chance that an episode comes to such a step.
     """
 
     of_row: np.ndarray
     steps: float
     unverified: float
+    leaving: float
 
 
 def cumulative_weights(chances: Chances, kept: np.ndarray, span: Span) -> Weights:
@@ -34,7 +36,8 @@ def cumulative_weights(chances: Chances, kept: np.ndarray, span: Span) -> Weight
     """
     steps, weights = chances.log.steps, np.zeros(len(kept))
     copies = np.bincount(steps.unit) / np.maximum(np.bincount(steps.unit, steps.is_original), 1)
-    mass, supported, length, unverified, followed = 1.0, 1.0, 0.0, 0.0, 0
+    mass, supported, missed, followed = 1.0, 1.0, 0.0, 0
+    length = unverified = leaving = 0.0
     for step, rows in enumerate(chances.log.rows_by_step[: chances.depth]):
         before = kept[rows] * (weights[rows - 1] * (steps.age[rows] > 0) if step else 1.0)
         if not (after := before * chances.ratios[rows]).any():
@@ -46,8 +49,11 @@ def cumulative_weights(chances: Chances, kept: np.ndarray, span: Span) -> Weight
         effective = 1 / (after**2 @ copies[steps.unit[rows]])
         weights[rows], share = after, mass * span.discount**step
         length, followed = length + share, step + 1
-        unverified += share * (1 - supported * effective / (1 + effective))
+        now = max(1 - supported * effective / (1 + effective), missed)
+        unverified, leaving, missed = unverified + share * now, leaving + mass * (now - missed), now
         weights[rows] *= share
         mass *= max(1 - after @ (steps.following[rows] == ENDED), 0)
     rest = mass * span.weight(followed)
-    return Weights(weights, length + rest, unverified + rest)
+    return Weights(
+        weights, length + rest, unverified + rest, leaving + mass * (1 - missed) * (rest > 0)
+    )

@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from bmdp_gym.agents.offline.decoded_log import DecodedLog
-from bmdp_gym.agents.offline.estimator import MODEL, ROBUST, Estimator
+from bmdp_gym.agents.offline.estimator import MODEL, ROBUST, SAMPLING, Estimator
 from bmdp_gym.agents.offline.planning import Planner
 from bmdp_gym.agents.offline.policy_value import PolicyValue
 
-FOLDS, FEWEST_STEPS, RELABELLINGS = 20, 10, 10
+FOLDS = 20  # or half as many for a model by context, which is slow
+FEWEST_STEPS, RELABELLINGS = 10, 10
 SURE = 1e-3  # an expected share of steps in the wrong state that is not worth accounting for
 TOLERATED = 0.05  # the share of a policy's way that a log may fail to cover
 SAME = 0.9  # a policy that acts so often as a plan does is that plan
@@ -26,25 +27,29 @@ def interval(
     from scipy.special import stdtrit
 
     doubts, scale, rng = estimator.doubts, estimator.log.scale, np.random.default_rng(seed)
+    (leaving, unseen), weights = estimator.whole.coverage(), estimator.weights
     used = method if method != "auto" else ROBUST if doubts else MODEL
+    if method == "auto" and leaving > max(TOLERATED, 2 * weights.leaving):
+        used, doubts = SAMPLING, []  # the policy is like the logger, and the model has holes
     values, pseudo, luck = jackknife(estimator, used, replanning, rng)
     (modelled, value), (least, most) = values - luck, estimator.possible_returns()
     # Corrections are rough, so each also counts as an error, with a deviation of half its size.
     errors = [stdtrit(len(pseudo) - 1, 0.975) * pseudo.std(ddof=1) / len(pseudo) ** 0.5, luck[1]]
     if used == MODEL:
         shifts = np.array(list(relabelled(estimator, rng)) or [values[0]]) - values[0]
-        (uncovered, unseen), value = estimator.whole.coverage(), value + shifts.mean()
+        value += shifts.mean()
         errors += [2 * shifts.std(), shifts.mean(), 2 * unseen]
-        reach, what = (least, most), "episodes it takes an action whose outcome was never logged"
-    else:
-        (_, length, unverified), paid = estimator.weights, estimator.rewards
-        uncovered, reach = unverified / length, (length * paid.min(), length * paid.max())
-        what = "its steps, few or no logged episodes have acted as it would"
+    # A model fits the very steps that should correct it, so they cannot fill its holes.
+    reach, what = (np.inf, np.inf), "takes an action whose outcome was never logged"
+    if used == SAMPLING or (used == ROBUST and weights.leaving >= leaving):
+        gaps = value / weights.steps - estimator.rewards
+        reach = weights.unverified * gaps.max(), weights.unverified * -gaps.min()
+        leaving, what = weights.leaving, "goes on where few or no logged episodes have followed it"
     # Where the log is silent, anything is possible.
-    low = value - math.hypot(*errors) - uncovered * max(value - reach[0], 0)
-    high = value + math.hypot(*errors) + uncovered * max(reach[1] - value, 0)
-    notes = [f"the policy leaves what the log covers: in {uncovered:.0%} of {what}"]
-    notes = notes if uncovered > TOLERATED else []
+    low = value - math.hypot(*errors) - max(min(leaving * (value - least), reach[0]), 0)
+    high = value + math.hypot(*errors) + max(min(leaving * (most - value), reach[1]), 0)
+    notes = [f"the policy leaves what the log covers: in {leaving:.0%} of episodes it {what}"]
+    notes = notes if leaving > TOLERATED else []
     if doubts and method == "auto":
         notes.insert(
             0,
@@ -71,7 +76,8 @@ def jackknife(
     if len(unit) < FEWEST_STEPS:
         raise ValueError(f"an interval needs at least {FEWEST_STEPS} steps, not {len(unit)}")
     units = np.unique(unit)
-    n_folds, fold = min(FOLDS, len(units)), np.zeros(units[-1] + 1, int)
+    n_folds = min(FOLDS // (1 + estimator.whole.table.by_context), len(units))
+    fold = np.zeros(units[-1] + 1, int)
     fold[units] = rng.permutation(len(units)) % n_folds
     values = planned = estimator.values(method, estimator.all, chances)
     if replanning is not None:

@@ -13,7 +13,8 @@ LAGS = 8  # earlier observations, besides an episode's first, that the logger ma
 WINDOW = 4  # the most steps in a row on which the model is tested
 SIGNIFICANT = 3.5  # standard errors
 LEAST_OVERLAP = 0.75  # the share of a policy's actions that a logger with memory must also take
-STEP, OBSERVATION = PRESENT = "the step", "the observation"  # the causes that a model allows for
+NOTABLE = 1e-3  # nats a step; with enough data, every real log shows some smaller gain
+STATE, STEP, OBSERVATION = PRESENT = "the state", "the step", "the observation"
 
 
 def causes_of(log: DecodedLog) -> dict[str, np.ndarray]:
@@ -39,7 +40,8 @@ def causes_of(log: DecodedLog) -> dict[str, np.ndarray]:
 def logger_of(log: DecodedLog) -> tuple[np.ndarray, list[str]]:
     """The logged propensities or else estimated ones, and what the logger remembers."""
     steps, tested = log.steps, np.flatnonzero(log.steps.is_original)
-    chosen, chance = refined(log.states[steps.context], steps.action, causes_of(log), tested)
+    causes = {STATE: log.states[steps.context]} | causes_of(log)
+    chosen, chance = refined(0 * steps.context, steps.action, causes, tested)
     remembered = [name for name in chosen if name not in PRESENT]
     return np.where(np.isnan(steps.propensity), chance, steps.propensity), remembered
 
@@ -60,7 +62,7 @@ def about_states(log: DecodedLog, remembered: list[str]) -> tuple[list[str], lis
         ("next state", following),
     ):
         tested = np.flatnonzero(steps.is_original & (outcome != UNKNOWN))
-        chosen = refined(log.pair, outcome, causes, tested)[0]
+        chosen = refined(log.pair, outcome, causes, tested, NOTABLE)[0]
         doubts += [
             f"{name} predicts the {what} beyond the state" for name in chosen if name not in PRESENT
         ]

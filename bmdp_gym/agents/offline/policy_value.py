@@ -80,12 +80,13 @@ class PolicyValue:
             guess = (sums.sum(axis=1) + sums.sum() / tries.sum()) / (tries.sum(axis=1) + 1)
             return np.where(tries > 0, sums / np.maximum(tries, 1e-300), guess[:, None])
         (q, _), self._share = shrinkage.by_context(returns, cells)
-        q, at = np.clip(q, *table.extremes(returns, later)), (cells.context, cells.action)
+        at, means = (cells.context, cells.action), returns.means
         # Shrinking biases Q. Its errors where the logger acted as the policy would show how much.
         weights = self._by_node(step)[at] * self._weights * returns.steps
-        errors = weights * (returns.means - q[at])
+        errors = weights * (means - q[at])
         sums, totals = (np.bincount(cells.pair, x, size) for x in (errors, weights))
-        return q + (sums / np.maximum(totals, 1e-300)).reshape(shape)[cells.states]
+        q += (sums / np.maximum(totals, 1e-300)).reshape(shape)[cells.states]
+        return np.clip(q, means.min(), means.max())
 
     def _note_rows(self, step: int, q: np.ndarray, later: np.ndarray) -> None:
         log, table, rows = self.log, self.table, self.log.rows_by_step[step]
@@ -117,8 +118,8 @@ class PolicyValue:
         return by_node
 
     def coverage(self) -> tuple[float, float]:
-        """The chance that the policy leaves what the log shows, and the error from outcomes that
-        it has not shown yet: about one for each state and action.
+        """The chance that the policy leaves what the log shows, and the most that one more step
+        with an extreme reward could change the value.
 
         An action that only its context never tried counts as far as a state's contexts differ.
         """
@@ -147,5 +148,5 @@ class PolicyValue:
             leaving += times * rest[known == 0].sum() * (step + 1 < span.steps)
             moved += is_known * count * (rest / np.maximum(known, 1e-300) * (known > 0))[table.pair]
             mass = tally((table.n_nodes,), table.following.clip(UNKNOWN), weights=moved)
-        unseen = self._is_noisy * np.ptp(log.steps.reward) * np.linalg.norm(occupancy / (tries + 1))
+        unseen = self._is_noisy * np.ptp(log.steps.reward) * np.max(occupancy / (tries + 1))
         return min(leaving, 1.0), float(unseen)

@@ -91,15 +91,18 @@ class Timing:
 
 
 class StepEffects:
-    """How the chosen `rows` of a log differ at each step from what all steps pooled would say."""
+    """How the edges of a model differ at each step from all steps pooled. Each row has an `edge`."""
 
-    def __init__(self, timing: Timing, steps: Steps, states: np.ndarray, rows: np.ndarray) -> None:
+    def __init__(self, timing: Timing, steps: Steps, states: np.ndarray, edge: np.ndarray) -> None:
+        rows = np.empty(edge.max() + 1, int)
+        rows[edge] = np.arange(len(edge))
         self.timing, is_timed = timing, steps.step != UNKNOWN
         band, n_bands = steps.step // timing.width, (timing.n_steps - 1) // timing.width + 1
         (group, reward), *others = timing.outcomes(steps, states)
         slope = trend(steps.step[is_timed], group[is_timed], reward[is_timed])
         slope = np.pad(slope, (0, group.max() + 1 - len(slope)))[group]
         self._slope, self._group = slope[rows], group[rows]
+        self._trend = np.bincount(edge, slope * steps.step) / np.bincount(edge)
         sizes, sums = (
             tally((n_bands, group.max() + 1), band, group, weights=x)
             for x in (None, reward - slope * steps.step)
@@ -123,9 +126,9 @@ class StepEffects:
                 self._ratios.append((ratios, column[rows]))
 
     def at(self, step: int, reward: np.ndarray, count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From the pooled reward and count of each row to those of one step."""
+        """From the pooled reward and count of each edge to those of one step."""
         step, group = min(step, self.timing.n_steps - 1), self._group
-        band = step // self.timing.width
+        band, reward = step // self.timing.width, reward - self._trend
         for ratios, column in self._ratios:
             count = count * np.maximum(ratios[band, column], 1e-12)
         mean = np.bincount(group, count * reward)[group] / np.bincount(group, count)[group]
