@@ -10,7 +10,11 @@ MOST_CAUSES, MOST_TESTED = 3, 200_000
 
 
 def refined(
-    group: np.ndarray, outcome: np.ndarray, causes: dict[str, np.ndarray], tested: np.ndarray, notable: float = 0.0
+    group: np.ndarray,
+    outcome: np.ndarray,
+    causes: dict[str, np.ndarray],
+    tested: np.ndarray,
+    notable: float = 0.0,
 ) -> tuple[list[str], np.ndarray]:
     """Split the groups by the cause with the most evidence, for as long as that is decisive.
 

@@ -9,16 +9,7 @@ import numpy as np
 from bmdp_gym.agents.offline.rewards import KnownReward, Reward, read_reward
 from bmdp_gym.agents.offline.steps import ENDED, Steps
 from bmdp_gym.agents.offline.timing import Timing, fixed_end
-from decoders import (
-    Abstraction,
-    CompleteMap,
-    Counts,
-    Episodes,
-    StateMap,
-    Verdict,
-    as_state_map,
-    assess,
-)
+from decoders import Abstraction, CompleteMap, Counts, Episodes, Verdict, assess
 from decoders.data import batches
 from decoders.data.action_bins import binned, centres_of
 from decoders.data.batches import Batch
@@ -27,7 +18,6 @@ from decoders.data.log import Log
 from decoders.data.vocabulary import Vocabulary
 from decoders.model.evidence import DECISIVE
 from decoders.support.chunking import chunks
-from decoders.support.files import PathLike
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -134,7 +124,7 @@ class DecodedLog:
 
 def decoded(
     data: Episodes | Counts,
-    abstraction: StateMap | PathLike,
+    state_map: Any,
     reward: Reward,
     action_bins: int | None,
     track: bool,
@@ -143,9 +133,8 @@ def decoded(
     """Decode a log with the arguments of `plan`, and the first observations of `evaluate`."""
     if isinstance(data, Episodes) and data.actions is None:
         raise ValueError("the source has no actions, so there is nothing to plan or to evaluate")
-    if not Log(data).n_steps:
+    if not (Log(data).n_steps and batches.length(Log(data).observations)):
         raise ValueError("the source has no transitions")
-    state_map = as_state_map(abstraction, observations=Log(data).observations)
     own_bins = getattr(state_map, "action_bins", None)
     if own_bins is not None and action_bins not in (None, own_bins):
         raise ValueError(f"the abstraction has {own_bins} action bins, not {action_bins}")
@@ -155,13 +144,15 @@ def decoded(
         if is_binned or is_tracked:
             raise ValueError("memory or action bins need episodes: pass decoders.read(source)")
     elif is_binned:
-        assert action_bins is not None or isinstance(state_map, Abstraction)
-        data = binned(data, state_map.actions if own_bins else centres_of(data, action_bins))  # type: ignore[union-attr, arg-type]
+        data = binned(data, state_map.actions if own_bins else centres_of(data, action_bins or 0))
     if track and not isinstance(state_map, Abstraction):
         state_map = assess(data, state_map)
 
-    log = Log(data)
-    repeats = not is_tracked and (getattr(state_map, "has_contexts", False) or log.repeats)
+    log, is_single = (
+        Log(data),
+        is_tracked or (isinstance(data, Episodes) and data.is_unlogged.any()),
+    )
+    repeats = not is_single and (getattr(state_map, "has_contexts", False) or log.repeats)
     observations = batches.concatenate([log.observations] + [start] * (start is not None))
     contexts = np.arange(batches.length(observations))
     if isinstance(data, Episodes) and repeats:
@@ -178,7 +169,7 @@ def decoded(
     if not np.any(states[steps.context] < state_map.n_states):
         raise ValueError("the abstraction knows none of the source's observations")
 
-    steps, scale, known, given = read_reward(reward, log, steps, contexts, observations, beliefs)
+    steps, scale, known, given = read_reward(reward, log, steps, observations, beliefs)
     steps, end = fixed_end(steps, states[steps.context] * len(log.actions) + steps.action)
     timings = Timing.found(steps, states, len(log.actions), repeats)
     labels = state_map, is_tracked, repeats, observations, states, beliefs
@@ -197,14 +188,15 @@ def states_of(
     chances: Any = map(state_map.predict_proba, parts)
     if tracked is not None:  # without the rewards, which a running policy is not told
         chances = [state_map.filter(replace(tracked, rewards=None))]
-    beliefs = vstack([csr_array(part * (part > NEGLIGIBLE)) for part in chances], "csr")
-    if beliefs.shape[0] < size:
+    found = ((part.argmax(axis=1), csr_array(part * (part > NEGLIGIBLE))) for part in chances)
+    states, rows = zip(*found, strict=True)
+    if (beliefs := vstack(rows, "csr")).shape[0] < size:
         raise ValueError("tracked states need whole episodes, so start= cannot be given")
     beliefs.resize(size, width)
-    return beliefs.argmax(axis=1).astype(int), csr_array(beliefs / beliefs.sum(axis=1)[:, None])
+    return np.concatenate(states), csr_array(beliefs / beliefs.sum(axis=1)[:, None])
 
 
-def trusted(data: Any, abstraction: StateMap | PathLike) -> Any:
+def trusted(data: Any, abstraction: CompleteMap) -> Any:
     """The data without the episodes that the abstraction distrusts. Counts have no episodes."""
     if not (isinstance(data, Episodes) and isinstance(abstraction, Abstraction)):
         return data

@@ -144,8 +144,11 @@ class Planner:
         )
 
     def _induct(self, log: DecodedLog, by_context: bool) -> tuple[Any, ...]:
-        """The steps that were solved, Q of the states and the contexts' choices at each of them,
-        and V of the contexts at a few.
+        """Backward induction between the states, or else between the contexts.
+
+        Returns:
+            The steps that were solved; for each, Q of the states and the contexts' choices; and V
+            of the contexts at a few steps.
         """
         n_steps = min(self.span.steps, (self.has_horizon and log.end) or self.span.steps)
         impatience = IMPATIENCE * min(1, 1000 / n_steps)
@@ -153,9 +156,9 @@ class Planner:
         timings = log.timings if self.has_horizon else []
         table = EmpiricalModel(log, by_context, timings)
         pessimism, barred = Pessimism(table, self.pessimism), np.where(log.is_logged, 0, -np.inf)
-        solved: list[tuple[int, np.ndarray, np.ndarray]] = []
+        solved: list[tuple[int, np.ndarray, Any]] = []
         probes: list[np.ndarray] = []
-        later: Any = None
+        later: Any = None  # Q of the next step, and what it was made from
 
         def backup(step: int, value: np.ndarray) -> np.ndarray:
             nonlocal later
@@ -173,10 +176,9 @@ class Planner:
             value = own.max(axis=1)
             if log.repeats and step and (n_steps - step).bit_count() == 1:
                 probes.append(value if is_own else value[log.states])
-            del solved[: not self.has_horizon]
-            solved.append(
-                (step, shared, own[: by_context * len(own)].argmax(axis=1).astype(np.int16))
-            )
+            if not self.has_horizon:
+                solved.clear()
+            solved.append((step, shared, by_context and own.argmax(axis=1).astype(np.int16)))
             return log.state_means(value) if is_own and not by_context else value
 
         span.induct(backup, table.n_nodes, table.changes(n_steps))

@@ -35,11 +35,11 @@ class KnownReward:
 
 
 def read_reward(
-    reward: Reward, log: Log, steps: Steps, contexts: np.ndarray, observations: Batch, beliefs: Any
+    reward: Reward, log: Log, steps: Steps, observations: Batch, beliefs: Any
 ) -> tuple[Steps, float, np.ndarray, KnownReward | None]:
     """The steps with the rewards to estimate, their scale, and the known ones as (n, A).
 
-    `contexts` has the context of each logged observation, and the last two describe contexts.
+    The `observations` and the `beliefs` are those of the contexts.
     """
     actions, given = batches.rows(log.actions.values, keep_arrays=True), None
     paid, known = 0 * steps.reward, np.zeros((beliefs.shape[0], len(actions)))
@@ -49,7 +49,7 @@ def read_reward(
             raise ValueError("the source has no rewards: pass reward=f(observation, action)")
         paid = steps.reward
     elif callable(reward) and not takes(reward, 2):
-        steps = _with_rewards(reward, log, steps, contexts, observations, actions)
+        steps = _with_rewards(reward, steps, observations, actions)
         paid = steps.reward
     else:
         if not callable(reward):
@@ -57,7 +57,8 @@ def read_reward(
             table = checks.finite_array("a reward table", reward, shape, shape[:1])
             reward = np.broadcast_to(table.reshape(shape[0], -1), shape)
         # Nothing is chosen where an episode has ended, so the function is not asked there.
-        live = np.setdiff1d(np.arange(len(known)), _only_final(log, steps, contexts))
+        final = np.setdiff1d(steps.target, np.append(steps.context, steps.following))
+        live = np.setdiff1d(np.arange(len(known)), final)
         given = KnownReward(reward, actions)
         known[live] = given(batches.take(observations, live), beliefs[live])
     scale = float(max(np.abs(paid).max(), np.abs(known).max())) or 1.0
@@ -65,33 +66,23 @@ def read_reward(
     return replace(steps, reward=paid / scale, deviation=deviation), scale, known / scale, given
 
 
-def _only_final(log: Log, steps: Steps, contexts: np.ndarray) -> np.ndarray:
-    return np.setdiff1d(contexts, np.append(steps.context, steps.following))
-
-
-def _with_rewards(
-    function: Any, log: Log, steps: Steps, contexts: np.ndarray, observations: Batch, actions: Any
-) -> Steps:
+def _with_rewards(function: Any, steps: Steps, observations: Batch, actions: Any) -> Steps:
     """The steps with what they would have paid."""
     if not takes(function, 3):
         raise ValueError(
             "a reward function takes (observation, action) or "
             "(observation, action, next_observation)"
         )
-    if log.episodes is not None:
-        source, target = log.episodes.before_and_after(contexts)
-        target = target[source != UNKNOWN]
-    else:
-        target = steps.following
-    if np.any((target < 0) & (steps.following == ENDED)) or target.max() < 0:
+    if (is_lost := steps.target == UNKNOWN).all() or np.any(steps.following[is_lost] == ENDED):
         raise ValueError(
             "the source does not hold the observations that its episodes end in, so a reward "
             "cannot depend on the next observation: pass reward=f(observation, action)"
         )
-    seen = batches.rows(observations, keep_arrays=True)
-    edges, edge = np.unique(np.c_[steps.context, steps.action, target], axis=0, return_inverse=True)
-    paid = [function(seen[x], actions[a], seen[y]) if y >= 0 else 0 for x, a, y in edges.tolist()]
-    return replace(steps, reward=_checked(paid)[edge]).where(target >= 0)
+    seen, steps = batches.rows(observations, keep_arrays=True), steps.where(~is_lost)
+    moves = np.column_stack([steps.context, steps.action, steps.target])
+    edges, edge = np.unique(moves, axis=0, return_inverse=True)
+    paid = [function(seen[x], actions[a], seen[y]) for x, a, y in edges.tolist()]
+    return replace(steps, reward=_checked(paid)[edge])
 
 
 def _checked(values: list[Any]) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from decoders import Counts, Episodes
 from decoders.data.episodes import UNKNOWN
 from decoders.data.log import Log
-from decoders.data.outcomes import scatter
+from decoders.data.outcomes import Outcomes, scatter
 from decoders.model.dependence import refined
 from decoders.support.integers import ranges
 
@@ -19,7 +19,8 @@ class Steps:
     """A row for each step whose observation was logged, or for each group of counted steps.
 
     Attributes:
-        context, action, following: The next context may also be ENDED or UNKNOWN.
+        context, action, target: The step, whose target may be UNKNOWN.
+        following: The target, or ENDED.
         count, reward, deviation: How many steps the row holds, and the mean and the standard
             deviation of their rewards. Copies count, but a typical episode counts once.
         step: The number within the episode, or UNKNOWN.
@@ -31,6 +32,7 @@ class Steps:
 
     context: np.ndarray
     action: np.ndarray
+    target: np.ndarray
     following: np.ndarray
     count: np.ndarray
     reward: np.ndarray
@@ -46,7 +48,7 @@ class Steps:
         """From the context and the state of each observation."""
         episodes = log.episodes
         assert episodes is not None
-        (context, following), nothing = episodes.before_and_after(contexts), np.zeros(log.n_steps)
+        (context, target), nothing = episodes.before_and_after(contexts), np.zeros(log.n_steps)
         run, age = ranges(episodes.lengths)
         row = np.arange(len(run))
         age = np.minimum(age, row - 1 - np.maximum.accumulate(np.where(context < 0, row, -1)))
@@ -55,7 +57,8 @@ class Steps:
         return cls(
             context,
             log.action,
-            np.where(_endings(episodes, pair, log.is_original[run]), ENDED, following),
+            target,
+            np.where(_endings(episodes, pair, log.is_original[run]), ENDED, target),
             nothing + 1 / copies,
             nothing if episodes.rewards is None else episodes.rewards.astype(float),
             nothing,
@@ -69,28 +72,28 @@ class Steps:
     @classmethod
     def of_counts(cls, counts: Counts) -> "Steps":
         """Counts hold rewards and endings by context and action, so its edges share them."""
-        rows = [counts.source, counts.action, counts.target, counts.count.astype(float)]
-        reward = deviation = np.zeros(len(counts.count))
-        if (cells := counts.outcomes) is not None:
-            keys = cells.context.astype(np.int64) * counts.n_actions + cells.action
-            cell = np.searchsorted(keys, rows[0].astype(np.int64) * counts.n_actions + rows[1])
-            # Which of a cell's edges ended an episode shows only in their targets.
-            arrivals = np.bincount(counts.target, counts.count, counts.n_contexts)
-            ending = np.zeros(counts.n_contexts)
-            if counts.endings is not None:
-                ending[counts.endings.context] = counts.endings.steps
-            rows[3] *= 1 - (ending / np.maximum(arrivals, 1))[counts.target]
-            linked, going_on = np.bincount(cell, rows[3], len(keys)), cells.steps - cells.ended
-            rows[3] *= np.minimum(going_on / np.maximum(linked, 1e-12), 1)[cell]
-            for target, count in (ENDED, cells.ended), (UNKNOWN, going_on - linked):
-                more = cells.context, cells.action, np.full(len(keys), target), count
-                rows = list(map(np.append, rows, more))
-                cell = np.append(cell, np.arange(len(keys)))
-            unit = np.abs(cells.reward_range or 0).max() or 1
-            spread = np.sqrt(scatter(cells.steps, *cells.rescaled(0, unit)) / cells.steps) * unit
-            reward, deviation = (cells.reward_sum / cells.steps)[cell], spread[cell]
-        rest = (np.broadcast_to(x, len(reward)) for x in (UNKNOWN, 0, 0, True, np.nan))
-        return cls(*rows[:4], reward, deviation, *rest).where(rows[3] > 1e-9)  # type: ignore[call-arg]
+        source, action = counts.source.astype(np.int64), counts.action
+        cells = counts.outcomes or Outcomes.uneventful(source, action, counts.count)
+        keys = cells.context.astype(np.int64) * counts.n_actions + cells.action
+        cell, parts = np.searchsorted(keys, source * counts.n_actions + action), []
+        logged = np.bincount(cell, counts.count, len(keys)) / cells.steps
+        # Which of a cell's edges ended an episode shows only in their targets.
+        ending = np.zeros(counts.n_contexts)
+        if (ends := counts.endings) is not None:
+            ending[ends.context] = ends.steps / counts.visits[ends.context]
+        for is_end, total in (False, cells.steps - cells.ended), (True, cells.ended):
+            count = counts.count * ((ending if is_end else 1 - ending) + 1e-12)[counts.target]
+            count *= (total * logged)[cell] / np.bincount(cell, count)[cell]
+            count = np.append(count, total * (1 - logged))
+            target = np.append(counts.target, np.full(len(keys), UNKNOWN))
+            columns = np.r_[cell, : len(keys)], target, np.where(is_end, ENDED, target), count
+            parts.append([column[count > 1e-6] for column in columns])
+        cell, target, following, count = map(np.concatenate, zip(*parts, strict=True))
+        unit = np.abs(cells.reward_range or 0).max() or 1
+        deviation = np.sqrt(scatter(cells.steps, *cells.rescaled(0, unit)) / cells.steps) * unit
+        moves = cells.context[cell], cells.action[cell], target, following, count
+        rest = (np.broadcast_to(value, len(cell)) for value in (UNKNOWN, 0, 0, True, np.nan))
+        return cls(*moves, (cells.reward_sum / cells.steps)[cell], deviation[cell], *rest)
 
     def where(self, keep: np.ndarray) -> "Steps":
         return replace(self, **{f.name: getattr(self, f.name)[keep] for f in fields(self)})
@@ -99,16 +102,14 @@ class Steps:
 def _endings(episodes: Episodes, pair: np.ndarray, is_original: np.ndarray) -> np.ndarray:
     """Flag the steps that terminated their episodes.
 
-    If the log does not say, the last steps did where what happens in them shows that they are
-    last. It could not show a time limit.
+    If the log does not say, its last steps are endings when they alone pay, or when the state, the
+    action or the reward predicts them. None of these could foretell a time limit.
     """
-    if episodes.terminated is not None or episodes.rewards is None:
+    if episodes.terminated is not None:
         return episodes.step_ends_episode
-    is_cut = np.zeros(episodes.n_episodes, bool)
-    if episodes.interrupted is not None:
-        is_cut = episodes.interrupted
+    is_cut = episodes.lengths == 0 if episodes.interrupted is None else episodes.interrupted
     is_last, step = replace(episodes, terminated=~is_cut).step_ends_episode, episodes.step_numbers
-    is_paid = 1 * (episodes.rewards != 0)
+    is_paid = 0 * step if episodes.rewards is None else 1 * (episodes.rewards != 0)
     if is_paid.any() and is_last[is_paid > 0].all() and np.ptp(step[is_last]):
         return is_last
     causes = {"pair": pair, "reward": is_paid}

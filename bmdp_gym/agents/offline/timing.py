@@ -76,13 +76,8 @@ class Timing:
         slope = trend(steps.step, group, reward)
         levels = residual_levels(group, reward - slope[group] * steps.step)
         band = steps.step // self.width
-        rates, evidence = zip(
-            *(
-                drift_rates(drift_evidence(band[seen >= 0], group[seen >= 0], seen[seen >= 0]))
-                for group, seen in [(group, levels), *others]
-            ),
-            strict=True,
-        )
+        kinds = [(band[y >= 0], x[y >= 0], y[y >= 0]) for x, y in [(group, levels), *others]]
+        rates, evidence = zip(*(drift_rates(drift_evidence(*kind)) for kind in kinds), strict=True)
         return replace(self, rates=rates, evidence=sum(evidence) + DECISIVE * slope.any())
 
     def unpooled(self) -> "Timing":
@@ -91,7 +86,7 @@ class Timing:
 
 
 class StepEffects:
-    """How the edges of a model differ at each step from all steps pooled. Each row has an `edge`."""
+    """How a model's edges differ at each step from all steps pooled. Each row has an `edge`."""
 
     def __init__(self, timing: Timing, steps: Steps, states: np.ndarray, edge: np.ndarray) -> None:
         rows = np.empty(edge.max() + 1, int)
@@ -108,10 +103,8 @@ class StepEffects:
             for x in (None, reward - slope * steps.step)
         )
         rates = timing.rates[0].take(np.arange(sizes.shape[1]), mode="clip")
-        self._means, self._has_data = (
-            local_means(sums, sizes, rates),
-            sizes.sum(axis=0)[self._group] > 0,
-        )
+        self._means = local_means(sums, sizes, rates)
+        self._has_data = sizes.sum(axis=0)[self._group] > 0
         self._ratios = []
         for (group, outcome), rates in zip(others, timing.rates[1:], strict=True):
             if rates.any():

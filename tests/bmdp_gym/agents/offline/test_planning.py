@@ -53,8 +53,9 @@ def test_a_reward_may_be_a_table_or_depend_on_the_next_observation():
     model, data, abstraction = logged("GridWorld", 300, size=3, horizon=20)
     free = dataclasses.replace(data, rewards=None)
     for reward in model.reward, lambda x, a, y: model.terminal[model.decoding[y]]:
-        value = model.policy_value(plan(free, abstraction, horizon=4, reward=reward), 4)
-        assert value == pytest.approx(model.optimal_value(4), abs=0.02)
+        for source in free, Counts.from_episodes(free):
+            value = model.policy_value(plan(source, abstraction, horizon=4, reward=reward), 4)
+            assert value == pytest.approx(model.optimal_value(4), abs=0.02)
 
 
 def test_logged_rewards_go_by_context_only_where_contexts_differ():
