@@ -46,16 +46,18 @@ class Estimator:
         self.doubts += model_checks.about_policy(self.chances, whole.residuals, remembered)
 
     def values(self, method: str, kept: np.ndarray, chances: Chances) -> np.ndarray:
-        """The model's estimate from the `kept` rows, and that of a method."""
-        by_context = self.whole.table.by_context
-        solved = PolicyValue(self.log, kept, chances, self.span, by_context, method == ROBUST)
-        if method == MODEL:
-            return np.full(2, solved.value)
-        weights, length, *_ = cumulative_weights(chances, kept, self.span)
-        if method == ROBUST:
-            return solved.value + np.array([0, weights @ solved.residuals])
-        # Steps that no episode reaches count like the others.
-        return np.array([solved.value, length * np.average(self.rewards, weights=weights + 1e-300)])
+        """The model's estimate from the `kept` rows, or 0 if it is not needed, and a method's."""
+        modelled = 0.0
+        if method != MODEL:
+            weights, length, *_ = cumulative_weights(chances, kept, self.span)
+        if method == SAMPLING:  # steps that no episode reaches count like the others
+            corrected = length * np.average(self.rewards, weights=weights + 1e-300)
+        else:
+            by_context = self.whole.table.by_context
+            solved = PolicyValue(self.log, kept, chances, self.span, by_context, method == ROBUST)
+            modelled = solved.value
+            corrected = modelled + (weights @ solved.residuals if method == ROBUST else 0)
+        return np.array([modelled, corrected])
 
     def blended(self, modelled: float, robust: float) -> float:
         """The doubly robust value if it differs significantly, and otherwise one in between.

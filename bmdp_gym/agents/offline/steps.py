@@ -73,7 +73,7 @@ class Steps:
     def of_counts(cls, counts: Counts) -> "Steps":
         """Counts hold rewards and endings by context and action, so its edges share them."""
         source, action = counts.source.astype(np.int64), counts.action
-        cells = counts.outcomes or Outcomes.uneventful(source, action, counts.count)
+        cells = counts.outcomes or Outcomes.uneventful(counts.edges)
         keys = cells.context.astype(np.int64) * counts.n_actions + cells.action
         cell, parts = np.searchsorted(keys, source * counts.n_actions + action), []
         logged = np.bincount(cell, counts.count, len(keys)) / cells.steps
