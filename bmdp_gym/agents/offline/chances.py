@@ -49,9 +49,10 @@ class Chances:
         size = n_tables * len(self.asked) * log.n_actions
         require_at_most(size, MAX_CHOICES, "choices (steps × observations × actions)")
 
-    def of(self, policy: AnyPolicy) -> "Chances":
-        """The chances of another policy in the same contexts."""
+    def of(self, policy: AnyPolicy, beliefs: Any = None) -> "Chances":
+        """The chances of another policy in the same contexts. A plan may have other `beliefs`."""
         (other := copy.copy(self))._begin(policy)
+        other._beliefs = other._beliefs if beliefs is None else beliefs
         return other
 
     def _begin(self, policy: AnyPolicy) -> None:

@@ -16,7 +16,8 @@ from decoders.data.batches import Batch
 from decoders.data.episodes import UNKNOWN
 from decoders.data.log import Log
 from decoders.data.vocabulary import Vocabulary
-from decoders.model.evidence import DECISIVE
+from decoders.model.evidence import DECISIVE, reward_levels, shrunk
+from decoders.model.tallies import tally
 from decoders.support.chunking import chunks
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class DecodedLog:
         end: The number of steps after which every episode terminates, if there is one.
         timings: How outcomes depend on the step, by state and perhaps by context.
         starts: The first contexts that the user gave, if any.
+        is_own: Whether the states were found by counting as many observations as these.
     """
 
     state_map: CompleteMap
@@ -60,6 +62,7 @@ class DecodedLog:
     timings: list[Timing]
     starts: np.ndarray
     verdict: Verdict | None
+    is_own: bool
 
     @property
     def n_states(self) -> int:
@@ -174,7 +177,9 @@ def decoded(
     timings = Timing.found(steps, states, len(log.actions), repeats)
     labels = state_map, is_tracked, repeats, observations, states, beliefs
     verdict, rest = getattr(state_map, "verdict", None), (steps, scale, known, given, end)
-    return DecodedLog(*labels, log.actions, is_binned, *rest, timings, starts, verdict)
+    is_own = repeats and getattr(state_map, "has_contexts", False)
+    is_own = is_own and round(state_map.visits.sum()) == len(contexts)
+    return DecodedLog(*labels, log.actions, is_binned, *rest, timings, starts, verdict, is_own)
 
 
 def states_of(
@@ -194,6 +199,20 @@ def states_of(
         raise ValueError("tracked states need whole episodes, so start= cannot be given")
     beliefs.resize(size, width)
     return np.concatenate(states), csr_array(beliefs / beliefs.sum(axis=1)[:, None])
+
+
+def decoded_again(log: DecodedLog) -> DecodedLog:
+    """A bandit log whose contexts' states follow from its own rewards alone, by Bayes' rule."""
+    from scipy.sparse import csr_array
+    from scipy.special import softmax
+
+    steps, level = log.steps, reward_levels(log.steps.reward)
+    shape = len(log.states), log.n_actions, level.max() + 1
+    seen = tally(shape, steps.context, steps.action, level, weights=steps.count)
+    counts = np.tensordot(log.beliefs.toarray(), seen, (0, 0))
+    logs = np.tensordot(seen, np.log(shrunk(counts, np.array(1 / shape[2]), 1)), ((1, 2), (1, 2)))
+    beliefs = softmax(logs + np.log(counts.sum(axis=(1, 2)) + 1e-300), axis=1)
+    return replace(log, states=beliefs.argmax(axis=1), beliefs=csr_array(beliefs))
 
 
 def trusted(data: Any, abstraction: CompleteMap) -> Any:

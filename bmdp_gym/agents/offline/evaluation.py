@@ -93,6 +93,7 @@ def evaluate(
     state_map = as_state_map(
         plan.state_map if plan and track else abstraction, observations=whole.observations
     )
+    is_own = plan is not None and plan.origin == signature(whole)
     starts = None if start is None else _as_starts(start, whole)
 
     def on(episodes: Episodes) -> Estimate:
@@ -106,19 +107,13 @@ def evaluate(
             log = replace(log, verdict=assess(episodes, state_map).verdict)
         estimator = Estimator(log, policy, span, seed)
         replanning = None
-        if is_own := plan is not None and plan.origin == signature(whole):
-            assert plan is not None
+        if plan is not None and is_own:
             is_alike = plan.state_map is state_map and plan.planner.reward is reward
-            settings = plan.state_map, plan.planner.reward, action_bins, track
+            settings = plan.state_map, plan.planner.reward, action_bins, track, starts
             replanning = plan.planner, log if is_alike else decoded(episodes, *settings)
         elif plan is None and policy is not None:
             replanning = recognised(estimator, Planner(span, bool(horizon), reward, None, True))
-        # For one step, weights cost little, and they cover what no check may notice.
-        has_weights = episodes.propensities is not None or not log.repeats
-        is_bandit = method == "auto" and span.steps == 1 and has_weights and starts is None
-        ends, used, had_luck, notes = interval(
-            estimator, ROBUST if is_bandit else method, replanning, seed
-        )
+        ends, used, had_luck, notes = interval(estimator, method, replanning, seed)
         logged = mean_return(episodes, span) if reward is None else None
         notes += about_rewards(log) if reward is None else []
         return Estimate(ends[0], ends[1], ends[2], used, logged, is_own or had_luck, tuple(notes))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bmdp_gym.agents.offline.decoded_log import DecodedLog
+from bmdp_gym.agents.offline.decoded_log import DecodedLog, decoded_again
 from bmdp_gym.agents.offline.estimator import MODEL, ROBUST, SAMPLING, Estimator
 from bmdp_gym.agents.offline.planning import Planner
 from bmdp_gym.agents.offline.policy_value import PolicyValue
@@ -29,6 +29,11 @@ def interval(
     doubts, scale, rng = estimator.doubts, estimator.log.scale, np.random.default_rng(seed)
     (leaving, unseen), weights = estimator.whole.coverage(), estimator.weights
     used = method if method != "auto" else ROBUST if doubts else MODEL
+    is_bandit = (
+        estimator.chances.depth == estimator.span.steps and not estimator.log.steps.step.any()
+    )
+    if method == "auto" and is_bandit:
+        used, doubts = ROBUST, []  # for one step, weights cost little and need no check
     if method == "auto" and leaving > max(TOLERATED, 2 * weights.leaving):
         used, doubts = SAMPLING, []  # the policy is like the logger, and the model has holes
     values, pseudo, luck = jackknife(estimator, used, replanning, rng)
@@ -82,15 +87,18 @@ def jackknife(
     values = planned = estimator.values(method, estimator.all, chances)
     if replanning is not None:
         planner, log = replanning
+        # A bandit's states rest on the very rewards that judge its plan, so they share its luck.
+        is_fitted = log.is_own and log.reward is None and log.steps.target.max() < 0
+        is_fitted = is_fitted and estimator.log.repeats
         chances = chances.of(planner.solve(log))
         planned = estimator.values(method, estimator.all, chances)
     pseudo, is_stable = [], True
     for left_out in range(n_folds):
         own, whole = chances, planned
         if replanning is not None:
-            own = chances.of(
-                planner.solve(log.where(fold.take(log.steps.unit, mode="clip") != left_out))
-            )
+            part = log.where(fold.take(log.steps.unit, mode="clip") != left_out)
+            part = decoded_again(part) if is_fitted else part
+            own = chances.of(planner.solve(part), part.beliefs if is_fitted else None)
             whole = estimator.values(method, estimator.all, own)
             is_stable = is_stable and np.allclose(whole, planned, 1e-9, 0)
         rest = estimator.values(method, fold[unit] != left_out, own)

@@ -81,6 +81,18 @@ def test_a_plan_is_not_credited_with_the_luck_of_its_own_log():
     assert not evaluate(fresh, policy, ONE_STATE, horizon=1).cross_validated
 
 
+def test_states_that_were_fitted_to_a_bandits_rewards_share_its_luck():
+    rng, means = np.random.default_rng(0), np.array([[0.8, 0.3], [0.1, 0.6]])
+    seen, taken = rng.integers(800, size=4000), rng.integers(2, size=4000)
+    paid = 1.0 * (rng.random(4000) < means[seen % 2, taken])
+    data = Episodes(seen, np.ones(4000, int), taken, paid, unlogged=np.arange(8000) % 2 > 0)
+    states = decoders.decode(data, 2)
+    policy = plan(data, states, horizon=1)
+    exact = means[np.arange(800) % 2, policy.act(np.arange(800), 0)].mean()
+    assert paid[taken == policy.act(seen, 0)].mean() > exact + 0.05
+    assert evaluate(data, policy, states, horizon=1).value == pytest.approx(exact, abs=0.03)
+
+
 def test_unsure_states_widen_the_interval():
     model, data, states = logged("Random", 2000, horizon=5, n_contexts=30, n_states=3)
     best, widths = model.optimal_q(5)[0].argmax(axis=1), []
@@ -162,7 +174,7 @@ def test_an_action_that_was_never_logged_may_lead_to_anything():
 def test_a_few_equal_rewards_are_no_certainty_and_a_wide_interval_warns():
     data = bandit([0] * 40, [0] * 38 + [1] * 2, [0.0, 1.0] * 19 + [1.0] * 2)
     with pytest.warns(UserWarning, match="holds most possible returns"):
-        estimate = evaluate(data, lambda x: 1, ONE_STATE, horizon=1)
+        estimate = evaluate(data, lambda x: 1, ONE_STATE, horizon=1, method="model-based")
     assert estimate.low < 0.5 and estimate.high == 1
 
 
