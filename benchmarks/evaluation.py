@@ -17,7 +17,7 @@ from benchmarks.harness import Row
 from bmdp_gym import agents
 
 HORIZON, N_CONTEXTS, N_ACTIONS = 10, 100, 3
-RUNS, SIZES = 200, (100, 300)
+RUNS, SIZES = 100, (100, 300)
 POLICIES = ("The plan from the same log", "A policy that goes by the context")
 
 
