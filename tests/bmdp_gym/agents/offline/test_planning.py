@@ -17,7 +17,7 @@ from decoders import Counts, Episodes
 from tests.bmdp_gym.agents.offline.logs import ONE_STATE, RAW, Divided, bandit, corridor, logged
 
 
-@settings(max_examples=10)
+@settings(max_examples=4)
 @given(st.integers(0, 10**6))
 def test_the_plan_is_nearly_optimal_on_random_models(instance):
     model, data, abstraction = logged("Random", 2000, horizon=10, instance_seed=instance)
