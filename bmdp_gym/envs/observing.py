@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bmdp_gym.emissions import KINDS, keywords_of_kind, make_emission
+from bmdp_gym.emissions.aliased import Aliased
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.support import checks
 
@@ -38,3 +39,13 @@ def observed(
             transition=model.transition,
         )
     )
+
+
+def observed_alike(
+    model: BlockMDP, looks: np.ndarray, instance_seed: int, options: Mapping[str, Any]
+) -> BlockMDP:
+    """As `observed`, but states with the same number in `looks` share their observations."""
+    distinct = np.unique(looks, return_index=True)[1]
+    moves = model.transition[distinct] @ np.eye(len(distinct))[looks]
+    seeming = observed(BlockMDP(moves, terminal=model.terminal[distinct]), instance_seed, options)
+    return model.observed_through(Aliased(seeming.emission, looks))

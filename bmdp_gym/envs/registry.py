@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from bmdp_gym.emissions import KINDS, keywords_of, keywords_of_kind
 from bmdp_gym.envs import exogenous, grid, locks, low_rank, minigrid_tasks, t_maze, tabular, tree
+from bmdp_gym.envs.aliased_room import aliased_room
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.support import checks
 
@@ -38,6 +39,7 @@ MODELS = {
     "MultiMaze": Entry(exogenous.multi_maze, horizon=200),
     "PeriodicCart": Entry(exogenous.periodic_cart, horizon=200),
     "TMaze": Entry(t_maze.t_maze, horizon=100),
+    "AliasedRoom": Entry(aliased_room, horizon=2_000),
     "MiniGrid": Entry(minigrid_tasks.minigrid_task, horizon=250),
 }
 

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bmdp_gym.emissions.aliased import Aliased
-from bmdp_gym.envs.observing import observed
+from bmdp_gym.envs.observing import observed_alike
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.model.block_mdp import require_small_table
 from bmdp_gym.support import checks
@@ -29,10 +28,4 @@ def t_maze(*, length: int = 2, instance_seed: int = 0, **observation: Any) -> Bl
     model = BlockMDP(transition, reward, (states < 2) / 2, states == end, layout=layout)
 
     looks = np.where(states < 2, states, states // 2 + 1)
-    distinct = np.unique(looks, return_index=True)[1]
-    seeming = BlockMDP(
-        transition[distinct] @ np.eye(len(distinct))[looks], terminal=distinct == end
-    )
-    return model.observed_through(
-        Aliased(observed(seeming, instance_seed, observation).emission, looks)
-    )
+    return observed_alike(model, looks, instance_seed, observation)

@@ -64,6 +64,18 @@ def test_the_t_maze_shows_its_cue_only_at_the_start():
     assert env.unwrapped.model.optimal_value(3) == 1 and not env.unwrapped.model.has_contexts
 
 
+def test_an_aliased_room_shows_only_the_colour_of_a_cell():
+    env = make("AliasedRoom", rows=2, columns=5, colours=3, goal=True, horizon=50)
+    log, model = bmdp_gym.simulate(env, 20), env.unwrapped.model
+    colours = model.emission.looks
+    assert np.bincount(colours).tolist() == [3, 3, 3, 1] and colours[-1] == 3
+    assert np.array_equal(log.observations, colours[log.latent_states])
+    assert model.transition[3].argmax(axis=1).tolist() == [3, 4, 8, 2]
+    assert np.array_equal(log.returns, log.terminated)
+    with pytest.raises(ValueError, match="colours"):
+        make("AliasedRoom", rows=1, columns=2)
+
+
 def test_sticky_states_stay():
     free, sticky = (make("Random", stay=stay).unwrapped.model.transition for stay in (0, 0.75))
     np.testing.assert_allclose(sticky, free / 4 + 0.75 * np.eye(5)[:, None])
