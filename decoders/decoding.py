@@ -16,7 +16,6 @@ from decoders.data.log import Log
 from decoders.data.vectors import filled
 from decoders.encoders.base import Encoder, StateMap
 from decoders.encoders.grouped import grouped
-from decoders.encoders.history_tree import HistoryTree
 from decoders.methods.fit import Fit
 from decoders.methods.table import Call, Method
 from decoders.model.timescales import long_lived_groups
@@ -39,6 +38,7 @@ def decode(
     *,
     method: str | Method = "auto",
     seed: int = 0,
+    memory: bool = False,
     history: int = 1,
     action_bins: int | None = None,
     verdict: bool = True,
@@ -60,8 +60,10 @@ def decode(
             map, or "module:function". "auto" counts observations that repeat, and learns a
             classifier for those that do not.
         seed: The same seed gives the same result on any number of cores.
-        history: How many of the latest observations a state may depend on, with the actions
-            between them. The `n_states` of single observations are split as far as that helps.
+        memory: Whether states may depend on the whole past. The `n_states` of single observations
+            are split as far as that helps. Ask for the states with `filter`, `smooth` or `tracker`.
+        history: As `memory`, but a state depends on only so many of the latest observations, with
+            the actions between them.
         action_bins: Into how many even bins to cut each coordinate of continuous actions.
         verdict: Whether to test the answer. A method that returns a bare state map is then called
             twice: first without the held-out episodes, and then with them.
@@ -75,13 +77,18 @@ def decode(
     """
     seed = whole_number("the seed", seed, least=0)
     history = whole_number("history", history, most=MAX_HISTORY)
+    if not isinstance(memory, bool | np.bool_):
+        raise ValueError(f"memory must be True or False, not {memory!r}; history= takes a length")
+    if memory and history > 1:
+        raise ValueError("give memory=True for the whole past, or history for a window, not both")
+    remembers = memory or history > 1
     if n_states is not None:
         check_n_states(n_states)
         n_states = int(n_states)
     requested = {"effort": effort, "encoder": encoder, "network": network, "device": device}
     call = Call.of(method, n_states, seed, requested, {"robust": robust, "kmedians": kmedians})
 
-    takes_counts = call.takes_counts and history == 1 and action_bins is None
+    takes_counts = call.takes_counts and not remembers and action_bins is None
     log = _log_of(source, options, takes_counts)
     if action_bins is not None and log.episodes is not None:
         log, action_bins = (
@@ -97,11 +104,10 @@ def decode(
     with one_thread():
         fit, trials = _fitted(call, log.without_copies, is_tried=verdict)
         fit = fit.with_copies(log)
-        if history > 1:
-            from decoders.methods.history import grow
+        if remembers:
+            from decoders.methods.memory.decoder import with_memory
 
-            tree = grow(fit.encoder, log.independent, history, np.random.default_rng(seed))
-            fit = replace(fit, encoder=tree, flows=None)
+            fit = with_memory(fit, log.independent, None if memory else history, seed)
         found = fit.abstraction(log, call.name)
         judged = _verdict(found, fit, log, trials) if verdict else None
     # Finding no second state does not show that there is none, so that claims a blind guess.
@@ -148,7 +154,7 @@ def coarsen(
         The groups, with a model of single steps, and a verdict at the groups' own timescale.
     """
     fine = load(abstraction) if isinstance(abstraction, str | os.PathLike) else abstraction
-    if not isinstance(fine, Abstraction) or fine.history > 1:
+    if not isinstance(fine, Abstraction) or fine.has_memory:
         raise ValueError("coarsen takes an Abstraction without memory, from decode or assess")
     if n_states is not None:
         n_states = whole_number("the number of coarse states", n_states, most=fine.n_states)
@@ -174,12 +180,18 @@ def _log_of(source: Any, options: dict[str, Any], takes_counts: bool) -> Log:
 
 
 def _log_for(known: Abstraction | None, source: Any, options: dict[str, Any]) -> Log:
-    """The log of a source, with its actions in the bins of an abstraction, if that has any."""
-    is_binned = known is not None and known.action_bins is not None
-    log = _log_of(source, options, known is None or (known.history == 1 and not is_binned))
-    if known is None or not is_binned or log.episodes is None:
-        return log
-    return Log(binned(log.episodes, known.actions))
+    """The log of a source, with the actions of an abstraction that has bins or memory."""
+    if known is None or not (known.has_memory or known.action_bins):
+        return _log_of(source, options, takes_counts=True)
+    episodes = _log_of(source, options, takes_counts=False).episodes
+    assert episodes is not None
+    if known.action_bins:
+        return Log(binned(episodes, known.actions))
+    if episodes.actions is None and known.n_actions > 1:
+        raise ValueError("these states move by actions, and the source has none")
+    return Log(
+        episodes if episodes.actions is None else replace(episodes, action_values=known.actions)
+    )
 
 
 def _fitted(call: Call, log: Log, is_tried: bool) -> tuple[Fit, "Trials"]:
@@ -187,7 +199,7 @@ def _fitted(call: Call, log: Log, is_tried: bool) -> tuple[Fit, "Trials"]:
     from decoders.verdict.stability import Trials  # SciPy is slow to import
 
     def refit(part: Log, later: int) -> Encoder:
-        return replace(call, seed=call.seed + later)(part).encoder
+        return replace(call, seed=call.seed + later)(part).encoder.memoryless
 
     trials, overlaps = Trials(log), log.independent is not log
     if overlaps and call.is_complete and call.n_states is None:
@@ -221,16 +233,22 @@ def _verdict(found: Abstraction, fit: Fit, log: Log, trials: "Trials | None" = N
     from decoders.verdict.judging import judge  # SciPy is slow to import
     from decoders.verdict.steps import Memory
 
-    encoder, memory = found.encoder, None
-    if isinstance(tree := encoder, HistoryTree):
-        encoder, memory = tree.base, Memory(tree.symbols, replace(found, action_bins=None).filter)
+    encoder, memory = found.encoder.memoryless, None
+    if found.has_memory:
+        memory = Memory(found.n_states, replace(found, action_bins=None).filter)
     verdict = judge(
         fit.trusted(log).independent,
         encoder,
         found.latent_model,
         memory=memory,
+        known=fit.findings,
         is_posterior=fit.flows is not None,
         disagreement=trials.disagreement(encoder) if trials else None,
         held_out=None if memory or not trials else trials.held_out(encoder),
     )
+    if verdict.outcome in ("no structure", "too little data") and len(found.distrusted_episodes):
+        # The episodes that seem unusual may be those of another hidden state.
+        findings = judge(log.independent, encoder, found.latent_model).findings
+        if {"history", "structure"} == {finding.check for finding in findings}:
+            verdict = replace(verdict, findings=findings)
     return replace(verdict, episodes_left_out=len(found.distrusted_episodes))

@@ -50,7 +50,7 @@ def command(
     group = "quick" if quick else "standard"
     comparison = compare(
         problem or group,
-        method or group,
+        method or ("memory" if problem == ["memory"] else group),
         seeds=(QUICK_SEEDS if quick else SEEDS) if seeds is None else seeds,
         out=out,
         steps=steps,
@@ -75,7 +75,9 @@ def _list() -> None:
 
     rows = [("Problem", "Groups", "Environment", "Policy", "Score", "Steps")]
     for name, one in PROBLEMS.items():
-        groups = " ".join(key for key in ("standard", "quick") if name in PROBLEM_GROUPS[key])
+        groups = " ".join(
+            key for key, names in PROBLEM_GROUPS.items() if name in names and key != "all"
+        )
         rows.append((name, groups, one.env, one.policy, one.score, f"{one.steps:,}"))
     print(as_text([[Cell(text) for text in row] for row in rows], 5, ""))
     print(f"\nMethods: {', '.join(METHODS)}")

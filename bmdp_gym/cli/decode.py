@@ -31,6 +31,9 @@ def command(
         str, typer.Option(help=f"{', '.join(METHODS)}, or your own as MODULE:FUNCTION.")
     ] = "auto",
     seed: Annotated[int, typer.Option(min=0, help="Fixes the result.")] = 0,
+    memory: Annotated[
+        bool, typer.Option("--memory", help="Let states depend on the whole past.")
+    ] = False,
     history: Annotated[int, typer.Option(help="How many observations a state may depend on.")] = 1,
     action_bins: Annotated[
         int | None, typer.Option(help="Cut continuous actions into so many bins.")
@@ -77,13 +80,16 @@ def command(
     chooses = method not in METHODS or METHODS[method].is_complete
     takes_counts = method in METHODS and METHODS[method].takes_counts
     data = read_sources(
-        sources, reading, as_episodes=not takes_counts or history > 1 or bool(action_bins or steps)
+        sources,
+        reading,
+        as_episodes=not takes_counts or history > 1 or bool(memory or action_bins or steps),
     )
     abstraction = decoders.decode(
         data,
         None if coarsen and chooses else states,
         method=method,
         seed=seed,
+        memory=memory,
         history=history,
         action_bins=action_bins,
         robust=robust,
@@ -99,6 +105,10 @@ def command(
     if labels is not None:
         if isinstance(data, Counts) or abstraction.has_contexts:
             abstraction.write_labels(labels)
+        elif abstraction.history == 1 and (
+            ids := getattr(abstraction.encoder.memoryless, "contexts", None)
+        ):
+            abstraction.write_labels(labels, ids.values)
         else:
             abstraction.write_labels(labels, abstraction.prepare(data).observations)
     if steps is not None:
@@ -124,12 +134,12 @@ def _summarise(abstraction: Abstraction, data: Episodes | Counts) -> dict[str, A
     verdict, distrusted = abstraction.verdict, None
     if isinstance(data, Episodes) and abstraction.episode_reliability is not None:
         distrusted = data.episode_names[abstraction.distrusted_episodes].tolist()
-    has_contexts = abstraction.has_contexts
+    visits = getattr(abstraction.encoder.memoryless, "visits", None)
     evidence = abstraction.state_evidence.items()
     return {
         "n_states": abstraction.n_states,
         "n_actions": abstraction.n_actions,
-        "n_contexts": len(abstraction.visits) if has_contexts else None,
+        "n_contexts": None if visits is None else len(visits),
         "n_episodes": int(data.episode_of_run[-1]) + 1
         if isinstance(data, Episodes)
         else int(data.starts.sum()),

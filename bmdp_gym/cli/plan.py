@@ -46,6 +46,9 @@ def command(
     states: Annotated[
         int | None, typer.Option(help="The number of states. By default the data decides.")
     ] = None,
+    memory: Annotated[
+        bool, typer.Option("--memory", help="Let states depend on the whole past.")
+    ] = False,
     history: Annotated[int, typer.Option(help="How many observations a state may depend on.")] = 1,
     action_bins: Annotated[
         int | None, typer.Option(help="Cut continuous actions into so many bins.")
@@ -72,8 +75,10 @@ def command(
     reading: dict[str, Any],
 ) -> None:
     """Choose an action for each observation of a log, and estimate what that would earn."""
-    if abstraction is not None and (states is not None or history != 1):
-        raise ValueError("--states and --history are for decoding, and --abstraction is decoded")
+    if abstraction is not None and (states is not None or memory or history != 1):
+        raise ValueError(
+            "--states, --memory and --history are for decoding, and --abstraction is decoded"
+        )
     check_outputs([out] if out else [], sources + [str(abstraction)] * bool(abstraction))
     found = None if abstraction is None else decoders.load(abstraction)
     with _recording_warnings() as raised:
@@ -88,7 +93,7 @@ def command(
             horizon = int(max(episodes.step_numbers.max(initial=0) + 1, episodes.lengths.max()))
         span = Span.of(horizon, discount)
         found = found or decoders.decode(
-            episodes, states, seed=seed, history=history, action_bins=action_bins
+            episodes, states, seed=seed, memory=memory, history=history, action_bins=action_bins
         )
         shared: dict[str, Any] = {"horizon": horizon, "discount": discount, "robust": robust}
         shared["action_bins"], firsts = action_bins, _observations(start, episodes)

@@ -105,13 +105,13 @@ class Abstraction:
 
     @property
     def history(self) -> int:
-        """How many observations a state depends on. With several, `predict` takes windows."""
+        """How many observations `predict` takes at once. With several, it takes windows."""
         return self.encoder.window
 
     @property
     def has_memory(self) -> bool:
         """Whether a state depends on more than the latest observation."""
-        return self.history > 1
+        return self.encoder.memoryless is not self.encoder
 
     def prepare(self, source: Any, **options: Any) -> Episodes:
         """Episodes as the abstraction sees them: actions in its bins, observations in windows.

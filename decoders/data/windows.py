@@ -31,6 +31,17 @@ def windowed(episodes: Episodes, action: np.ndarray, length: int) -> Episodes:
     return replace(whole, observations={"observations": seen, "actions": taken})
 
 
+def checked_windows(observations: Any, length: int) -> Batch:
+    """A user's batch, or an error if it is not one of windows of this length."""
+    windows = batches.as_batch(observations)
+    if not isinstance(windows, dict) or len(windows.get("observations", ())) != length:
+        raise ValueError(
+            f"these states depend on the last {length} observations: predict from "
+            "abstraction.prepare(episodes).observations, or use DecodeObservation or a plan"
+        )
+    return windows
+
+
 def latest(windows: Batch) -> Batch:
     return windows["observations"][0]
 

@@ -38,6 +38,11 @@ class Encoder(ABC):
         return 1
 
     @property
+    def memoryless(self) -> "Encoder":
+        """Itself or, if its states depend on the past, the encoder of their symbols."""
+        return self
+
+    @property
     @abstractmethod
     def n_states(self) -> int: ...
 

@@ -1,4 +1,4 @@
-"""The state map of windows: the latest observation's state, split by questions about the past."""
+"""The encoder of windows that files of version 2 hold: states split by questions about the past."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -6,13 +6,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from decoders.data import batches
 from decoders.data.batches import Batch
-from decoders.data.vectors import Layout
-from decoders.data.windows import NO_ACTION, latest
+from decoders.data.windows import NO_ACTION, checked_windows, latest
 from decoders.encoders.base import Encoder
+from decoders.encoders.cells import Projection
 from decoders.encoders.table import ContextTable
-from decoders.support.chunking import chunks
 
 
 class Question(NamedTuple):
@@ -32,24 +30,6 @@ class Question(NamedTuple):
         if self.subject == "vector":
             return feature @ self.values > self.threshold
         return np.isin(feature, self.values)
-
-
-class Projection(NamedTuple):
-    """Observations as a few whitened numbers."""
-
-    layout: Layout
-    mean: np.ndarray
-    basis: np.ndarray
-
-    def __call__(self, observations: Batch) -> np.ndarray:
-        batch = self.layout.conform(observations)
-        parts = chunks(batches.length(batch), len(self.mean))
-        return np.vstack(
-            [
-                (self.layout.vectors(batches.take(batch, rows)) - self.mean) @ self.basis
-                for rows in parts
-            ]
-        ).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +52,11 @@ class HistoryTree(Encoder):
         return self.length
 
     @property
-    def symbols(self) -> np.ndarray:
-        """For each state, the state of `base` that it was split from."""
-        symbols = list(range(self.base.n_states))
-        for question in self.questions:
-            symbols.append(symbols[question.state])
-        return np.array(symbols)
+    def memoryless(self) -> Encoder:
+        return self.base
 
     def predict(self, observations: Any) -> np.ndarray:
-        windows = self._checked(observations)
+        windows = checked_windows(observations, self.length)
         states, feature = self.base.predict(latest(windows)), self.features(windows)
         for new, question in enumerate(self.questions, self.base.n_states):
             if len(rows := np.flatnonzero(states == question.state)):
@@ -91,7 +67,7 @@ class HistoryTree(Encoder):
         return np.equal.outer(self.predict(observations), np.arange(self.n_states)).astype(float)
 
     def unseen(self, observations: Any) -> np.ndarray:
-        return self.base.unseen(latest(self._checked(observations)))
+        return self.base.unseen(latest(checked_windows(observations, self.length)))
 
     def features(self, windows: Batch) -> Any:
         """A function from a subject and a lag to that part of each window, which it remembers."""
@@ -115,34 +91,15 @@ class HistoryTree(Encoder):
 
         return feature
 
-    def _checked(self, observations: Any) -> Batch:
-        windows = batches.as_batch(observations)
-        if not isinstance(windows, dict) or len(windows.get("observations", ())) != self.length:
-            raise ValueError(
-                f"these states depend on the last {self.length} observations: predict from "
-                "abstraction.prepare(episodes).observations, or use DecodeObservation or a plan"
-            )
-        return windows
-
     def to_tree(self) -> dict[str, Any]:
-        projection = self.projection and (
-            self.projection.layout.form,
-            self.projection.layout.categories,
-            *self.projection[1:],
-        )
-        base = self.base.kind, self.base.to_tree()
-        return {
-            "base": base,
-            "length": self.length,
-            "questions": self.questions,
-            "projection": projection,
-        }
+        base, projection = (self.base.kind, self.base.to_tree()), self.projection
+        return vars(self) | {"base": base, "projection": projection and projection.to_tree()}
 
     @classmethod
     def from_tree(
         cls, base: Encoder, length: int, questions: Any, projection: Any
     ) -> "HistoryTree":
-        projection = projection and Projection(Layout(*projection[:2]), *projection[2:])
+        projection = projection and Projection.from_tree(projection)
         tree = cls(base, length, tuple(Question(*entry) for entry in questions), projection)
         subjects = tree.subjects()
         if not all((question.subject, question.lag) in subjects for question in tree.questions):

@@ -8,7 +8,9 @@ import numpy as np
 
 from decoders.data.vocabulary import Vocabulary
 from decoders.encoders.base import Encoder
+from decoders.encoders.cells import Cells
 from decoders.encoders.classifier import VectorClassifier
+from decoders.encoders.clones import Clones, WindowFilter
 from decoders.encoders.grouped import Grouped
 from decoders.encoders.history_tree import HistoryTree
 from decoders.encoders.networks import UserNetwork
@@ -35,6 +37,9 @@ BUILDERS: dict[str, Callable[..., Encoder]] = {
     GeneralisingTable.kind: _generalising_table,
     HistoryTree.kind: HistoryTree.from_tree,
     Grouped.kind: Grouped,
+    Cells.kind: Cells.from_tree,
+    Clones.kind: Clones,
+    WindowFilter.kind: WindowFilter,
 }
 
 

@@ -9,13 +9,16 @@ from decoders.abstraction.result import Abstraction
 from decoders.data.copies import fingerprints
 from decoders.data.log import Log
 from decoders.encoders.base import Encoder
+from decoders.encoders.clones import Clones, WindowFilter
 from decoders.encoders.table import ContextTable, GeneralisingTable
 from decoders.encoders.user_map import UserMap
 from decoders.model.latent_model import LatentModel
 from decoders.model.tallies import Tallies
 from decoders.support.limits import MAX_BELIEFS, MAX_MODEL_SIZE, check_n_states, require_at_most
+from decoders.verdict.result import Finding
 
 REWARDED_STEPS = 200_000  # from which the distribution of a table's rewards is estimated
+SMOOTHED_BELIEFS = 100_000_000  # steps × states, from which a model with memory is estimated
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,8 @@ class Fit:
     Attributes:
         flows: The (S, A, S) expected counts, if the encoder is a posterior that rests on the log.
         method: The route that was taken, by a method that has several.
+        model: For states with memory, the model that tells them apart.
+        findings: What the method knows to be amiss, for the verdict.
     """
 
     encoder: Encoder
@@ -33,6 +38,8 @@ class Fit:
     episode_reliability: np.ndarray | None = None
     flows: np.ndarray | None = None
     method: str | None = None
+    model: LatentModel | None = None
+    findings: tuple[Finding, ...] = ()
 
     @classmethod
     def of(cls, found: Any, log: Log, n_states: int | None = None) -> "Fit":
@@ -44,7 +51,7 @@ class Fit:
         if not isinstance(found, Encoder):
             found = UserMap(found, None, log.observations, n_states or 1)
         check_n_states(found.n_states)
-        if log.repeats and not isinstance(found, ContextTable) and found.window == 1:
+        if log.repeats and not isinstance(found, ContextTable) and found.memoryless is found:
             require_at_most(
                 log.counts.n_contexts * found.n_states,
                 MAX_BELIEFS,
@@ -66,7 +73,9 @@ class Fit:
         has_posterior = found.has_contexts and found.expected_error is not None
         if has_posterior and log.repeats and np.array_equal(found.visits, log.counts.visits):
             flows = found.pair_counts[..., None] * found.transition
-        return cls(found.encoder, found.expected_error, {}, reliability, flows)
+        is_cloned = isinstance(found.encoder, Clones | WindowFilter)
+        model = found.latent_model if is_cloned else None
+        return cls(found.encoder, found.expected_error, {}, reliability, flows, model=model)
 
     def with_copies(self, log: Log) -> "Fit":
         """The fit of a log's originals, as one of the whole log. Copies share their trust."""
@@ -106,9 +115,15 @@ class Fit:
         )
 
     def _model(self, log: Log) -> LatentModel:
-        from decoders.model.inference import SURE, fitted, with_reward_chances  # loads Numba
+        from decoders.model.inference import SURE, fitted, refitted, with_reward_chances  # Numba
 
         encoder = self.encoder
+        if self.model is not None:
+            encoder = encoder.base if isinstance(encoder, WindowFilter) else encoder
+            log = log.sample(SMOOTHED_BELIEFS // encoder.n_states)
+            assert log.episodes is not None
+            evidence = encoder.evidence(log.observations, self.model.occupancy)
+            return refitted(self.model, evidence, log.episodes, log.action, 1)
         # A table's doubt about a context is settled once for all its visits, unless it only
         # stands for a map whose states overlap.
         is_counted = isinstance(encoder, ContextTable) and (

@@ -83,12 +83,21 @@ def fitted(
     """
     labels, shape = proba.argmax(axis=1), (proba.shape[1], n_actions)
     model = LatentModel.of(Tallies.of_states(episodes, labels, action, shape))
-    model, before = with_reward_chances(model, episodes, labels, action), -np.inf
+    model = with_reward_chances(model, episodes, labels, action)
     if 1 - proba.max(axis=1).mean(dtype=float) < SURE:
         return model
     # By Bayes' rule, p(observation | state) goes as the posterior over the state's share.
     evidence = proba / (proba.mean(axis=0, dtype=float) + 1e-12).astype(np.float32)
-    for _ in range(int(np.clip(MOST_WORK / (proba.size * shape[0]), 2, MOST_ROUNDS))):
+    rounds = int(np.clip(MOST_WORK / (proba.size * shape[0]), 2, MOST_ROUNDS))
+    return refitted(model, evidence, episodes, action, rounds)
+
+
+def refitted(
+    model: LatentModel, evidence: np.ndarray, episodes: Episodes, action: np.ndarray, rounds: int
+) -> LatentModel:
+    """The model after at most so many rounds of EM. The other arguments are those of `infer`."""
+    before = -np.inf
+    for _ in range(rounds):
         found = infer(model, evidence, episodes, action, smooth=True)
         tallies = Tallies.of_beliefs(episodes, found.beliefs, action, found.flows.swapaxes(0, 1))
         cuts, model = model.reward_cuts, LatentModel.of(tallies)

@@ -1,6 +1,6 @@
 """The data as the report needs it: items, their states, and the transitions between them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from decoders.data import batches
 from decoders.data.batches import Batch
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
+from decoders.data.log import Log
+from decoders.encoders.clones import Clones
 from decoders.encoders.table import ContextTable
 
 SAMPLED_STEPS = 20_000
@@ -53,6 +55,8 @@ class Survey:
 
     @classmethod
     def _of_sample(cls, abstraction: Abstraction, episodes: Episodes) -> "Survey":
+        if is_filtered := isinstance(abstraction.encoder, Clones):
+            episodes = Log(episodes).sample(SAMPLED_STEPS).episodes or episodes
         rng, episodes = np.random.default_rng(0), episodes.unbroken()
         size = sum(leaf[:1].size for leaf in batches.leaves(episodes.observations))
         n_steps = min(episodes.n_steps, SAMPLED_STEPS, max(SAMPLED_NUMBERS // (2 * size), 100))
@@ -66,7 +70,11 @@ class Survey:
         items = batches.take(episodes.observations, rows[order])
         actions, action = episodes.encode_actions()
         edges = source, action[steps], target, np.ones(n_steps)
-        states = _classify(abstraction, items)
+        if is_filtered:
+            beliefs = replace(abstraction, action_bins=None).filter(episodes)[rows[order]]
+            states = beliefs.argmax(axis=1), beliefs.max(axis=1)
+        else:
+            states = _classify(abstraction, items)
         return cls(items, np.ones(len(rows)), *states, actions.values, *edges, is_sample=True)
 
     @property

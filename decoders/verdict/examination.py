@@ -15,7 +15,7 @@ from decoders.verdict.cells import cells_of, features, lookalikes
 from decoders.verdict.inner_moves import hidden_moves
 from decoders.verdict.redundancy import control_groups
 from decoders.verdict.result import Finding, Verdict
-from decoders.verdict.steps import Steps
+from decoders.verdict.steps import Memory, Steps
 from decoders.verdict.stray_labels import stray_share
 from decoders.verdict.sufficiency import Result, Sufficiency
 
@@ -36,7 +36,7 @@ class Examination:
     """The checks of one answer.
 
     Attributes:
-        disagreement: As for `judge`.
+        memory, disagreement: As for `judge`.
         approximate: Whether the states are cells of a continuous state.
     """
 
@@ -44,6 +44,7 @@ class Examination:
     steps: Steps
     model: LatentModel
     encoder: Encoder
+    memory: Memory | None
     disagreement: float | None
     approximate: bool
 
@@ -55,8 +56,7 @@ class Examination:
             targets = [*targets, self.tests.next_observation(self.log.counts, labels)]
         if results := self.tests.observation(targets):
             yield self._missing_states(_worst(results))
-        if results := self.tests.history(self.tests.effects):
-            yield self._history(_worst(results))
+        yield from self._history(of_ids=verdict.helps)
         if self.steps.past is not None and len(moves):
             yield self._stray_labels()
             if self.vectors is not None and self.has_actions and not self.approximate:
@@ -65,7 +65,8 @@ class Examination:
     def of_the_log(self) -> Iterator[Finding]:
         """Whether the log can support these states, and a plan on them."""
         if self.has_actions:
-            if len(self.steps.moves):
+            # States with memory that act alike must still differ in the symbols that they emit.
+            if len(self.steps.moves) and self.memory is None:
                 yield self._extra_states()
             tests = self.tests
             if results := tests.observation(tests.choices) + tests.history(tests.choices):
@@ -90,13 +91,17 @@ class Examination:
 
     def without_structure(self, verdict: Verdict) -> Iterator[Finding]:
         """What to say of states that predict no better than one."""
+        failed = [one for one in self._history(of_ids=True) if one.size > one.limit]
+        yield from failed
         yield Finding(
             "structure",
             0.0,
             0.0,
             f"The states gain {verdict.abstraction - verdict.one_state:.3f} nats a transition over "
             f"one state, which may be chance. This much data can show about {self.visible:,}.",
-            f"Log more steps{self._or_neural}.",
+            "The past predicts more: try memory=True."
+            if failed
+            else f"Log more steps{self._or_neural}.",
         )
 
     def _missing_states(self, result: Result) -> Finding:
@@ -107,17 +112,24 @@ class Examination:
             text += " If the true state is continuous, these states only approximate it."
         return _finding("missing states", result, text, self._split_them, states)
 
-    def _history(self, result: Result) -> Finding:
-        states = _most_affected(result.gain.by_state)
+    def _history(self, of_ids: bool) -> Iterator[Finding]:
+        tests = self.tests
+        if not len(self.steps):
+            return
+        results = tests.history(tests.effects) + tests.cues(tests.effects)
+        if not (results := results + tests.history_beside_ids(of_ids)):
+            return
+        states = _most_affected((result := _worst(results)).gain.by_state)
         text = f"{_still_predicts(result)} Most of that is in {_named(states)}."
-        remedy = (
-            f"Single observations do not seem to show it: try history=2 or more{self._or_neural}."
-        )
-        if result.excess > 1 and self.tests.observations_show_history():
+        remedy = f"Single observations do not seem to show it: try memory=True{self._or_neural}."
+        if self.memory is not None:
+            remedy = "Log more steps, and give memory=True if you gave history."
+        elif result.excess > 1 and tests.observations_show_history():
             remedy = (
-                f"Observations show some of it, so a larger n_states would help{self._or_neural}."
+                "Observations show some of it, so a larger n_states would help, and so would "
+                f"memory=True{self._or_neural}."
             )
-        return _finding("history", result, text, remedy, states)
+        yield _finding("history", result, text, remedy, states)
 
     def _stray_labels(self) -> Finding:
         share = stray_share(self.steps.moves)
@@ -244,12 +256,9 @@ class Examination:
 
         A context's doubt is the same at each of its visits, so neighbours add nothing to it.
         Nor do they where errors persist from step to step, as in cells of something that drifts.
+        States with memory are filtered already.
         """
-        if (
-            self.is_counted
-            or self.steps.doubt < MOST_HIDDEN
-            or self.model.n_states != self.encoder.n_states
-        ):
+        if self.memory is not None or self.is_counted or self.steps.doubt < MOST_HIDDEN:
             return None
         from decoders.model.inference import infer
 

@@ -54,12 +54,17 @@ def entropy(target: np.ndarray, given: np.ndarray) -> float:
 
 
 def gain(
-    target: np.ndarray, coarse: np.ndarray, group: tuple[np.ndarray, ...], state: np.ndarray
+    target: np.ndarray,
+    coarse: np.ndarray,
+    group: tuple[np.ndarray, ...],
+    state: np.ndarray,
+    tries: int = 1,
 ) -> Gain:
     """What the columns of `group` add to `coarse`, the probability of each step's target.
 
     A group lies within one state. The size is what the finer table would gain with unlimited
-    data, since thin data can prove a large effect long before it can profit from it.
+    data, since thin data can prove a large effect long before it can profit from it. The best
+    of several `tries` must be that many times less likely by chance.
     """
     n_states = int(state.max(initial=0)) + 1
     key = _hashed(np.zeros(len(state), np.uint64), *group)
@@ -79,11 +84,12 @@ def gain(
     evidence = evidence - summed(groups, group_sizes, STRENGTHS)
 
     # States that stand out get a strength of their own, and the others are tested together.
-    alone = evidence.max(axis=0) > SIGNIFICANT + np.log(n_states)
+    significant = SIGNIFICANT + np.log(tries)
+    alone = evidence.max(axis=0) > significant + np.log(n_states)
     evidence[:, ~alone] = evidence[:, ~alone].sum(axis=1, keepdims=True)
     best = evidence.max(axis=0)
     strength = np.where(evidence >= best - 2, STRENGTHS, 0).max(axis=0)  # the cautious end
-    rows = np.flatnonzero(best[state] > SIGNIFICANT)
+    rows = np.flatnonzero(best[state] > significant)
     prior, base = strength[state[rows]], coarse[rows]
     information = digamma(prior * base + 1) - digamma(prior + 1) - np.log(base)
     return Gain(found + np.bincount(state[rows], information, n_states) / len(state))

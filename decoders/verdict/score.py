@@ -70,7 +70,7 @@ def score(
                 np.log(frequency),
                 _table(log.counts, moves, held[is_move], steps, frequency),
             )
-        reached = steps.items.symbols[moves.next_state]
+        reached = steps.items.symbol[moves.after]
         usual = (np.bincount(reached, minlength=size) + 0.5) / (len(moves) + 0.5 * size)
         weights = after / np.maximum(share, 1e-12)
         if steps.n_states > 1:

@@ -25,13 +25,13 @@ MOST_STEPS = 100_000
 # Vectors cost more, so their sample follows the number of states, within bounds.
 VECTORS_A_STATE, FEWEST_VECTORS, MOST_VECTORS = 1_000, 8_000, 20_000
 FEWEST_CONTEXTS = 2_000  # a sample keeps so many, and then thins their steps
-RUN = 50  # consecutive steps are sampled together, since they share their observations
+FEWEST_PIECES = 100  # of episodes in a sample, each as long as can be, to hold a cue and its effect
 
 
 class Memory(NamedTuple):
-    """States that depend on the past: the encoder's state in each, and a filter of episodes."""
+    """States that depend on the past: their number, and a filter of episodes."""
 
-    symbols: np.ndarray
+    n_states: int
     filter: Callable[[Episodes], np.ndarray]
 
 
@@ -59,7 +59,7 @@ class Items(NamedTuple):
         rows: Where each is among the log's observations.
         context: Its number in the log's counts, or None if observations never repeat.
         state, doubt: Its most probable state, and the probability of all the others.
-        symbols: For each state, the state of single observations that it is part of.
+        symbol: Its most probable state without memory, which is what a step must predict.
         share: The mean probability of each symbol, over the items that the steps lead to.
         beliefs, emitted: Give the probabilities of the states, and of the symbols, for some items.
     """
@@ -68,8 +68,9 @@ class Items(NamedTuple):
     context: np.ndarray | None
     state: np.ndarray
     doubt: np.ndarray
-    symbols: np.ndarray
+    symbol: np.ndarray
     share: np.ndarray
+    n_states: int
     beliefs: Callable[[np.ndarray], np.ndarray]
     emitted: Callable[[np.ndarray], np.ndarray]
 
@@ -115,7 +116,7 @@ class Steps:
 
     @property
     def n_states(self) -> int:
-        return len(self.items.symbols)
+        return self.items.n_states
 
     @cached_property
     def n_actions(self) -> int:
@@ -153,28 +154,30 @@ def _items(
     after: np.ndarray,
     encoder: Encoder,
     tracked: np.ndarray | None = None,
-    symbols: np.ndarray | None = None,
 ) -> Items:
     def emitted(items: np.ndarray) -> np.ndarray:
         return encoder.predict_proba(batches.take(observations, rows[items]))
 
-    beliefs = emitted if tracked is None else lambda items: tracked[rows[items]]
-    symbols = np.arange(encoder.n_states) if symbols is None else symbols
     asked = spread = np.arange(len(rows))
-    if context is not None and tracked is None:  # each context is asked about once
+    if context is not None:  # each context is asked about once
         _, asked, spread = np.unique(context, return_index=True, return_inverse=True)
     state, doubt = np.empty(len(asked), np.int64), np.empty(len(asked))
-    arrivals, share = (
-        np.bincount(spread[after[after != UNKNOWN]], minlength=len(asked)),
-        np.zeros(len(symbols)),
-    )
-    width = sum(part[:1].size for part in batches.leaves(observations))
-    for part in chunks(len(asked), max(len(symbols), width)):
-        proba = beliefs(asked[part])
+    arrivals = np.bincount(spread[after[after != UNKNOWN]], minlength=len(asked))
+    share, width = np.zeros(encoder.n_states), sum(p[:1].size for p in batches.leaves(observations))
+    for part in chunks(len(asked), max(len(share), width)):
+        proba = emitted(asked[part])
         state[part], doubt[part] = proba.argmax(axis=1), 1 - proba.max(axis=1)
         share += arrivals[part] @ proba / max(arrivals.sum(), 1)
-    share = np.bincount(symbols, share, encoder.n_states)
-    return Items(rows, context, state[spread], doubt[spread], symbols, share, beliefs, emitted)
+    state = state[spread]
+    items = Items(rows, context, state, doubt[spread], state, share, len(share), emitted, emitted)
+    if tracked is None:
+        return items
+    return items._replace(
+        state=tracked.argmax(axis=1)[rows],
+        doubt=1 - tracked.max(axis=1)[rows].astype(float),
+        n_states=tracked.shape[1],
+        beliefs=lambda some: tracked[rows[some]],
+    )
 
 
 def _sampled_contexts(counts: Counts) -> np.ndarray:
@@ -187,15 +190,18 @@ def _of_episodes(
     log: Log, episodes: Episodes, encoder: Encoder, memory: Memory | None, rng: np.random.Generator
 ) -> Steps:
     last_rows, is_logged, chosen = episodes.last_rows, episodes.is_logged, episodes.is_logged
-    most = min(max(VECTORS_A_STATE * encoder.n_states, FEWEST_VECTORS), MOST_VECTORS)
+    most = min(max(VECTORS_A_STATE * (memory or encoder).n_states, FEWEST_VECTORS), MOST_VECTORS)
     if is_counted := log.repeats and (not log.is_sparse or type(encoder) is ContextTable):
         most, chosen = MOST_STEPS, np.zeros(len(is_logged), bool)
         chosen[is_logged] = _sampled_contexts(log.counts)[log.codes]
     chosen[last_rows] = False
     now = np.flatnonzero(chosen)
     if len(now) > most:
-        runs = np.sort(rng.choice(len(now) // RUN, most // RUN, replace=False))
-        now = now[(RUN * runs[:, None] + np.arange(RUN)).ravel()]
+        run = np.searchsorted(last_rows, now)
+        part = (np.arange(len(now)) - np.searchsorted(run, run)) // (most // FEWEST_PIECES)
+        piece = np.cumsum(np.diff(run, prepend=0) + (np.diff(part, prepend=0) > 0) > 0)
+        order = rng.permutation(piece[-1] + 1)
+        now = now[np.isin(piece, order[np.bincount(piece)[order].cumsum() <= most])]
     run = np.searchsorted(last_rows, now)
     first, step = episodes.first_rows[run], now - run
     earlier = np.maximum(now - 1, first), np.maximum(now - 2, first), first
@@ -203,10 +209,10 @@ def _of_episodes(
     positions, item = np.unique(wanted, return_inverse=True)
     here, after, before, long_before, start = item.reshape(len(wanted), -1)
     rows = positions if episodes.unlogged is None else (np.cumsum(is_logged) - 1)[positions]
-    tracked = (None, None) if memory is None else (memory.filter(episodes), memory.symbols)
+    tracked = None if memory is None else memory.filter(episodes)
     context = log.codes[rows] if is_counted else None
     after = np.where(is_logged[now + 1], after, UNKNOWN)
-    items = _items(episodes.observations, rows, context, after, encoder, *tracked)
+    items = _items(episodes.observations, rows, context, after, encoder, tracked)
 
     action, has_past = log.action, before != here
     previous = np.where(has_past, action[step - has_past] + 1, 0).astype(np.int64)

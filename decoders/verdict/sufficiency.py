@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,14 @@ from scipy.special import entr
 
 from decoders.data.counts import Counts
 from decoders.data.episodes import UNKNOWN
+from decoders.verdict.cues import FEW_IDS, FEWEST_VISITS, Predicted, gains, visits
 from decoders.verdict.gains import Gain, chance, entropy, gain, joint
 from decoders.verdict.steps import Steps
 
 # A gain is too small to matter below this share of its target's entropy.
 TOLERANCE = 0.01
+VISITS_TO_TELL = 100  # of a typical id, before it is tested along with the past
+CUE_WORK = 500_000  # pairs of a cue and a step
 
 
 class Target(NamedTuple):
@@ -80,6 +84,39 @@ class Sufficiency:
             predictors["The episode's first observation"] = self.cell[past.first]
         return self._tested(predictors, targets)
 
+    def cues(self, targets: list[Target]) -> list[Result]:
+        """What the most telling earlier visit to a state adds, however long ago it was."""
+        steps, state, results = self.steps, self.steps.items.state, []
+        if steps.past is None or not targets:
+            return []
+        cues = list(visits(state, state if self.cell is None else self.cell))
+        before, first = steps.now - 1, steps.past.first  # items are in the order of time
+        for t in targets:
+            columns = before[t.steps], first[t.steps], steps.state[t.steps], t.given, t.values
+            if any(sizes := [one.size for one in gains(cues, Predicted(*columns), CUE_WORK)]):
+                cue = cues[np.argmax(sizes)]
+                results += self._tested({cue.name: cue.at(before, first)}, [t])
+        return results
+
+    def history_beside_ids(self, of_next: bool) -> list[Result]:
+        """What the past adds to a step's own id, for the outcome and perhaps for the next id.
+
+        States may merge ids that matter only together with the past, and so hide the need for it.
+        """
+        steps, past, context = self.steps, self.steps.past, self.steps.items.context
+        if context is None or past is None:
+            return []
+        is_common = np.bincount(context)[context] >= FEWEST_VISITS
+        ids = np.unique(np.where(is_common, context, -1), return_inverse=True)[1]
+        known, targets = joint(ids[steps.now], steps.action), []
+        if np.ptp(steps.outcome) and 0 < ids.max() <= len(steps) / VISITS_TO_TELL:
+            targets.append(self._target("the reward or the ending", steps.outcome, known))
+        if of_next and len(steps.moves) and 0 < ids.max() <= FEW_IDS:
+            is_move = steps.after != UNKNOWN
+            targets.append(self._target("the next observation", ids[steps.after], known, is_move))
+        previous = {"The previous observation": joint(ids[past.before], past.action)}
+        return self._tested(previous, targets) + self.cues(targets)
+
     def observations_show_history(self) -> bool:
         """Whether the observations of a state differ by where the episode came from."""
         steps, past = self.steps, self.steps.past
@@ -136,7 +173,7 @@ class Sufficiency:
     @cached_property
     def _next_state(self) -> Target:
         steps = self.steps
-        reached = steps.items.symbols[steps.next_state]
+        reached = steps.items.symbol[steps.after]
         return self._target("the next state", reached, steps.action, steps.after != UNKNOWN)
 
     def _target(
@@ -155,9 +192,10 @@ class Sufficiency:
         return Target(name, steps, values, given, coarse, max(float(limit), 1e-4))
 
     def _tested(self, predictors: Mapping[str, np.ndarray], targets: list[Target]) -> list[Result]:
-        state = self.steps.state
-        return [
-            Result(name, t, gain(t.values, t.coarse, (t.given, column[t.steps]), state[t.steps]))
-            for name, column in predictors.items()
-            for t in targets
-        ]
+        state, results = self.steps.state, []
+        for (name, column), t in product(predictors.items(), targets):
+            found = gain(t.values, t.coarse, (t.given, column[t.steps]), state[t.steps])
+            # The size is an extrapolation, and nothing can add more than is left to predict.
+            share = min(-np.log(t.coarse).mean() / max(found.size, 1e-12), 1)
+            results.append(Result(name, t, Gain(share * found.by_state)))
+        return results

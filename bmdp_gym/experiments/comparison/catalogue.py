@@ -70,9 +70,25 @@ VARIANTS = [
         "pendulum", "Pendulum-v1", horizon=200, action_levels=5, worst_return=-3_255, **PERSISTENT
     ),
 ]
-PROBLEMS = {problem.name: problem for problem in STANDARD + VARIANTS}
+
+
+def _room(name: str, steps: int, **keywords: Any) -> Problem:
+    unseen = {"split": "test"} if "split" in keywords else {}
+    return Problem(name, "AliasedRoom", keywords, steps=steps, horizon=2_000, fresh_keywords=unseen)
+
+
+MEMORY = [
+    _room("room", 10_000),
+    _room("room-large", 100_000, rows=12, columns=12, colours=6),
+    _room("room-slippery", 50_000, slip=0.1),
+    _room("room-vectors", 20_000, emission="gaussian"),
+    _room("room-digits", 20_000, emission="digits", split="train"),
+    Problem("t-maze-long", "TMaze", {"length": 50}, horizon=52),
+]
+PROBLEMS = {problem.name: problem for problem in STANDARD + VARIANTS + MEMORY}
 PROBLEM_GROUPS = {
     "standard": [problem.name for problem in STANDARD],
     "quick": QUICK,
+    "memory": [problem.name for problem in MEMORY],
     "all": list(PROBLEMS),
 }

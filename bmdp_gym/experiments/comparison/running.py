@@ -30,6 +30,7 @@ METHOD_GROUPS = {
     "standard": ["auto", "neural", *BASELINES, "two-phase", "inverse-model"],
     "quick": ["auto", *BASELINES],
     "baselines": BASELINES,
+    "memory": list(trial.WITH_MEMORY),
 }
 LONGEST_LIMIT = 10**7  # seconds
 
@@ -57,8 +58,9 @@ def compare(
     """Score methods on problems, with the seeds 0 to `seeds` − 1.
 
     Args:
-        problems: Names from `PROBLEMS`, a `Problem` of your own, "standard", "quick" or "all".
-        methods: Built-in names, `module:function`, functions, "standard", "quick" or
+        problems: Names from `PROBLEMS`, a `Problem` of your own, "standard", "quick", "memory"
+            or "all".
+        methods: Built-in names, `module:function`, functions, "standard", "quick", "memory" or
             "baselines". A dict gives each a label.
         out: Keeps the runs, so that a later call does only those that are missing, and gets the
             tables and the figure. A method of yours runs again once its source file changes.
@@ -158,6 +160,8 @@ def _entrants(wanted: Any, hide_states: bool) -> dict[str, Entrant]:
 def _entrant(method: Any, hide_states: bool) -> Entrant:
     if isinstance(method, str) and method in decoders.METHODS:
         return Entrant(method, not decoders.METHODS[method].is_complete, method)
+    if isinstance(method, str) and method in trial.WITH_MEMORY:
+        return Entrant(method, "method" in trial.WITH_MEMORY[method], method)
     if isinstance(method, str) and ":" not in method:
         names = ", ".join([*decoders.METHODS, *METHOD_GROUPS])
         raise ValueError(f"unknown method {method!r}; choose from {names}, or give module:function")

@@ -40,6 +40,12 @@ MEASURES = [
 ]
 FINISHED, FAILED, TIMED_OUT, NOT_RUN = "finished", "failed", "timed out", "not run"
 TIME_LIMIT = 600
+# The arguments of `decode` for each method with memory. Those that name a method are told S.
+WITH_MEMORY: dict[str, dict[str, Any]] = {
+    "auto-memory": {"memory": True},
+    "stacked": {"method": "decoders.methods.baselines.remembering:stacked"},
+    "baum-welch": {"method": "decoders.methods.baselines.remembering:baum_welch"},
+}
 FEWEST_EPISODES = 20  # for the return of a plan
 
 
@@ -91,12 +97,18 @@ class Instance:
         row = {"states": found.n_states, "claimed_error": found.expected_error}
         row |= {"verdict": found.verdict and found.verdict.outcome}  # type: ignore[dict-item]
         if self.log.latent_states is not None:
-            labels = self.fresh.latent_states, found.predict(copy.copy(self.fresh.observations))
+            if found.has_memory:
+                states = found.filter(self.problem.shown(self.fresh)).argmax(axis=1)
+            else:
+                states = found.predict(copy.copy(self.fresh.observations))
+            labels = self.fresh.latent_states, states
             error = decoders.misclassification(*labels)
             row["accuracy"] = 1 - error
             row["adjusted_mutual_information"] = decoders.adjusted_mutual_information(*labels)
             row["truthful"] = int(is_truthful(found, error, exact=self.problem.is_exact(self.log)))
         seed, horizon = noise_seed(self.seed, CONTROL), self.problem.horizon
+        if not self.has_rewards and found.has_memory:  # the planner is shown single observations
+            return row | {"planning_success": None}
         if not self.has_rewards:
             return row | {"planning_success": planning_success(found, self.env, seed=seed)}
         with warnings.catch_warnings(action="ignore"):  # the return shows what they would say
@@ -120,11 +132,12 @@ def attempt(methods: Mapping[str, Any], run: Run, time_limit: TimeLimit) -> Outc
     try:
         with redirect_stdout(sys.stderr):
             method = methods[run.method]
-            function_of(method)  # so that importing it is not timed
+            settings = WITH_MEMORY.get(run.method, {"method": method})
+            function_of(settings.get("method", "auto"))  # so that importing it is not timed
             start = time.perf_counter()
             with time_limit(setting["time_limit"]):
                 told = n_states if setting["told"] else None
-                found = decoders.decode(episodes, told, method=method, seed=run.repeat)
+                found = decoders.decode(episodes, told, seed=run.repeat, **settings)
             seconds = time.perf_counter() - start
             with time_limit(max(setting["time_limit"], TIME_LIMIT)):
                 row = row | instance.scores(found) | {"seconds": seconds, "status": FINISHED}

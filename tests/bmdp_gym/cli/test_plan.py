@@ -102,3 +102,18 @@ def test_json_holds_the_warnings_of_every_stage(log, capsys, monkeypatch):
         assert main(["plan", *log, "--json", "--track", "--robust"]) == 0
     printed = capsys.readouterr()
     assert "a row was odd" in json.loads(printed.out)["warnings"] and "odd" in printed.err
+
+
+def test_a_plan_with_memory_turns_as_the_cue_said(tmp_path, capsys):
+    rows = ["episode,observation,action,reward"]
+    for k, (cue, go, turn) in enumerate(
+        np.random.default_rng(0).choice(["left", "right"], (150, 3))
+    ):
+        rows += [f"{k},{cue},{go},0", f"{k},fork,{turn},{int(cue == turn)}", f"{k},end,,"]
+    (path := tmp_path / "log.csv").write_text("\n".join(rows))
+    assert main(["plan", str(path), "--memory", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["n_states"] == 5 and result["value"] == pytest.approx(1, abs=0.02)
+    assert main(["decode", str(path), "--memory", "--labels", str(tmp_path / "labels.csv")]) == 0
+    assert "4 distinct observations" in capsys.readouterr().out
+    assert len((tmp_path / "labels.csv").read_text().splitlines()) == 5

@@ -101,7 +101,7 @@ def test_states_that_look_alike_need_frames_and_merged_ones_need_states():
     world = roll_out(walls, 1, 100, 40)
     looks = np.array([0, 1, 2, 1, 3, 4])
     aliased = decoders.Episodes.from_arrays(looks[world.states], world.actions)
-    assert "history=" in failed(aliased, Table(range(5)))["history"].remedy
+    assert "memory=True" in failed(aliased, Table(range(5)))["history"].remedy
     assert "n_states" in failed(world.episodes(), Table(looks[world.decoding]))["history"].remedy
 
 

@@ -1,13 +1,16 @@
 import csv
 import os
 import sys
+from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
 from bmdp_gym import cli
-from bmdp_gym.experiments import Comparison, compare
+from bmdp_gym.experiments import Comparison, Problem, compare
 from bmdp_gym.experiments.comparison import trial
+from bmdp_gym.experiments.definition import Run
 from bmdp_gym.experiments.isolation import Stopped, isolated
 
 MINE = """
@@ -151,3 +154,17 @@ def test_names_stay_text(tmp_path):
     assert r"=a\|\<b\>\_\$\\frac\$ 5%" in (tmp_path / "table.md").read_text(encoding="utf-8")
     assert r"\_\$\textbackslash{}frac\$ 5\%" in (tmp_path / "table.tex").read_text(encoding="utf-8")
     assert ",'=a" in (tmp_path / "results.csv").read_text(encoding="utf-8")
+
+
+def test_methods_with_memory_are_scored_by_their_filter(monkeypatch):
+    monkeypatch.setattr("decoders.methods.baselines.remembering.MOST_STARTS", 1)
+    maze = asdict(
+        Problem("maze", "TMaze", {"length": 1, "emission": "states"}, steps=600, horizon=3)
+    )
+    for method in ["auto", *trial.WITH_MEMORY]:
+        setting = {"problem": maze, "told": method in ("stacked", "baum-welch"), "time_limit": 60}
+        outcome = trial.attempt({method: method}, Run.of(setting, method, 0), nullcontext)
+        [row] = outcome.rows
+        assert row["status"] == trial.FINISHED
+        if method != "baum-welch":  # which one start may leave at a local optimum
+            assert (row["return"] == 1) == (method != "auto")
