@@ -12,7 +12,7 @@ from decoders.methods.fit import Fit
 from decoders.methods.memory.beliefs import with_doubts
 from decoders.methods.memory.chain import NEGLIGIBLE, Scored, Sequences
 from decoders.methods.memory.search import by_evidence, most_states, search, with_misreadings
-from decoders.methods.memory.symbols import symbols_of
+from decoders.methods.memory.symbols import relabelled, symbols_of
 from decoders.model.evidence import DECISIVE
 from decoders.model.inference import dynamics_of, with_reward_chances
 from decoders.model.latent_model import LatentModel
@@ -21,6 +21,7 @@ from decoders.verdict.cues import FEW_IDS
 from decoders.verdict.result import Finding
 
 MOST_STEPS = 1_000_000  # on which the states are sought
+MOST_SEARCHES = 3
 MISREAD = 0.01  # of new vectors, beyond what their classifier expects
 
 
@@ -44,9 +45,13 @@ def with_memory(fit: Fit, log: Log, window: int | None, seed: int) -> Fit:
     # Observations that repeat are told apart by a table, whichever method gave their states.
     base = fit.encoder if log.is_sparse else Fit.of(fit.encoder, log).encoder
     encoder, source, starts = symbols_of(base, log, most, rng)
-    data = Sequences.of(log, encoder.predict(log.observations), encoder.n_states)
-    searches = (search(data, start, source, rng) for start in starts)
-    found, plain = max(searches, key=by_evidence), data.of_partition(source)
+    for more in reversed(range(MOST_SEARCHES)):
+        data = Sequences.of(log, encoder.predict(log.observations), encoder.n_states)
+        found = max((search(data, start, source, rng) for start in starts), key=by_evidence)
+        if not (more and (mended := relabelled(encoder, log, found))):
+            break
+        encoder = mended
+    plain = data.of_partition(source)
     if not isinstance(base, ContextTable) or len(base.visits) > FEW_IDS:
         # Wrong labels make the past predictive too, which is no reason for more states.
         plain = with_misreadings(data, plain, rng)

@@ -5,6 +5,7 @@ merges them, so they must be parted again before they can be remembered.
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from decoders.encoders.base import Encoder
 from decoders.encoders.cells import Cells, Projection
 from decoders.encoders.grouped import grouped
 from decoders.encoders.table import ContextTable
-from decoders.methods.memory.chain import Sequences
+from decoders.methods.memory.chain import Scored, Sequences
 from decoders.methods.memory.coarsening import alike
 from decoders.model.tallies import tally
 from decoders.support.kmeans import k_means, nearest
@@ -29,6 +30,7 @@ from decoders.verdict.score import score_of
 
 MOST_LOOKS = 256  # ids of one state that are compared
 CELLS, MOST_COMPONENTS = 8, 64  # into which each state of vectors is cut, and in what space
+LEAST_MOVED = 0.01  # of the observations, for which the search is repeated
 MOST_WITNESSES = 8  # states whose steps tell looks apart
 
 
@@ -60,6 +62,25 @@ def symbols_of(base: Encoder, log: Log, most: int, rng: np.random.Generator) -> 
         if (cut := np.isin(owner, owner[label != owner])).any():
             base = Cells(base, projection, np.vstack(centres)[cut], owner[cut], label[cut])
     return Symbols(base, source, [np.arange(len(source))])
+
+
+def relabelled(symbols: Encoder, log: Log, found: Scored) -> Encoder | None:
+    """The table with each id moved to the usual symbol of its states, or None if few would move.
+
+    States with memory tell far more of an id than the single steps did that first placed it.
+    """
+    if not isinstance(symbols, ContextTable) or len(symbols.visits) <= FEW_IDS:
+        return None
+    assert log.episodes is not None
+    usual = found.chain.emitted.argmax(axis=0)[found.states[log.episodes.is_logged]]
+    votes = tally(symbols.posterior.shape, symbols.contexts.lookup(log.observations), usual)
+    moves = votes.any(axis=1) & (votes.argmax(axis=1) != symbols.posterior.argmax(axis=1))
+    if votes[moves].sum() < LEAST_MOVED * votes.sum():
+        return None
+    posterior = np.where(
+        moves[:, None], votes / votes.sum(axis=1, keepdims=True).clip(1), symbols.posterior
+    )
+    return replace(symbols, posterior=posterior.astype(np.float32))
 
 
 def _of_ids(base: ContextTable, log: Log, state: np.ndarray, most: int) -> Symbols:

@@ -15,6 +15,7 @@ from decoders.methods.memory import search
 from decoders.methods.memory.beliefs import with_doubts
 from decoders.methods.memory.chain import Sequences
 from decoders.methods.memory.decoder import fit_of
+from decoders.methods.memory.symbols import relabelled
 from decoders.report import write_report
 
 
@@ -95,6 +96,17 @@ def test_misread_vectors_need_no_states_of_their_own():
     keywords = {"emission": "gaussian", "dimension": 3, "noise": 0.3, "rows": 3, "columns": 3}
     found = decoders.decode(room(2, **keywords)[1].episodes, 3, method="kmeans", memory=True)
     assert found.n_states == 9 and accuracy(found, room(seed=1, **keywords)[1]) > 0.97
+
+
+def test_ids_that_were_misplaced_are_moved():
+    env, log = room(3, rows=3, columns=3, n_contexts=45)
+    colours = env.unwrapped.model.emission.emission.decoding
+    wrong = np.where(np.arange(45) % 15, colours, (colours + 1) % 3)
+    steps = Log(log.episodes)
+    data = Sequences.of(steps, wrong[log.observations], 3)
+    found = data.scored(data.counted(log.latent_states, np.zeros(9, int)))
+    mended = relabelled(ContextTable.of_labels(steps.counts, wrong, 3), steps, found)
+    assert np.array_equal(mended.predict(range(45)), colours)
 
 
 def test_a_distant_cue_is_noticed_and_planned_on():
