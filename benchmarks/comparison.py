@@ -17,7 +17,9 @@ from bmdp_gym.experiments.comparison.catalogue import PROBLEM_GROUPS
 
 SEEDS = 5
 OURS = ("auto", "neural")
-NAMES = [name for name in PROBLEMS if not name.startswith(("door-key-", "t-maze-", "room"))]
+NAMES = [
+    name for name in PROBLEMS if not name.startswith(("door-key-", "t-maze-", "room", "drawn-"))
+]
 # Networks take most of the time, so they run only where linear methods fail.
 FOR_NETWORKS = ["tangled", "video"]
 OF_IDS = ["two-state", "zipf", "sticky", "corrupted", "t-maze", "many-states"]

@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from bmdp_gym.emissions import KINDS, keywords_of, keywords_of_kind
-from bmdp_gym.envs import exogenous, grid, locks, low_rank, minigrid_tasks, t_maze, tabular, tree
+from bmdp_gym.envs import (
+    drawn,
+    exogenous,
+    grid,
+    locks,
+    low_rank,
+    minigrid_tasks,
+    t_maze,
+    tabular,
+    tree,
+)
 from bmdp_gym.envs.aliased_room import aliased_room
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.support import checks
@@ -38,6 +48,7 @@ MODELS = {
     "LowRank": Entry(low_rank.low_rank, horizon=10),
     "MultiMaze": Entry(exogenous.multi_maze, horizon=200),
     "PeriodicCart": Entry(exogenous.periodic_cart, horizon=200),
+    "Drawn": Entry(drawn.drawn, horizon=100),
     "TMaze": Entry(t_maze.t_maze, horizon=100),
     "AliasedRoom": Entry(aliased_room, horizon=2_000),
     "MiniGrid": Entry(minigrid_tasks.minigrid_task, horizon=250),

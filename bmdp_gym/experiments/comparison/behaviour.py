@@ -3,6 +3,7 @@
 These policies are part of the simulated world, so they may know the true state.
 """
 
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -33,6 +34,16 @@ def greedy(envs: Any, rng: np.random.Generator) -> Behaviour:
     return lambda _, states, previous: (best[states] * rng.random(q[states].shape)).argmax(axis=1)
 
 
+def habitual(envs: Any, rng: np.random.Generator) -> Behaviour:
+    """Uniform on half of all models. On the others, each state has odds of its own."""
+    if not hasattr(envs, "model"):
+        raise ValueError("a habitual policy needs an environment with an exact model")
+    # The habits belong to the instance, so that fresh episodes share them with the log.
+    habits = np.random.default_rng(zlib.crc32(envs.model.transition.tobytes()))
+    log_odds = habits.normal(0, 0.7 * habits.integers(2), envs.model.reward.shape)
+    return lambda _, states, previous: rng.gumbel(log_odds[states]).argmax(axis=1)
+
+
 def distracted(envs: Any, rng: np.random.Generator) -> Behaviour:
     """Counts the positive numbers at the end of the observation, where distractors are."""
     watched = envs.single_action_space.n - 1
@@ -43,7 +54,7 @@ def distracted(envs: Any, rng: np.random.Generator) -> Behaviour:
     return act
 
 
-BEHAVIOURS = {one.__name__: one for one in (uniform, persistent, greedy, distracted)}
+BEHAVIOURS = {one.__name__: one for one in (uniform, persistent, greedy, habitual, distracted)}
 
 
 def play(envs: Any, quotas: np.ndarray, policy: str, epsilon: float, seed: int) -> Rollouts:

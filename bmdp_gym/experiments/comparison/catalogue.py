@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from bmdp_gym.emissions.drawn import LOOKS
 from bmdp_gym.experiments.comparison.problem import Problem
 
 ROTATED = {"emission": "hadamard", "dimension": 64}
@@ -70,6 +71,8 @@ VARIANTS = [
         "pendulum", "Pendulum-v1", horizon=200, action_levels=5, worst_return=-3_255, **PERSISTENT
     ),
 ]
+# Each seed draws the dynamics, the nuisance, the dirt and the logger anew.
+DRAWN = [Problem(f"drawn-{looks}", "Drawn", {"looks": looks}, policy="habitual") for looks in LOOKS]
 
 
 def _room(name: str, steps: int, **keywords: Any) -> Problem:
@@ -85,10 +88,11 @@ MEMORY = [
     _room("room-digits", 20_000, emission="digits", split="train"),
     Problem("t-maze-long", "TMaze", {"length": 50}, horizon=52),
 ]
-PROBLEMS = {problem.name: problem for problem in STANDARD + VARIANTS + MEMORY}
+PROBLEMS = {problem.name: problem for problem in STANDARD + VARIANTS + MEMORY + DRAWN}
 PROBLEM_GROUPS = {
     "standard": [problem.name for problem in STANDARD],
     "quick": QUICK,
     "memory": [problem.name for problem in MEMORY],
+    "drawn": [problem.name for problem in DRAWN],
     "all": list(PROBLEMS),
 }

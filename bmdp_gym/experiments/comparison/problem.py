@@ -32,7 +32,8 @@ class Problem:
         env, keywords: The environment, named as for `bmdp record`, with keywords in plain JSON.
             Workers know an environment of your own by the name `module:Name-v0`.
         steps, horizon: The budget, and the longest episode.
-        policy: What logs the data: "uniform", "persistent", "greedy" or "distracted".
+        policy: What logs the data: "uniform", "persistent", "greedy", "habitual" or
+            "distracted".
         epsilon: The chance that a step of the policy is uniformly random instead.
         score: "accuracy", or "return" where there are no true states to find.
         corrupt: The keywords of `bmdp_gym.corrupt`, for the log alone.
@@ -103,7 +104,7 @@ class Problem:
     def is_exact(self, log: Rollouts) -> bool:
         """Whether the log is that of a block MDP, by a policy that looks only at the state."""
         is_block = log.emission is not None and not isinstance(log.emission, Aliased)
-        return is_block and not self.corrupt and self.policy in ("uniform", "greedy")
+        return is_block and not self.corrupt and self.policy in ("uniform", "greedy", "habitual")
 
     def copies(self, count: int, seed: int, *, fresh: bool) -> Any:
         """`count` copies of the environment, as one vector environment."""
