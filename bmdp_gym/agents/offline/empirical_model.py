@@ -42,6 +42,7 @@ class EmpiricalModel:
         self._variance = np.bincount(self.edge, steps.count * squares) / self.count
         self._tries = np.bincount(self.cell, self.count)
         self._is_live = np.bincount(self.node, log.visits, self.n_nodes) > 0
+        self.can_end = bool(np.any(self.following == ENDED))
         self._unknown = np.flatnonzero(self.following == UNKNOWN)
         rewards = steps.reward - steps.deviation, steps.reward + steps.deviation
         self._reward_range = rewards[0].min(), rewards[1].max()
@@ -51,7 +52,7 @@ class EmpiricalModel:
 
     def changes(self, n_steps: int) -> np.ndarray:
         """Flag the steps at which the model differs from the step before."""
-        return np.arange(n_steps) < (self.effects.timing.n_steps if self.effects else 0)
+        return np.arange(n_steps) < (self.effects.timing.n_steps + 1 if self.effects else 0)
 
     def at(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """The reward and the count of each edge at one step."""
@@ -87,7 +88,7 @@ class EmpiricalModel:
     def extremes(self, returns: Moments, value: np.ndarray) -> tuple[float, float]:
         """The least and the greatest that a reward and the V after it can be."""
         values = value[self._is_live]
-        if np.any(self.following == ENDED):
+        if self.can_end:
             values = np.append(values, 0)
         (least, most), means = self._reward_range, returns.means
         return min(least + values.min(), means.min()), max(most + values.max(), means.max())

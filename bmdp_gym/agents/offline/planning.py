@@ -181,5 +181,5 @@ class Planner:
             solved.append((step, shared, by_context and own.argmax(axis=1).astype(np.int16)))
             return log.state_means(value) if is_own and not by_context else value
 
-        span.induct(backup, table.n_nodes, table.changes(n_steps))
+        span.induct(backup, table.n_nodes, table.changes(n_steps), table.can_end)
         return *zip(*solved[::-1], strict=True), probes

@@ -45,7 +45,7 @@ class PolicyValue:
             cell, steps = table.cell[table.edge], part.steps
             self._weights = np.bincount(cell, 1 / steps.propensity) / np.bincount(cell)
         changes = chances.changes | table.changes(span.steps) | (np.arange(span.steps) < depth)
-        span.induct(self._backup, table.n_nodes, changes)
+        span.induct(self._backup, table.n_nodes, changes, table.can_end)
 
     def _backup(self, step: int, later: np.ndarray) -> np.ndarray:
         log, table, asked = self.log, self.table, self.chances.asked

@@ -41,19 +41,24 @@ class Span:
         return end - begin if gamma == 1 else (gamma**begin - gamma**end) / (1 - gamma)
 
     def induct(
-        self, backup: Callable[[int, np.ndarray], np.ndarray], size: int, changes: np.ndarray
+        self,
+        backup: Callable[[int, np.ndarray], np.ndarray],
+        size: int,
+        changes: np.ndarray,
+        can_end: bool,
     ) -> None:
         """Call `backup` from the last step to the first, each time with the V that it last gave.
 
         `changes` flags the steps whose backup differs from that of the step before. Between them,
-        once a backup only adds a constant to V, the remaining ones are skipped.
+        once a backup only adds a constant to V, the remaining ones are skipped. If episodes
+        `can_end`, that constant must be zero, since V after the end does not rise with the rest.
         """
         since = np.maximum.accumulate(np.arange(self.steps) * changes)
         step, value = self.steps - 1, np.zeros(size)
         while step >= 0:
             later, value = value, backup(step, value)
             if (skipped := step - int(since[step]) - 1) > 0:
-                gain = np.median(value - later)
+                gain = 0 if can_end else np.median(value - later)
                 if np.all(np.abs(value - later - gain) <= CONVERGED * np.abs(value)):
                     step, value = step - skipped, value + gain * self.weight(1, skipped + 1)
             step -= 1

@@ -120,9 +120,11 @@ class StepEffects:
 
     def at(self, step: int, reward: np.ndarray, count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From the pooled reward and count of each edge to those of one step."""
+        # The last moves of a log are those of its few survivors, and say nothing of later steps.
+        all_ratios = self._ratios if step < self.timing.n_steps else []
         step, group = min(step, self.timing.n_steps - 1), self._group
         band, reward = step // self.timing.width, reward - self._trend
-        for ratios, column in self._ratios:
+        for ratios, column in all_ratios:
             count = count * np.maximum(ratios[band, column], 1e-12)
         mean = np.bincount(group, count * reward)[group] / np.bincount(group, count)[group]
         shift = self._means[band, group] + self._slope * step - mean

@@ -35,6 +35,20 @@ def test_nothing_is_earned_after_the_end(form):
     assert model.policy_value(policy, 5) == pytest.approx(4 * 0.6 + 1)
 
 
+def test_staying_alive_is_planned_for_when_every_step_pays_the_same():
+    # The last step is worth 1 whatever is done, so V looks settled after one backup.
+    actions = np.random.default_rng(0).random((300, 40)) < 0.3
+    lengths = actions.argmax(axis=1) + 1
+    data = Episodes.from_arrays(
+        [np.zeros(n + 1, int) for n in lengths],
+        [1 - row[:n] for row, n in zip(actions, lengths, strict=True)],
+        [np.ones(n) for n in lengths],
+        terminated=np.ones(300, bool),
+    )
+    policy = plan(data, RAW, horizon=200)
+    assert evaluate(data, policy, RAW, horizon=200).value == pytest.approx(200)
+
+
 def test_a_reward_given_afterwards_may_depend_on_the_context():
     model, data, abstraction = logged("Random", 3000, horizon=6, n_contexts=15, concentration=0.2)
     reward = np.random.default_rng(0).random((15, 3)) ** 4
