@@ -110,7 +110,7 @@ class Drawn(Emission):
 
 
 def _spread_out(count: int, rng: np.random.Generator) -> np.ndarray:
-    """Random points whose closest two are 1 apart, each the furthest of a pool from those before."""
+    """Points at least 1 apart, each the furthest of a random pool from those before it."""
     pool = rng.standard_normal((4 * count, max(rng.integers(2, 9), int(np.log2(count)))))
     chosen, distance = [0], np.full(len(pool), np.inf)
     while len(chosen) < count:

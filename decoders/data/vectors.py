@@ -12,6 +12,7 @@ import numpy as np
 from decoders.data import batches
 from decoders.data.batches import Batch
 from decoders.data.episodes import Episodes
+from decoders.data.repairs import Repair
 from decoders.data.vocabulary import Vocabulary
 from decoders.support.limits import require_at_most
 
@@ -56,10 +57,10 @@ class Layout:
         """The batch with its parts in the known order, or an error that says how it differs."""
         return batches.apply(_same_shape, self.form, observations)
 
-    def vectors(self, observations: Batch, fill: np.ndarray | None = None) -> np.ndarray:
+    def vectors(self, observations: Batch, *, may_lack: bool = False) -> np.ndarray:
         """A batch that conforms, as (N, width) of any numeric type.
 
-        A cell that is NaN takes its value from `fill`, of shape (width,), or else is refused.
+        A cell that is NaN is refused, unless the caller `may_lack` some.
         """
         columns = []
         for part, known in zip(batches.leaves(observations), self._vocabularies, strict=True):
@@ -68,9 +69,9 @@ class Layout:
             else:
                 columns.append(known.lookup(part)[:, None] == np.arange(len(known)))
         rows = columns[0] if len(columns) == 1 else np.hstack(columns)
-        if fill is not None and rows.dtype.kind == "f":
-            rows = np.where(np.isnan(rows), fill.astype(rows.dtype), rows)
-        require_numbers(rows)
+        require_numbers(
+            np.where(np.isnan(rows), 0, rows) if may_lack and rows.dtype.kind == "f" else rows
+        )
         return rows
 
     @cached_property
@@ -79,12 +80,13 @@ class Layout:
 
 
 def filled(episodes: Episodes) -> Episodes:
-    """The episodes with each missing cell set to the median of its coordinate."""
+    """The episodes with each missing cell set to what the rest of its row suggests."""
 
     def fill(part: np.ndarray) -> np.ndarray:
-        if part.dtype.kind != "f" or not (is_missing := np.isnan(part)).any():
+        if part.dtype.kind != "f" or not np.isnan(part).any():
             return part
-        return np.where(is_missing, np.nanmedian(np.where(is_missing.all(0), 0, part), 0), part)
+        flat = part.reshape(len(part), -1)
+        return Repair.of(flat[Repair.sample(*flat.shape)]).filled(flat).reshape(part.shape)
 
     if not episodes.is_unlogged.any():
         return episodes

@@ -8,6 +8,7 @@ import numpy as np
 
 from decoders.data import batches
 from decoders.data.batches import Batch
+from decoders.data.repairs import Repair
 from decoders.data.vectors import Layout, encode
 from decoders.encoders.base import Encoder
 from decoders.encoders.networks import Layers, Network, network_from_tree, network_to_tree
@@ -24,6 +25,7 @@ class VectorClassifier(Encoder):
 
     With an `encoder`, `layout` describes its output and `source_form` the observations. With a
     `network`, x is what that makes of the vector. An x outside any of `regions` is unseen.
+    A `repair` comes before the network.
     """
 
     kind: ClassVar[str] = "vectors"
@@ -36,6 +38,7 @@ class VectorClassifier(Encoder):
     encoder: Callable[[Any], Any] | None = None
     network: Network | None = None
     regions: tuple[Region, ...] = ()
+    repair: Repair | None = None
 
     @classmethod
     def of(cls, layout: Layout, whitening: Whitening, scorer: Scorer) -> "VectorClassifier":
@@ -68,6 +71,12 @@ class VectorClassifier(Encoder):
         flags = np.zeros(batches.length(batch), bool)
         for rows, centred in self._centred(batch) if self.regions else ():
             flags[rows] = np.any([region.excludes(centred) for region in self.regions], axis=0)
+            if self.repair is not None:  # one wild cell is a fault, and many are something new
+                vectors = self._vectors(batches.take(batch, rows))
+                flags[rows] |= (
+                    np.mean((vectors < self.repair.low) | (vectors > self.repair.high), axis=1)
+                    >= 0.5
+                )
         return flags
 
     def _centred(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
@@ -75,6 +84,7 @@ class VectorClassifier(Encoder):
             batches.length(batch), max(self.layout.width, *self.scorer.weights.shape)
         ):
             vectors = self._vectors(batches.take(batch, rows))
+            vectors = vectors if self.repair is None else self.repair(vectors)
             yield rows, (vectors if self.network is None else self.network(vectors)) - self.mean
 
     def _conform(self, observations: Any) -> Batch:
@@ -90,7 +100,7 @@ class VectorClassifier(Encoder):
                     f"the encoder returned {batch.shape[1]:,} features, but the one that this "
                     f"abstraction was learned with returned {self.layout.width:,}"
                 )
-        return self.layout.vectors(batch)
+        return self.layout.vectors(batch, may_lack=self.repair is not None)
 
     def to_tree(self) -> dict[str, Any]:
         return {
@@ -106,6 +116,7 @@ class VectorClassifier(Encoder):
             "continuous": self.scorer.continuous,
             "network": self.network and network_to_tree(self.network),
             "regions": self.regions,
+            "repair": self.repair,
         }
 
     @classmethod
@@ -119,11 +130,15 @@ class VectorClassifier(Encoder):
         bumps: tuple[tuple[np.ndarray, np.ndarray], ...],
         network: dict[str, Any] | None = None,
         regions: tuple[tuple[np.ndarray, np.ndarray, float], ...] = (),
+        repair: tuple[np.ndarray, ...] | None = None,
         **linear: Any,
     ) -> "VectorClassifier":
         layout = Layout(form, categories)
         scorer = Scorer(radial=tuple(RadialBasis(*arrays) for arrays in bumps), **linear)
         learned, probe = network and network_from_tree(network), np.zeros((1, layout.width))
+        mending = None if repair is None else Repair(*repair)
+        if mending and not mending.fits(layout.width):
+            raise ValueError("the repair of the classifier does not fit it")
         if learned:
             probe = learned(probe) if isinstance(learned, Layers) else mean[None]
         if mean.shape != probe.shape[1:] or scorer.weights.shape[1:] != scorer.bias.shape:
@@ -133,4 +148,4 @@ class VectorClassifier(Encoder):
             raise ValueError("the regions of the classifier do not fit it")
         if not np.isfinite(scorer((probe - mean) @ basis)).all():
             raise ValueError("the classifier holds NaN or infinite values")
-        return cls(layout, mean, basis, scorer, source_form, None, learned or None, known)
+        return cls(layout, mean, basis, scorer, source_form, None, learned or None, known, mending)

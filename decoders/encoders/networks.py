@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from decoders.support.chunking import chunks
 
 MODULE_BATCH = 256
+DAMPINGS = {"asinh": lambda x: 2 * np.arcsinh(x / 2), "size": lambda x: np.log(0.05 + np.abs(x))}
 
 
 class Layers(NamedTuple):
@@ -21,6 +22,8 @@ class Layers(NamedTuple):
         convolutions: Weights as (in, rows, columns, out), biases, and the side of the blocks over
             which the maximum is then taken. A side of 0 means the whole picture.
         dense: Weights as (in, out), and biases. Every layer ends in a rectifier.
+        damping: What is made of each standardised value: "asinh", which damps large ones, or
+            "size", the logarithm of its size, since a state may show in how noisy a reading is.
     """
 
     offset: np.ndarray
@@ -28,9 +31,19 @@ class Layers(NamedTuple):
     pixels: np.ndarray | None
     convolutions: tuple[tuple[np.ndarray, np.ndarray, int], ...]
     dense: tuple[tuple[np.ndarray, np.ndarray], ...]
+    damping: str | None = None
+
+    @classmethod
+    def damped(cls, sample: np.ndarray, damping: str) -> "Layers":
+        """No layers yet, but the inputs for vectors like those of a sample."""
+        deviation = sample.std(axis=0)
+        scale = np.divide(1, deviation, out=np.zeros(len(deviation)), where=deviation > 0)
+        return cls(np.median(sample, axis=0).astype(float), scale, None, (), (), damping)
 
     def inputs(self, vectors: np.ndarray) -> np.ndarray:
         standard = ((vectors - self.offset) * self.scale).clip(-1e6, 1e6).astype(np.float32)
+        if self.damping is not None:
+            return DAMPINGS[self.damping](standard)
         return standard if self.pixels is None else standard.take(self.pixels, axis=1)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:

@@ -18,24 +18,32 @@ def timescales(model: LatentModel) -> np.ndarray:
         return 1 / np.abs(np.log(np.where(sizes > 1 - 1e-12, 1, sizes)))
 
 
-def long_lived_groups(model: LatentModel, n_groups: int | None) -> tuple[np.ndarray, int]:
-    """Each state's (S, K) shares in the groups, and a lag after which only the groups matter.
+def slow_processes(model: LatentModel) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues of the chain, largest first, and as columns their functions of the states.
 
-    This is the inner simplex step of Deuflhard and Weber, "Robust Perron Cluster Analysis in
-    Conformation Dynamics". Without `n_groups` it cuts at the largest gap in the timescales. Moves
-    are counted in both directions, so that a cycle does not pass for a slow process.
+    Moves are counted in both directions, so that a cycle does not pass for a slow process.
     """
     both_ways = model.moves + model.moves.T + 1e-9 * np.eye(model.n_states)
     scale = both_ways.sum(axis=1) ** -0.5
     values, vectors = np.linalg.eigh(scale[:, None] * both_ways * scale)
+    return values[::-1], (scale[:, None] * vectors)[:, ::-1]
+
+
+def long_lived_groups(model: LatentModel, n_groups: int | None) -> tuple[np.ndarray, int]:
+    """Each state's (S, K) shares in the groups, and a lag after which only the groups matter.
+
+    This is the inner simplex step of Deuflhard and Weber, "Robust Perron Cluster Analysis in
+    Conformation Dynamics". Without `n_groups` it cuts at the largest gap in the timescales.
+    """
+    values, vectors = slow_processes(model)
     # A process that is over within a step is as good as none, and none is seen to outlast the log.
-    rates = -np.log(values[::-1].clip(1e-9))
-    times = np.append(1 / rates[1:].clip(1 / both_ways.sum(), 1), 1)
+    rates = -np.log(values.clip(1e-9))
+    times = np.append(1 / rates[1:].clip(1 / (model.moves.sum() + 1), 1), 1)
     if n_groups is None:
         gaps = times[:-1] / times[1:]
         n_groups = int(gaps.argmax()) + 2 if gaps.max(initial=1) > 1 else 1
-    points = (scale[:, None] * vectors)[:, : -n_groups - 1 : -1]
-    corners, rest = [], points - (points * (weight := scale[:, None] ** -2)).sum(0) / weight.sum()
+    points = vectors[:, :n_groups]
+    corners, rest = [], points - model.occupancy @ points
     for count in range(n_groups):
         corners.append(int(np.linalg.norm(rest, axis=1).argmax()))
         far = rest[corners[-1]]

@@ -9,6 +9,7 @@ from sklearn.decomposition import PCA
 
 from decoders.data.episodes import Episodes
 from decoders.data.log import Log, are_measurements
+from decoders.data.repairs import Repair
 from decoders.data.vectors import Layout
 from decoders.encoders.classifier import VectorClassifier
 from decoders.encoders.scorer import Scorer
@@ -81,6 +82,7 @@ class Cloud:
     mean: np.ndarray
     points: np.ndarray
     rows: np.ndarray
+    repair: Repair | None
 
     @classmethod
     def of(cls, episodes: Episodes) -> "Cloud":
@@ -93,10 +95,13 @@ class Cloud:
             distinct, rows = counts.contexts.values, counts.contexts.lookup(observations)
         layout = Layout.of(distinct)
         require_room(4 * layout.width * (int(rows.max()) + 1))
-        vectors = layout.vectors(distinct)
+        vectors, repair = layout.vectors(distinct), None
+        if vectors.dtype.kind == "f":  # a rival that one bad cell defeats is no rival
+            repair = Repair.of(vectors[Repair.sample(*vectors.shape)], evens=False)
+            vectors = repair(vectors)
         mean = vectors.mean(axis=0, dtype=float)
         points = np.subtract(vectors, mean, out=np.empty(vectors.shape, np.float32))
-        return cls(episodes, layout, mean, points, rows)
+        return cls(episodes, layout, mean, points, rows, repair)
 
     def whitened(self, most: int, seed: int) -> View:
         if not self.points.any():
@@ -132,4 +137,4 @@ class Cloud:
         elif basis.ndim == 1:
             basis, weights = basis[:, None] * weights, np.eye(len(centres))
         scorer = Scorer(scale * weights, -scale * squares / 2)
-        return VectorClassifier(self.layout, self.mean, basis, scorer)
+        return VectorClassifier(self.layout, self.mean, basis, scorer, repair=self.repair)

@@ -11,11 +11,14 @@ from decoders.methods.counting import defences
 from decoders.methods.counting.fitting import Fitter
 from decoders.methods.counting.partition import MAX_SWEEPS, Partition, Walk
 from decoders.methods.counting.posterior import Posterior, doubt, infer
+from decoders.methods.counting.proposers import contexts_apart
 from decoders.methods.counting.side_information import visit_counts
 from decoders.methods.counting.steps import Steps
 from decoders.methods.fit import Fit
+from decoders.verdict.judging import judge
 from decoders.verdict.score import score_of
 
+CLOSE = 0.9  # of the best evidence, with which a state for each context is worth a test
 SURE = 0.003  # labels with less doubt than this are left as they are
 
 
@@ -48,6 +51,20 @@ def decode_counts(
         table = ContextTable.of(counts, using_every_state(found))
         return Fit(table, None, dict(sorted(evidence.items())), sound, found.flows)
 
+    apart = None if n_states else contexts_apart(found.partition.graph)
+    if (
+        apart
+        and found.partition.n_states < apart.n_states
+        and apart.gain > CLOSE * found.partition.gain > 0
+    ):
+        # Evidence merges contexts that were seldom seen. Held-out steps may know better.
+        fit = fit_of(found)
+        verdict = judge(fit.trusted(log), fit.encoder, fit.abstraction(log, "counts").latent_model)
+        if verdict.outcome == "table is better" or "missing states" in [
+            f.check for f in verdict.findings
+        ]:
+            proba = np.eye(apart.n_states, dtype=np.float32)[apart.labels]
+            return replace(fit_of(Posterior(apart, proba, apart.blocks.flows)), expected_error=0.0)
     if doubt(found.proba) > SURE or found.partition.graph.leaving is not graph.leaving:
         fit = fit_of(found)
         if score_of(fit.trusted(log), fit.encoder, fit.flows).outcome == "table is better":

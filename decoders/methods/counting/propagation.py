@@ -24,7 +24,7 @@ AT_ONCE = 40_000
 
 
 def can_propagate(graph: Graph, n_states: int) -> bool:
-    return 0 < graph.n_edges * n_states**2 < 4e8
+    return graph.n_edges * n_states**2 < 4e8
 
 
 def suits_propagation(graph: Graph, n_states: int) -> bool:
@@ -72,12 +72,13 @@ class Propagation:
                 np.ones((2, len(kinds), len(run)), np.float32),
             )
             for run in np.split(order, cuts)
+            if len(run)
         ]
-        self._is_fractional = weight.min() < 1
+        self._is_fractional = weight.min(initial=1) < 1
         self._products = np.stack([0 * self._beliefs, np.log(self._beliefs + 1e-3)])
         self._tallies = graph.covariates.tallies.T.tocsr()
         self._departures = graph.by_action(graph.leaving).T.tocsr()
-        self._branching = max(graph.degree @ graph.degree / graph.degree.sum() - 1, 1)
+        self._branching = max(graph.degree @ graph.degree / max(graph.degree.sum(), 1) - 1, 1)
         totals = self._tallies.sum(axis=1)[None]
         self._one_state = float(totals[0] @ graph.covariates.log_probabilities(totals)[0])
 

@@ -22,12 +22,12 @@ from decoders.methods.counting.propagation import (
     suits_propagation,
 )
 from decoders.methods.counting.splits import split
-from decoders.support.limits import MAX_BELIEFS, MAX_MODEL_SIZE
+from decoders.support.limits import MAX_BELIEFS, MAX_MODEL_SIZE, MAX_STATES
 
 Proposals = Iterator[Partition]
 
-# When it chooses the number of states, the search starts from this many and stops at that many.
-FIRST_GUESS, MAX_CHOSEN = 8, 200
+# When it chooses the number of states, the search starts from this many.
+FIRST_GUESS = 8
 SHALLOW_DEPTH, KRYLOV_DEPTH = 2, 6
 # The budget is this many visits to an edge for each context, counting contexts within these
 # bounds. So sparse data gets the most sweeps, and it is there that the spectrum misses most.
@@ -70,7 +70,7 @@ def budget(graph: Graph, effort: float) -> float:
 def most_states(graph: Graph) -> int:
     """The most states that may be chosen, so that their splits still fit the limits."""
     fitting = min(MAX_BELIEFS / graph.n_contexts, (MAX_MODEL_SIZE / graph.n_actions) ** 0.5)
-    return max(int(min(MAX_CHOSEN, fitting / 2)), int(graph.kinds.max()) + 1)
+    return max(int(min(MAX_STATES, fitting / 2)), int(graph.kinds.max()) + 1)
 
 
 def spectral_start(graph: Graph, n_states: int | None, rng: Generator) -> Partition:
@@ -85,6 +85,20 @@ def spectral_start(graph: Graph, n_states: int | None, rng: Generator) -> Partit
             return rough
     embedding = spectral.embed(graph, n_states - 1, KRYLOV_DEPTH, rng)
     return spectral.clustered(graph, embedding, n_states, rng)
+
+
+def contexts_apart(graph: Graph) -> Partition | None:
+    """A state for each context, if they are few and their transitions repeat."""
+    if graph.n_contexts > most_states(graph) or graph.arrivals.sum() <= 2 * graph.n_edges:
+        return None
+    is_pooled = (graph.kinds > 0) & graph.pure_outcomes
+    return Partition(graph, np.where(is_pooled, 0, np.arange(graph.n_contexts)))
+
+
+def merge_from_contexts(best: Partition, turn: Round) -> Proposals:
+    """Start from the contexts themselves, where few of them are alike."""
+    if not turn.n_states and (apart := contexts_apart(best.graph)) and apart.gain > best.evidence:
+        yield apart
 
 
 def split_by_profile(best: Partition, turn: Round) -> Proposals:

@@ -18,6 +18,7 @@ from decoders.methods.counting.splits import split
 
 # In order of cost.
 PROPOSERS = (
+    proposers.merge_from_contexts,
     proposers.split_by_profile,
     proposers.split_by_spectrum,
     proposers.add_weak_state,

@@ -12,7 +12,7 @@ from decoders.methods.fit import Fit
 from decoders.methods.neural.availability import require_torch
 from decoders.methods.vectors.decoder import decode_vectors
 from decoders.methods.vectors.features import Features
-from decoders.methods.vectors.proposals import View, controlled_views, learned_views
+from decoders.methods.vectors.proposals import View, learned_views
 
 N_CODES = 10
 
@@ -36,6 +36,5 @@ def neural(
         trained = train(features, layout, objective, rng, network, device, effort)
         learned = features.through(trained.network, trained.outputs)
         yield from learned_views(learned, *np.split(trained.codes, 2, axis=1))
-        yield from controlled_views(features, rng)
 
     return decode_vectors(log, n_states, np.random.default_rng(seed), encoder, propose)

@@ -37,7 +37,7 @@ def inverse_model(
     if len(actions) < 2:
         raise Unsuitable("the inverse model predicts actions, so it needs at least two of them")
     rng, layout = np.random.default_rng(seed), Layout.of(episodes.observations)
-    features = sampled_features(layout, episodes.observations, log, rng)
+    features = sampled_features(layout, episodes.observations, log, rng, evens=False)
     objective = partial(InverseModel, n_codes=N_CODES, n_actions=len(actions))
     trained = train(features, layout, objective, rng, network, device, effort)
 
@@ -46,4 +46,6 @@ def inverse_model(
     labels = cluster(codes, np.ones(len(codes)), n_states, rng, STARTS)
     centres = np.array([codes[labels == label].mean(axis=0) for label in np.unique(labels)])
     scorer = Scorer(centres.T, -0.5 * (centres**2).sum(axis=1), sharpness=HARD)
-    return VectorClassifier(layout, mean, basis, scorer, network=trained.network)
+    return VectorClassifier(
+        layout, mean, basis, scorer, network=trained.network, repair=features.repair
+    )

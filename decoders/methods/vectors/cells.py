@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from decoders.model.merging import merges
 from decoders.support.kmeans import k_means, nearest, squared_distances
 
-ROUNDS = 5
 # Neighbouring slices of one cloud lie 1.3 to 1.8 times the sum of their deviations apart.
 GAP = 2.5
-GAP_SAMPLE, POWER_ROUNDS, EXCESS_VARIANCE, SMALLEST_CLOUD = 3_000, 12, 1.25, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +47,11 @@ class Cells:
         """A group for each cell, by Ward's merging down to `count`, as other `points` show them."""
         sums = np.zeros((len(self.centres), points.shape[1]))
         np.add.at(sums, self.labels, points)
-        ward, group = Ward(sums / self.sizes[:, None], self.sizes), np.arange(len(self.centres))
-        for _ in range(len(group) - count):
-            kept, other = divmod(int(ward.cost.argmin()), len(group))
-            ward.merge(kept, other)
-            group[group == other] = kept
-        return np.unique(group, return_inverse=True)[1]
+        ward = Ward(sums / self.sizes[:, None], self.sizes)
+        path = islice(
+            merges(-ward.cost, lambda *pair: -ward.merge(*pair)), max(len(sums) - count, 0)
+        )
+        return [np.arange(len(sums)), *(group for group, _ in path)][-1]
 
 
 class Ward:
@@ -63,48 +62,15 @@ class Ward:
         self.cost = squared_distances(centres, centres) / (1 / sizes + 1 / sizes[:, None])
         np.fill_diagonal(self.cost, np.inf)
 
-    def merge(self, kept: int, other: int) -> None:
-        """The update of Lance and Williams."""
+    def merge(self, kept: int, other: int) -> np.ndarray:
+        """The new costs of the group that is kept, by the update of Lance and Williams."""
         cost, sizes, pair = self.cost, self.sizes, [kept, other]
         merged = ((sizes[pair, None] + sizes) * cost[pair]).sum(axis=0) - sizes * cost[kept, other]
         sizes[kept] += sizes[other]
         cost[kept] = cost[:, kept] = merged / (sizes[kept] + sizes)
         self.remove(other)
+        return cost[kept]
 
     def remove(self, group: int) -> None:
         self.alive[group] = False
         self.cost[group] = self.cost[:, group] = np.inf
-
-
-def hidden_gaps(
-    white: np.ndarray, labels: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Directions, as columns, along which some group falls into two clouds, and labels split so.
-
-    A projection misses the line between two states whose dynamics differ little. Other groups
-    hardly vary along that line, so this one varies more than whitened data does, and more than
-    along any distractor.
-    """
-    found = [np.empty((white.shape[1], 0), np.float32)]
-    labels = labels.copy()
-    for label in np.flatnonzero(np.bincount(labels) >= 2 * SMALLEST_CLOUD):
-        rows = np.flatnonzero(labels == label)
-        members = white[rows[:GAP_SAMPLE]]
-        members -= (centre := members.mean(axis=0))
-        direction = np.asarray(rng.normal(size=white.shape[1]), np.float32)
-        for _ in range(POWER_ROUNDS):
-            direction = (members @ direction) @ members
-            direction /= np.linalg.norm(direction) or 1
-        along = members @ direction
-        if along.var() < EXCESS_VARIANCE:
-            continue
-        side = along > 0
-        for _ in range(ROUNDS):
-            side = along > (along[side].mean() + along[~side].mean()) / 2
-        high, low = along[side], along[~side]
-        is_apart = high.mean() - low.mean() > 0.8 * GAP * (high.std() + low.std())
-        if is_apart and min(len(high), len(low)) >= SMALLEST_CLOUD:
-            found.append(direction[:, None])
-            beyond = (white[rows] - centre) @ direction > (high.mean() + low.mean()) / 2
-            labels[rows[beyond]] = labels.max() + 1
-    return np.hstack(found), labels

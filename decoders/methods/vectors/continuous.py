@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from decoders.encoders.scorer import Scorer
+from decoders.methods.vectors.cells import Cells
 from decoders.methods.vectors.features import Features
 from decoders.methods.vectors.smooth_model import SmoothModel, regress
 from decoders.support.kmeans import k_means, nearest
@@ -40,6 +41,9 @@ def cells_of(features: Features, n_states: int | None, rng: np.random.Generator)
         return None
     if (model := SmoothModel.of(features.white[: len(chains)], chains, rng)) is None:
         return None
+    pieces = Cells.of(model.points, min(len(chains) // STEPS_PER_PAIR, 2 * MOST_CELLS), rng)
+    if np.bincount(pieces.clouds(), pieces.sizes).max() < len(chains) / 4:
+        return None  # the points lie in many separate clouds, as the values of dials do
     inputs, width = model.inputs(model.points), model.points.shape[1]
     # Whitening would inflate the slight differences between coordinates that move together.
     looks = np.linalg.pinv(features.whitening.basis)

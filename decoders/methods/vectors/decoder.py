@@ -1,6 +1,6 @@
 """The decoder of rich observations from end to end: a log in, a classifier out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from decoders.data import batches
 from decoders.data.batches import Batch
 from decoders.data.log import Log
+from decoders.data.repairs import Repair
 from decoders.data.vectors import Layout, encode
 from decoders.encoders.classifier import VectorClassifier
 from decoders.methods.fit import Fit
@@ -16,19 +17,20 @@ from decoders.methods.vectors.chains import Chains
 from decoders.methods.vectors.continuous import cells_of
 from decoders.methods.vectors.coverage import regions_of
 from decoders.methods.vectors.features import Features
-from decoders.methods.vectors.proposals import View, controlled_views
+from decoders.methods.vectors.objective import Score, best_of, has_idle_process
+from decoders.methods.vectors.proposals import Proposer, View, loudest_view, views
 from decoders.methods.vectors.refining import expected_error
 from decoders.methods.vectors.search import best_guess
 from decoders.methods.vectors.states import States
 from decoders.support.limits import MAX_MODEL_SIZE, require_at_most
 from decoders.support.whitening import WIDEST_EXACT
-from decoders.verdict.score import score_of
+from decoders.verdict.judging import judge
 
 # The classifier is learned from a sample within these bounds. The latent model uses every step.
-MOST_STEPS, MOST_NUMBERS = 200_000, 50_000_000
-SHOWN_ABOVE = 3  # numbers of states above the chosen one whose evidence is reported
-
-Proposer = Callable[[Features, Layout, np.random.Generator], Iterable[View]]
+MOST_STEPS, MOST_NUMBERS = 100_000, 50_000_000
+SURE = 0.01  # a classifier that expects fewer errors leaves nothing to gain
+# No other proposal could mend what these checks find.
+OF_THE_LOG = {"logging policy", "coverage", "mixing", "new observations", "untested states"}
 
 
 def decode_vectors(
@@ -36,61 +38,93 @@ def decode_vectors(
     n_states: int | None,
     rng: np.random.Generator,
     encoder: Callable[[Any], Any] | None,
-    propose: Proposer = lambda features, _, rng: controlled_views(features, rng),
+    learn: Proposer | None = None,
 ) -> Fit:
-    """Learn a classifier of the observations, or of a user's features, without the first fold."""
-    size = (n_states or 1) ** 2 * len(log.actions)
-    require_at_most(size, MAX_MODEL_SIZE, "transition probabilities")
-    observations = log.observations if encoder is None else encode(encoder, log.observations)
-    layout = Layout.of(observations)
-    features = sampled_features(layout, observations, log, rng)
+    """Learn a classifier of the observations, or of a user's features, without the first fold.
 
-    def fit_of(states: States) -> Fit:
+    Proposals are tried from the cheapest on, until one passes the checks, and the best is kept.
+    `learn` gives the views of a larger network, which are all tried first.
+    """
+    require_at_most(
+        (n_states or 1) ** 2 * len(log.actions), MAX_MODEL_SIZE, "transition probabilities"
+    )
+    observations = log.observations if encoder is None else encode(encoder, log.observations)
+    layout, sample = Layout.of(observations), log.sample(MOST_STEPS)
+    features = sampled_features(layout, observations, log, rng, evens=learn is None)
+    form = batches.apply(lambda part: np.empty((0, *part.shape[1:])), log.observations)
+
+    def fit_of(states: States, *, is_final: bool = True) -> Fit:
         features, (scorer, proba, _) = states.features, states.refined
-        classifier = replace(
-            VectorClassifier.of(layout, features.whitening, scorer),
-            network=features.network,
-            regions=regions_of(
-                features.read, features.whitening, features.white, proba.argmax(axis=1), rng
-            ),
-        )
+        classifier = VectorClassifier.of(layout, features.whitening, scorer)
+        classifier = replace(classifier, network=features.network, repair=features.repair)
         if encoder is not None:
-            form = batches.apply(lambda part: np.empty((0, *part.shape[1:])), log.observations)
             classifier = replace(classifier, source_form=form, encoder=encoder)
-        most = classifier.n_states + SHOWN_ABOVE
-        evidence = {n: nats for n, nats in sorted(states.evidence.items()) if n <= most}
+        if is_final:
+            classifier = replace(
+                classifier,
+                regions=regions_of(
+                    features.read, features.whitening, features.white, proba.argmax(axis=1), rng
+                ),
+            )
+        # A few numbers of states above the chosen one show that the evidence peaks.
+        evidence = {
+            n: nats for n, nats in sorted(states.evidence.items()) if n <= proba.shape[1] + 3
+        }
         return Fit(classifier, None if scorer.continuous else expected_error(proba), evidence)
 
-    found = fit_of(_learn(features, propose(features, layout, rng), n_states, rng))
-    if (
-        not n_states
-        and found.encoder.n_states > 1
-        and score_of(log, found.encoder).outcome == "no structure"
-    ):  # a fluke of the sample
-        return fit_of(States.one(features))
-    return found
-
-
-def sampled_features(
-    layout: Layout, observations: Batch, log: Log, rng: np.random.Generator
-) -> Features:
-    """The features of a bounded sample of the log, whose rows are those of `observations`."""
-    runs = Chains.split(log, min(MOST_STEPS, MOST_NUMBERS // min(layout.width, WIDEST_EXACT)), rng)
-    rows = np.concatenate([part.rows for part in runs])
-    return Features.of(lambda at: layout.vectors(batches.take(observations, rows[at])), *runs)
-
-
-def _learn(
-    features: Features, views: Iterable[View], n_states: int | None, rng: np.random.Generator
-) -> States:
     if not features.white.shape[1] and (n_states or 1) > 1:
         raise ValueError(
             f"the observations are all the same, so they cannot show {n_states} states"
         )
     if not features.white.shape[1] or n_states == 1:
-        return States.one(features)
+        return fit_of(States.one(features))
+    too_many = f"more states ({n_states}) than there are different observations to learn from"
+    if n_states and len(np.unique(features.white, axis=0)) < n_states:
+        raise ValueError(too_many)
     if (cells := cells_of(features, n_states, rng)) is not None:
-        return States.of_cells(features, cells)
-    if (guess := best_guess(features, views, n_states, rng)) is None:
-        return States.one(features)
-    return States.of(guess, is_fixed=n_states is not None, rng=rng)
+        return fit_of(States.of_cells(features, cells))
+
+    found: list[tuple[View, States, Score]] = []
+
+    def best() -> tuple[View, States, Score]:
+        return found[best_of([score for *_, score in found])]
+
+    def passes(view: View) -> bool:
+        """Try a view, and say whether its states leave nothing for another to mend."""
+        guess = best_guess(view, n_states, rng)
+        if guess is None or guess.path.best == 1:
+            return False
+        states = States.of(guess, is_fixed=n_states is not None, rng=rng)
+        fit = fit_of(states, is_final=False)
+        verdict = judge(sample, fit.encoder, model := fit.abstraction(sample, "rich").latent_model)
+        if not n_states and (verdict.outcome == "no structure" or model.n_states == 1):
+            return False
+        found.append((view, states, states.score()))
+        failed = {finding.check for finding in verdict.findings} - OF_THE_LOG
+        is_sure = (fit.expected_error or 0) < SURE and not has_idle_process(model)
+        return is_sure and not (failed or view.has_siblings) and best()[1] is states
+
+    any(map(passes, views(features, layout, lambda: best()[0] if found else None, rng, learn)))
+    if found:
+        return fit_of(best()[1])
+    if not n_states:
+        return fit_of(States.one(features))
+    if (guess := best_guess(loudest_view(features, n_states), n_states, rng)) is None:
+        raise ValueError(too_many)
+    return fit_of(States.of(guess, is_fixed=True, rng=rng))
+
+
+def sampled_features(
+    layout: Layout, observations: Batch, log: Log, rng: np.random.Generator, *, evens: bool = True
+) -> Features:
+    """The features of a bounded sample of the log, whose rows are those of `observations`."""
+    runs = Chains.split(log, min(MOST_STEPS, MOST_NUMBERS // min(layout.width, WIDEST_EXACT)), rng)
+    rows = np.concatenate([part.rows for part in runs])
+
+    def read(at: Any) -> np.ndarray:
+        return layout.vectors(batches.take(observations, rows[at]))
+
+    if read(slice(0, 1)).itemsize == 1:  # bytes can be neither missing nor wild
+        return Features.of(read, *runs)
+    repair = Repair.of(read(Repair.sample(len(rows), layout.width)), evens=evens)
+    return replace(Features.of(lambda at: repair(read(at)), *runs), repair=repair)

@@ -68,6 +68,9 @@ class RadialRegression:
         return Scorer(weights.astype(np.float32), bias.astype(np.float32), self.radial)
 
 
+Family = LinearDiscriminant | RadialRegression
+
+
 def canonical_axes(white: np.ndarray, beliefs: np.ndarray) -> tuple[np.ndarray, ...]:
     """The states' shares and means, the axes along which these differ, and the variance left."""
     sizes = beliefs.sum(axis=0, dtype=float) + 1e-6

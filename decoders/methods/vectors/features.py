@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from decoders.data.repairs import Repair
 from decoders.encoders.networks import Network
 from decoders.methods.vectors.behaviour import Behaviour
 from decoders.methods.vectors.chains import Chains, Sample
@@ -18,7 +19,8 @@ MOST_MOMENTS = 20_000_000  # actions × components²
 class Features:
     """Whitened vectors of the training runs, followed by those of the held-out runs.
 
-    `read` gives the same rows before whitening: the observations, or what `network` makes of them.
+    `read` gives the same rows before whitening: the observations after `repair`, or what
+    `network` makes of those.
     """
 
     read: Reader
@@ -28,6 +30,7 @@ class Features:
     white: np.ndarray
     network: Network | None = None
     source: "Features | None" = None
+    repair: Repair | None = None
 
     @classmethod
     def of(cls, read: Reader, training: Chains, held_out: Chains) -> "Features":
@@ -47,7 +50,7 @@ class Features:
     def through(self, network: Network, outputs: np.ndarray) -> "Features":
         """The features of a network's `outputs` for the same rows."""
         learned = Features.of(outputs.__getitem__, self.training, self.held_out)
-        return replace(learned, network=network, source=self)
+        return replace(learned, network=network, source=self, repair=self.repair)
 
     @cached_property
     def behaviour(self) -> Behaviour:

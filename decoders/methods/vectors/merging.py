@@ -6,12 +6,14 @@ without being a state: it is dissolved if its profile is a blend of theirs. A la
 stands apart is never dissolved, since a real state can happen to behave like a blend.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from decoders.methods.vectors.cells import Cells, Ward
 from decoders.methods.vectors.profiles import Profiles
+from decoders.model.merging import merges
 
 DISSOLVED = -1
 # Ambiguous patterns of bits touch nothing, but are this much rarer than the states they blend.
@@ -29,12 +31,11 @@ class MergePath:
 
     @classmethod
     def of(cls, cells: Cells, profiles: Profiles) -> "MergePath":
-        merger, total = _Merger(cells, profiles), 0.0
-        evidence, groups = {}, {}
-        for count in range(len(cells.centres), 0, -1):
+        merger, total, count = _Merger(cells, profiles), 0.0, len(cells.centres)
+        evidence, groups = {count: total}, {count: merger.group.copy()}
+        for gain in merger.steps():
+            count, total = count - 1, total + gain
             evidence[count], groups[count] = total, merger.group.copy()
-            if count > 1:
-                total += merger.step()
         copies = 1 + profiles.has_past  # a transition is in the profiles of its start and its end
         return cls(profiles, {n: (evidence[n] - total) / copies for n in sorted(evidence)}, groups)
 
@@ -63,36 +64,39 @@ class _Merger:
         count = len(cells.centres)
         self.profiles, self.columns = profiles, profiles.columns()
         self.ward, self.touching = Ward(cells.centres, cells.sizes), cells.touching.copy()
-        self.group, self.may_dissolve = np.arange(count), True
-        self.gain = np.full((count, count), -np.inf)  # of merging a pair
-        self.cost = np.full((count, count), np.inf)  # Ward's, of the pairs that gain
-        for group in range(1, count):
-            self._weigh(group, np.arange(group))
+        self.group, self.last_gain = np.arange(count), 0.0
+        self.gain = np.full((count, count), -np.inf)  # in evidence, of merging a pair
 
-    def step(self) -> float:
-        """Remove one group, and return the gain in evidence."""
-        if np.isfinite(self.cost.flat[at := self.cost.argmin()]):
-            return self._merge(*divmod(int(at), len(self.cost)))
-        if self.may_dissolve and (gain := self._dissolve()) > 0:
-            return gain
-        self.may_dissolve = False
-        return self._merge(*divmod(int(self.gain.argmax()), len(self.gain)))
+    def steps(self) -> Iterator[float]:
+        """Remove one group at a time, and give the gain in evidence."""
+        ranks = np.array([self._ranks(group, np.arange(group)) for group in range(len(self.gain))])
+        ranks = np.maximum(ranks, ranks.T)
+        yield from (self.last_gain for _ in merges(ranks, self._merge, least=0))
+        while (gain := self._dissolve()) > 0:
+            yield gain
+        ranks[~self.ward.alive] = ranks[:, ~self.ward.alive] = -np.inf
+        yield from (self.last_gain for _ in merges(ranks, self._merge))
 
-    def _weigh(self, group: int, others: np.ndarray) -> None:
-        gains = self.profiles.merging_gains(self.columns, group, others)
-        costs = np.where(gains > -1e-9, self.ward.cost[group, others], np.inf)
+    def _ranks(self, group: int, others: np.ndarray) -> np.ndarray:
+        """Merges that gain come first, by nearness, and then the others by their loss."""
+        gains, ranks = (
+            self.profiles.merging_gains(self.columns, group, others),
+            np.full(len(self.gain), -np.inf),
+        )
         self.gain[group, others] = self.gain[others, group] = gains
-        self.cost[group, others] = self.cost[others, group] = costs
+        ranks[others] = np.where(
+            gains > -1e-9, 1 / (1 + np.abs(self.ward.cost[group, others])), gains
+        )
+        return ranks
 
-    def _merge(self, kept: int, other: int) -> float:
-        gain = float(self.gain[kept, other])
+    def _merge(self, kept: int, other: int) -> np.ndarray:
+        self.last_gain = float(self.gain[kept, other])
         self.columns[:, kept] += self.columns[:, other]
         self.touching[kept] = self.touching[:, kept] = self.touching[[kept, other]].any(axis=0)
         self.ward.merge(kept, other)
-        self._remove(other, into=kept)
+        self.group[self.group == other] = kept
         alive = np.flatnonzero(self.ward.alive)
-        self._weigh(kept, alive[alive != kept])
-        return gain
+        return self._ranks(kept, alive[alive != kept])
 
     def _dissolve(self) -> float:
         """Dissolve the group that is best explained by the others, if that is a gain."""
@@ -109,10 +113,5 @@ class _Merger:
             chosen = tried[gains.argmax()]
             self.touching |= np.outer(self.touching[chosen], self.touching[chosen])
             self.ward.remove(chosen)
-            self._remove(chosen, into=DISSOLVED)
+            self.group[self.group == chosen] = DISSOLVED
         return float(gains.max())
-
-    def _remove(self, group: int, into: int) -> None:
-        self.group[self.group == group] = into
-        self.cost[group] = self.cost[:, group] = np.inf
-        self.gain[group] = self.gain[:, group] = -np.inf

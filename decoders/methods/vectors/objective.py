@@ -11,11 +11,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigvalsh
+from scipy.special import entr
 
 from decoders.methods.vectors.behaviour import Behaviour
 from decoders.methods.vectors.chains import Chains
 from decoders.methods.vectors.markov import Markov
 from decoders.model.evidence import shrunk
+from decoders.model.latent_model import LatentModel
+from decoders.model.timescales import slow_processes
 from decoders.verdict.score import SIGNIFICANCE
 
 LOOK_AHEAD = 5
@@ -27,11 +31,15 @@ FEWER = 0.67
 
 
 class Score(NamedTuple):
-    """Nats for each held-out step: of control, and of predicting the next state and outcomes."""
+    """Nats for each held-out step: of control, and of predicting the next state and outcomes.
 
-    n_states: int
+    `breadth` is the effective number of states, to which rare ones add little.
+    """
+
+    breadth: float
     control: np.ndarray
     prediction: np.ndarray
+    has_actions: bool
 
     def gains(self, by_control: bool) -> np.ndarray:
         return self.control if by_control else self.prediction
@@ -71,12 +79,17 @@ class Score(NamedTuple):
             alive = alive[held_out.action[now + lag] >= 0]
             control[alive] += outcomes(table[taken[alive], moves[1][alive]], steps[alive] + lag)
             table = table @ usual
-        return cls(int(size), control, prediction)
+        return cls(
+            float(np.exp(entr(dynamics.prior).sum())), control, prediction, training.n_actions > 1
+        )
 
 
-def choose(scores: Sequence[Score], by_control: bool) -> int:
-    """The earliest candidate, unless a later one is clearly better, or as good and much smaller."""
-    best = 0
+def best_of(scores: Sequence[Score]) -> int:
+    """The earliest candidate, unless a later one is clearly better, or as good and much smaller.
+
+    Control decides, and prediction only where no candidate shows any.
+    """
+    best, by_control = 0, any(score.has_actions and is_clear(score.control) for score in scores)
     for index, score in enumerate(scores):
         lead = score.gains(by_control) - scores[best].gains(by_control)
         if is_clear(lead) or is_smaller_and_as_good(score, scores[best], by_control):
@@ -85,7 +98,7 @@ def choose(scores: Sequence[Score], by_control: bool) -> int:
 
 
 def is_smaller_and_as_good(score: Score, rival: Score, by_control: bool = True) -> bool:
-    if score.n_states > FEWER * rival.n_states or not is_clear(gains := score.gains(by_control)):
+    if score.breadth > FEWER * rival.breadth or not is_clear(gains := score.gains(by_control)):
         return False
     return not is_clear(rival.gains(by_control) - gains, errors=2)
 
@@ -96,3 +109,23 @@ def is_clear(gains: np.ndarray, errors: float = SIGNIFICANCE) -> bool:
         return False
     blocks = np.add.reduceat(gains - gains.mean(), np.arange(0, len(gains), BLOCK))
     return bool(gains.sum() > max(errors * np.linalg.norm(blocks), 1e-3 * len(gains)))
+
+
+def has_idle_process(model: LatentModel) -> bool:
+    """Whether a slow function of the states moves alike under every action, as distractors do."""
+    values, vectors = slow_processes(model)
+    slow, tries = vectors[:, 1:][:, values[1:] > 0.5], model.pair_counts[..., None]
+    if not slow.size or tries.shape[1] == 1:
+        return False
+    ahead = model.transition @ slow
+    usual = (tries * ahead).sum(axis=1, keepdims=True) / (tries.sum(axis=1, keepdims=True) + 1e-9)
+    effects = (np.sqrt(tries) * (ahead - usual)).reshape(-1, slow.shape[1])
+    expected = (np.sqrt(tries) * ahead).reshape(effects.shape)
+    noise = (
+        slow.T * model.moves.sum(axis=0) @ slow
+        - expected.T @ expected
+        + 1e-6 * np.eye(slow.shape[1])
+    )
+    # In the quietest mixture of them, actions explain no more than chance and a hundredth.
+    by_chance = (np.count_nonzero(tries > 0.5) - model.n_states) / tries.sum()
+    return bool(eigvalsh(effects.T @ effects, noise)[0] < 2 * by_chance + 0.01)

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import eigh, solve
+from scipy.sparse import csr_array
 
 from decoders.methods.vectors.chains import Chains
 from decoders.support.chunking import chunks
@@ -21,7 +22,7 @@ INVOLVEMENT = 0.03
 MOST_EXTENSIONS = 6
 # A signal of this size for each component fixes its direction to within a few per cent.
 PRECISE = 100
-LEAST_ERROR = 0.2
+LEAST_ERROR, LEAST_VARIANCE = 0.2, 0.01
 MOST_WORK = 50_000_000_000  # steps × moments
 
 
@@ -169,6 +170,31 @@ def ranked_directions(moments: Moments) -> np.ndarray:
         scatter += effects[:, 0].T @ effects[:, 0]
     values, vectors = np.linalg.eigh(scatter)
     return (vectors * np.sqrt(np.maximum(values, 1)))[:, ::-1]
+
+
+def telling_directions(white: np.ndarray, labels: np.ndarray, chains: Chains) -> np.ndarray:
+    """Directions along which the observations of some state still tell what its steps lead to."""
+    steps, found = chains.steps, [np.empty((white.shape[1], 0))]
+    pair = np.unique(labels[steps] * chains.n_actions + chains.taken, return_inverse=True)[1]
+    errors = white[steps] - _means(pair, white[steps])[pair]
+    variance, axes = np.linalg.eigh(errors.T @ errors / len(errors))
+    to_unit = axes / np.sqrt(np.maximum(variance, 0) + LEAST_VARIANCE)
+    for effect in labels[steps + 1], chains.level[steps]:
+        _, first, kind = np.unique(pair * (effect.max() + 1) + effect, True, True)
+        shifts = _means(kind, errors) * np.sqrt(np.bincount(kind))[:, None] @ to_unit
+        for is_own in labels[steps[first]] == np.unique(labels[steps])[:, None]:
+            freedom = is_own.sum() - len(np.unique(pair[first[is_own]]))
+            least = freedom + 2 * CLEAR * _noise_range(white.shape[1], freedom)  # states are many
+            if np.sum(shifts[is_own] ** 2) > least:
+                _, sizes, axes = np.linalg.svd(shifts[is_own], full_matrices=False)
+                found.append(to_unit @ axes[sizes**2 > least].T)
+    joined = np.hstack(found)
+    vectors, sizes, _ = np.linalg.svd(joined / np.linalg.norm(joined, axis=0), full_matrices=False)
+    return vectors[:, sizes**2 > 0.5].astype(np.float32)
+
+
+def _means(group: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return csr_array((1 / np.bincount(group)[group], (group, np.arange(len(group))))) @ vectors
 
 
 def _by_outcomes(moments: Moments) -> np.ndarray:

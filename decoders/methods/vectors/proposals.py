@@ -1,12 +1,14 @@
 """Views of the observations in which the states may form clouds. The objective picks among them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from decoders.encoders.radial import RadialBasis
+from decoders.data.vectors import Layout
+from decoders.encoders.networks import Layers
 from decoders.methods.vectors.features import Features
+from decoders.methods.vectors.network import MOST_INPUTS, NOISE, trained
 from decoders.methods.vectors.projection import (
     Moments,
     controlled_directions,
@@ -17,8 +19,9 @@ from decoders.methods.vectors.projection import (
 from decoders.methods.vectors.screening import relevant_coordinates
 from decoders.support.whitening import WIDEST_EXACT, Whitening
 
-RADIAL_WIDTH = 96
-NARROWEST_SCREENED = 32
+# Cells can cover a space this small, whichever of its directions matter.
+FEW_DIMENSIONS = 3
+NARROWEST_SCREENED, FEWEST_TO_TRAIN = 32, 2_000
 FIRM_CODES = 4  # the variance of the largest, so that those a third as long still count
 FEW_DIRECTIONS, JUMP_WIDTH, MOST_JUMP_STEPS = 12, 64, 20_000
 QUIET = 0.25  # the median step's squared length, over the mean's
@@ -28,37 +31,69 @@ LEAST_DRIFT = 2e-4  # of the largest
 class View(NamedTuple):
     """Points to cluster, one for each row of the features that a classifier would then use.
 
-    `is_controlled` says that the training runs showed actions or rewards to bear on the view.
-    `moved` is the part that actions move. A policy that looks at a distractor ties it to the
-    state, so that it can enter the points, but it never enters this.
+    `is_controlled` says that the training runs showed actions or rewards to bear on the view. One
+    that `has_siblings` is followed by others of the same network, which cost little more.
     """
 
     name: str
     features: Features
     points: np.ndarray
-    is_controlled: bool
-    moved: np.ndarray | None = None
+    is_controlled: bool = False
+    has_siblings: bool = False
 
 
-def controlled_views(features: Features, rng: np.random.Generator) -> Iterator[View]:
+Proposer = Callable[[Features, Layout, np.random.Generator], Iterable[View]]
+
+
+def views(
+    features: Features,
+    layout: Layout,
+    best: Callable[[], View | None],
+    rng: np.random.Generator,
+    learn: Proposer | None,
+) -> Iterator[View]:
+    """All the proposals, each made only when it is asked for. `best` gives the best so far."""
+    yield from learn(features, layout, rng) if learn else ()
+    yield from controlled_views(features) if features.training.n_actions > 1 else ()
+    if not ((view := best()) and view.is_controlled):
+        # All that is predictable in time includes slow distractors.
+        basis = predictable_directions(Moments.of(features.white, features.training))
+        yield from (
+            [View("predictable", features, _projected(features.white, basis))] if basis.size else ()
+        )
+    view = best()
+    if len(features.training) >= FEWEST_TO_TRAIN and (
+        not view or features.white.shape[1] > FEW_DIMENSIONS
+    ):
+        yield from _network_view(view.features if view and view.name == "sizes" else features, rng)
+
+
+def controlled_views(features: Features) -> Iterator[View]:
     """Views of what actions move and rewards follow, the simplest first."""
-    if features.training.n_actions < 2:
-        return
     if (sparse := _screened(features)) is not None:
         yield View("sparse", sparse, sparse.white, True)
     moments = Moments.of(features.white, features.training, features.behaviour.training)
-    moved, controlled = moved_directions(moments), controlled_directions(moments)
+    moved = moved_directions(moments)
     # With few directions, cells cover the products as well.
     if moved.shape[1] > FEW_DIRECTIONS and (jumps := _jumps(features, moved)) is not None:
         yield View("jumps", features, jumps, True)
-    if controlled.size:
-        guide = _projected(features.white, moved) if moved.size else None
-        yield View("linear", features, _projected(features.white, controlled), True, guide)
-    if (radial := _radial(features, rng)).size:
-        moments = Moments.of(radial, features.training, features.behaviour.training)
-        # Their tails are too heavy for the training runs alone to vouch for a direction.
+    if (controlled := controlled_directions(moments)).size:
+        yield View("linear", features, _projected(features.white, controlled), True)
+    if features.repair is not None and features.white.shape[1] <= MOST_INPUTS:
+        sizes = _sizes(features)
+        moments = Moments.of(sizes.white, features.training, features.behaviour.training)
         if (moved := moved_directions(moments)).size:
-            yield View("radial", features, _projected(radial, moved), False)
+            yield View("sizes", sizes, _projected(sizes.white, moved), True)
+
+
+def _network_view(features: Features, rng: np.random.Generator) -> Iterator[View]:
+    """The codes of a small network, with some of the noise that they were trained to bear."""
+    learned, codes = trained(features, rng)
+    codes = rng.normal(codes - codes.mean(axis=0), NOISE / 2).astype(np.float32)
+    variance, axes = np.linalg.eigh(codes.T @ codes / len(codes))
+    used = variance > (NOISE / 2) ** 2 * 1.2
+    if used.any():
+        yield View("network", learned, codes @ axes[:, used] / NOISE)
 
 
 def learned_views(features: Features, inverse: np.ndarray, codes: np.ndarray) -> Iterator[View]:
@@ -73,7 +108,7 @@ def learned_views(features: Features, inverse: np.ndarray, codes: np.ndarray) ->
         variance, axes = np.linalg.eigh(centred.T @ centred / len(centred))
         if variance[-1] > 0:
             points = _projected(centred, axes) * np.float32(FIRM_CODES / variance[-1]) ** 0.5
-            yield View("inverse codes", features, points, False)
+            yield View("inverse codes", features, points, has_siblings=True)
     white = Whitening.fit(codes.__getitem__, n_rows, codes.shape[1]).apply(
         codes.__getitem__, len(codes)
     )
@@ -81,23 +116,26 @@ def learned_views(features: Features, inverse: np.ndarray, codes: np.ndarray) ->
         return
     basis = ranked_directions(Moments.of(white, features.training, features.behaviour.training))
     for width in sorted({-(-len(basis) // parts) for parts in (2, 1)}):
-        yield View("centred codes", features, _projected(white, basis[:, :width]), False)
-
-
-def predictable_views(features: Features, rng: np.random.Generator) -> Iterator[View]:
-    """Views of all that is predictable in time, slow distractors included."""
-    for name, white in ("linear", features.white), ("radial", _radial(features, rng)):
-        if white.shape[1]:
-            basis = predictable_directions(Moments.of(white, features.training))
-            if basis.size:
-                yield View(f"{name}, predictable", features, _projected(white, basis), False)
+        yield View(
+            "centred codes",
+            features,
+            _projected(white, basis[:, :width]),
+            has_siblings=width < len(basis),
+        )
 
 
 def loudest_view(features: Features, width: int) -> View:
     """The largest differences in appearance, which states that were asked for can still follow."""
-    spread = features.whitening.spread[:width]
+    spread = features.whitening.spread[: (width := max(width, FEW_DIRECTIONS))]
     points = features.white[:, :width] * (spread / spread[0]).astype(np.float32)
-    return View("loudest", features, points, False)
+    return View("loudest", features, points)
+
+
+def _sizes(features: Features) -> Features:
+    """The features of how far each reading lies from its usual value."""
+    vectors = features.read(slice(None))
+    front = Layers.damped(vectors[: len(features.training)], "size")
+    return features.through(front, front.inputs(vectors))
 
 
 def _jumps(features: Features, moved: np.ndarray) -> np.ndarray | None:
@@ -136,11 +174,3 @@ def _screened(features: Features) -> Features | None:
     if not 0 < is_relevant.sum() <= 0.75 * len(varying):
         return None
     return features.restricted(varying[is_relevant])
-
-
-def _radial(features: Features, rng: np.random.Generator) -> np.ndarray:
-    """Whitened radial basis functions of the observations."""
-    n_rows, scales = len(features.training), np.diag(features.whitening.spread)
-    count = min(RADIAL_WIDTH, n_rows // 50 + 2)
-    lifted = RadialBasis.covering(features.white[:n_rows], scales, count, rng)(features.white)
-    return Whitening.fit(lifted.__getitem__, n_rows, count).apply(lifted.__getitem__, len(lifted))

@@ -6,14 +6,14 @@ import numpy as np
 
 from decoders.encoders.scorer import Scorer, features_of, softmax
 from decoders.methods.vectors.chains import Chains, Sample
-from decoders.methods.vectors.discriminants import LinearDiscriminant, RadialRegression
+from decoders.methods.vectors.discriminants import Family, RadialRegression
 from decoders.methods.vectors.markov import Markov
 
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 60
-MOST_WORK = 10_000_000_000  # rounds × rows × states × (states + features)
+MOST_WORK = 2_000_000_000  # rounds × rows × states × (states + features)
 SETTLED = 1e-4  # the share of the beliefs that a round may still move
 LEAST_GAIN = 2e-4  # nats an observation
-SHARPNESSES = 2 ** np.array([-2, -1.5, -1, -0.5, -0.25, 0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3])
+SHARPNESSES = 2 ** np.array([-1, -0.5, -0.25, 0, 0.25, 0.5, 1, 1.5, 2, 3])
 # Sharpnesses within this many nats of the best are as good. The likelihood is nearly flat in them.
 TOLERANCE = 0.75
 
@@ -32,7 +32,7 @@ class Refined(NamedTuple):
 
 
 def refine(
-    family: LinearDiscriminant | RadialRegression,
+    family: Family,
     beliefs: np.ndarray,
     chains: Chains,
     held_out: Sample,
@@ -67,26 +67,17 @@ def _calibrated(
     """Choose the sharpness by held-out likelihood: a sure but wrong label breaks its run."""
     held_out_odds = scorer.log_odds(features_of(held_out.white, scorer.radial))
 
-    def attempt(index: int) -> tuple[float, Refined]:
-        sharpness = float(SHARPNESSES[index])
-        proba = np.ascontiguousarray(softmax(log_odds, sharpness))
-        fitted = dynamics
-        for _ in range(3):
-            fitted = fitted.step(proba, chains)[0]
-        scores = fitted.infer(softmax(held_out_odds, sharpness), held_out.chains).log_likelihoods
-        return scores.sum(), Refined(scorer._replace(sharpness=sharpness), proba, fitted)
+    def likelihood(sharpness: float) -> float:
+        proba = softmax(held_out_odds, sharpness)
+        return dynamics.infer(proba, held_out.chains).log_likelihoods.sum()
 
-    def top() -> float:
-        return max(score for score, _ in tried.values())
-
-    start = int(np.searchsorted(SHARPNESSES, 1))
-    tried = {start: attempt(start)}
-    for direction in 1, -1:
-        at = start
-        while 0 <= at + direction < len(SHARPNESSES) and tried[at][0] >= top() - TOLERANCE:
-            at += direction
-            tried[at] = attempt(at)
-    good = [at for at, (score, _) in tried.items() if score >= top() - TOLERANCE]
-    # A Gaussian fit needs no correction if its model holds. A regression is always too timid.
-    chosen = max(good) if scorer.radial else min(good, key=lambda at: abs(at - start))
-    return tried[chosen][1]
+    for _ in range(FEWEST_ROUNDS):  # the dynamics make up for a wrong sharpness, so both must move
+        scores = np.array([likelihood(sharpness) for sharpness in SHARPNESSES])
+        good = SHARPNESSES[scores >= scores.max() - TOLERANCE]
+        # A Gaussian fit needs no correction if its model holds. A regression is always too timid.
+        sharpness = float(good[-1] if scorer.radial else good[np.abs(np.log(good)).argmin()])
+        if sharpness == scorer.sharpness:
+            break
+        scorer = scorer._replace(sharpness=sharpness)
+        dynamics = dynamics.step(softmax(log_odds, sharpness), chains)[0]
+    return Refined(scorer, np.ascontiguousarray(softmax(log_odds, scorer.sharpness)), dynamics)

@@ -7,7 +7,7 @@ from decoders.data.log import Log
 from decoders.encoders.base import Encoder
 from decoders.methods.vectors.behaviour import Behaviour
 from decoders.methods.vectors.chains import Chains
-from decoders.methods.vectors.objective import Score, choose
+from decoders.methods.vectors.objective import Score, best_of
 
 MOST_NUMBERS = 20_000_000  # steps × states, or steps × the numbers in an observation
 
@@ -23,4 +23,4 @@ def is_better_for_control(
     few, many = classified.predict(observations), counted.predict(observations)
     behaviour = Behaviour.estimate(np.eye(counted.n_states, dtype=np.float32)[many], *runs)
     scores = [Score.of(labels, *runs, behaviour) for labels in (many, few)]
-    return choose(scores, by_control=True) == 1
+    return best_of([score._replace(prediction=score.control) for score in scores]) == 1

@@ -6,16 +6,24 @@ import numpy as np
 
 from decoders.encoders.scorer import Scorer, features_of
 from decoders.methods.vectors.cells import Cells
-from decoders.methods.vectors.discriminants import LinearDiscriminant, RadialRegression
+from decoders.methods.vectors.discriminants import (
+    MOST_CENTRES,
+    Family,
+    LinearDiscriminant,
+    RadialRegression,
+)
 from decoders.methods.vectors.features import Features
 from decoders.methods.vectors.markov import Markov
 from decoders.methods.vectors.merging import MergePath
+from decoders.methods.vectors.objective import Score, is_clear
 from decoders.methods.vectors.profiles import Profiles
 from decoders.methods.vectors.refining import Refined, expected_error, refine
 from decoders.methods.vectors.search import Guess
 
 # Straight borders that are this sure, and agree with the cells, leave nothing for curved ones.
 CLEAN = 0.003
+OVERLAPPING = 0.05  # the error expected of single observations
+FEWEST_TESTED = 500
 SPLIT_SLOPE = 0.01  # the score by which two halves of a state differ, for each deviation
 
 
@@ -25,6 +33,11 @@ class States(NamedTuple):
     features: Features
     refined: Refined
     evidence: dict[int, float]
+
+    def score(self) -> Score:
+        features = self.features
+        labels = self.refined.scorer(features.white).argmax(axis=1)
+        return Score.of(labels, features.training, features.held_out, features.behaviour)
 
     @classmethod
     def one(cls, features: Features, evidence: dict[int, float] | None = None) -> "States":
@@ -42,8 +55,9 @@ class States(NamedTuple):
     @classmethod
     def of(cls, guess: Guess, is_fixed: bool, rng: np.random.Generator) -> "States":
         features, beliefs, evidence = guess.view.features, guess.beliefs, guess.path.evidence
-        while (count := beliefs.shape[1]) > 1:
-            refined = _best_borders(features, beliefs, rng)
+        family, refined = _best_borders(features, beliefs, rng)
+        while True:
+            count = beliefs.shape[1]
             # Sharper borders can show that two states were one all along.
             labels = refined.proba.argmax(axis=1)
             states = Cells(labels, np.eye(count), np.zeros((count, count), bool))
@@ -52,10 +66,18 @@ class States(NamedTuple):
             evidence = {n: nats + shift for n, nats in evidence.items()} | path.evidence
             if is_fixed:
                 return cls(features, _all_in_use(refined, features), evidence)
-            if path.best == count:
+            if path.best == 1:
+                return cls.one(features, _peaking_at(1, evidence))
+            is_settled = path.best == count
+            can_test = count > 2 and len(features.held_out) >= FEWEST_TESTED
+            if is_settled and not (can_test and expected_error(refined.proba) > OVERLAPPING):
                 return cls(features, refined, _peaking_at(count, evidence))
-            beliefs = refined.proba @ path.membership(path.best).astype(np.float32)
-        return cls.one(features, _peaking_at(1, evidence))
+            beliefs = refined.proba @ path.membership(path.best - is_settled).astype(np.float32)
+            fewer = refine(family, beliefs, features.training, features.samples[1])
+            # Where states overlap, labels take the border between two of them for a third.
+            if is_settled and is_clear(_gains(refined, fewer, features)):
+                return cls(features, refined, _peaking_at(count, evidence))
+            refined = fewer
 
 
 def _peaking_at(count: int, evidence: dict[int, float]) -> dict[int, float]:
@@ -63,22 +85,30 @@ def _peaking_at(count: int, evidence: dict[int, float]) -> dict[int, float]:
     return {n: nats for n, nats in evidence.items() if n <= count or nats < evidence[count]}
 
 
-def _best_borders(features: Features, beliefs: np.ndarray, rng: np.random.Generator) -> Refined:
+def _best_borders(
+    features: Features, beliefs: np.ndarray, rng: np.random.Generator
+) -> tuple[Family, Refined]:
     """Straight borders between the states, unless curved ones explain held-out runs better."""
     (chains, white), held_out = features.samples
-    straight = refine(LinearDiscriminant(white), beliefs, chains, held_out)
+    straight = refine(linear := LinearDiscriminant(white), beliefs, chains, held_out)
     disputed = np.mean(straight.proba.argmax(axis=1) != beliefs.argmax(axis=1))
     is_clean = expected_error(straight.proba) < CLEAN and disputed < 10 * CLEAN
-    if is_clean or not len(held_out.white):
-        return straight
+    if is_clean or not len(held_out.white) or 4 * beliefs.shape[1] > MOST_CENTRES:
+        return linear, straight
     family = RadialRegression(white, features.whitening.spread, beliefs, rng)
     curved = refine(family, beliefs, chains, held_out)
+    if is_clear(_gains(curved, straight, features), errors=1):
+        return family, curved
+    return linear, straight
+
+
+def _gains(one: Refined, other: Refined, features: Features) -> np.ndarray:
+    """How much likelier one hidden Markov model makes each held-out observation."""
+    chains, white = features.samples[1]
     first, second = (
-        one.dynamics.infer(one.scorer(held_out.white), held_out.chains).log_likelihoods
-        for one in (straight, curved)
+        each.dynamics.infer(each.scorer(white), chains).log_likelihoods for each in (one, other)
     )
-    gains = second - first
-    return curved if gains.mean() > gains.std() / np.sqrt(len(gains)) else straight
+    return first - second
 
 
 def _all_in_use(refined: Refined, features: Features) -> Refined:

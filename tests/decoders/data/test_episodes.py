@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from decoders import Episodes
 from decoders.data import batches
 from decoders.data.counts import Counts
-from decoders.data.vectors import Layout, filled
+from decoders.data.vectors import filled
 from tests.decoders.plain import walks
 
 NAN = np.nan
@@ -100,8 +100,9 @@ def test_nan_pads_episodes_and_marks_gaps():
     assert (counts.starts.tolist(), counts.visits.tolist()) == ([2, 0, 0, 2, 0], [2] * 5)
 
 
-def test_missing_cells_are_filled_with_medians():
-    episodes = Episodes.from_arrays([[[1, NAN, NAN], [NAN, 4, NAN], [2, 5, NAN], [9, 9, NAN]]])
-    assert filled(episodes).observations.tolist() == [[1, 5, 0], [2, 4, 0], [2, 5, 0], [9, 9, 0]]
-    rows = Layout.of(np.eye(3)).vectors(episodes.observations[:1], fill=np.arange(3.0))
-    assert rows.tolist() == [[1, 1, 2]]
+def test_a_missing_cell_is_filled_from_the_others_of_its_row():
+    x = np.random.default_rng(0).normal(size=(500, 1)) * [1, -2, NAN]
+    holed = x.copy()
+    holed[::10, 0] = NAN
+    mended = filled(Episodes.from_arrays([holed])).observations
+    assert mended[:, :2] == pytest.approx(x[:, :2], abs=0.1) and not mended[:, 2].any()

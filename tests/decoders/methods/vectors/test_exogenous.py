@@ -12,7 +12,7 @@ from decoders.methods.vectors.behaviour import Behaviour
 from decoders.methods.vectors.cells import Cells
 from decoders.methods.vectors.chains import Chains
 from decoders.methods.vectors.decoder import sampled_features
-from decoders.methods.vectors.objective import Score, choose
+from decoders.methods.vectors.objective import Score, best_of
 from decoders.methods.vectors.proposals import controlled_views
 from decoders.methods.vectors.screening import relevant_coordinates
 from tests.decoders.methods.vectors.test_rich_decoding import error_on_new_data, make, unpaid
@@ -81,9 +81,11 @@ def test_states_under_a_tint_form_clouds_in_the_view_of_jumps():
     ring = np.r_[0, np.cumsum((action == 0) * 1 - (action == 1))] % 20
     tint = lfilter([10], [1, -0.95], rng.normal(size=(3_001, 3)), axis=0)
     pictures = rng.choice([0, 100, 255], (20, 30, 3), p=[0.9, 0.05, 0.05])[ring]
-    log = Episodes.from_arrays([(pictures + tint[:, None]).clip(0, 255).round()], [action])
+    log = Episodes.from_arrays(
+        [(pictures + tint[:, None]).clip(0, 255).round().astype("u1")], [action]
+    )
     features = sampled_features(Layout.of(log.observations), log.observations, Log(log), rng)
-    view = next(view for view in controlled_views(features, rng) if view.name == "jumps")
+    view = next(view for view in controlled_views(features) if view.name == "jumps")
     cells = Cells.of(view.points, 60, rng)
     assert misclassification(ring[features.rows], cells.clouds()[cells.labels]) < 0.03
 
@@ -105,9 +107,9 @@ def test_the_objective_counts_control_and_nothing_else():
     assert behaviour.is_blind and abs(slow.control.mean()) < 0.01 < slow.prediction.mean()
     assert true.prediction.mean() == pytest.approx(np.log(4), abs=0.01)
     assert true.control.mean() > np.log(2)
-    assert choose([slow, both, true], by_control=True) == 2
-    assert choose([true, slow, both], by_control=True) == 0
-    assert choose([true, slow, both], by_control=False) == 2
+    assert best_of([slow, both, true]) == 2
+    assert best_of([true, slow, both]) == 0
+    assert best_of([s._replace(has_actions=False) for s in (true, slow, both)]) == 2
 
 
 def test_the_behaviour_policy_is_estimated():
