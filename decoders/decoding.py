@@ -1,5 +1,6 @@
 """`decode`, `assess` and `coarsen`: from any source to an abstraction."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -110,10 +111,7 @@ def decode(
             fit = with_memory(fit, log.independent, None if memory else history, seed)
         found = fit.abstraction(log, call.name)
         judged = _verdict(found, fit, log, trials) if verdict else None
-    # Finding no second state does not show that there is none, so that claims a blind guess.
-    claim = (
-        0.5 if found.n_states == 1 and found.expected_error is not None else found.expected_error
-    )
+    claim = _claimed_error(found, judged)
     return replace(found, verdict=judged, expected_error=claim, action_bins=action_bins)
 
 
@@ -164,6 +162,22 @@ def coarsen(
         shares, lag = long_lived_groups(fit.abstraction(log, fine.method).latent_model, n_states)
         fit = Fit(grouped(fine.encoder, shares), episode_reliability=fit.episode_reliability)
         return replace(_assessed(fit, log, fine.method, lag), action_bins=fine.action_bins)
+
+
+def _claimed_error(found: Abstraction, verdict: Verdict | None) -> float | None:
+    """The method's own doubt, or more where one of its states may stand for several."""
+    if (claim := found.expected_error) is None:
+        return None
+    # Finding no second state does not show that there is none, so that claims a blind guess.
+    if found.n_states == 1:
+        return 0.5
+    for finding in verdict.findings if verdict else ():
+        if finding.check == "missing states":
+            steps = found.pair_counts.sum(axis=1)
+            # The states named are at least two each, and n equal parts would tell log n nats more.
+            halved = steps[list(finding.states)].sum() / steps.sum() / 2
+            claim = max(claim, float(halved), 1 - math.exp(-finding.size))
+    return claim
 
 
 def _log_of(source: Any, options: dict[str, Any], takes_counts: bool) -> Log:

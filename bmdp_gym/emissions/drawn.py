@@ -1,5 +1,7 @@
 """An emission that is drawn at random: how states look, what else shows, and what goes wrong."""
 
+from typing import Any
+
 import gymnasium as gym
 import numpy as np
 
@@ -38,7 +40,7 @@ class Drawn(Emission):
         self._is_mixed = bool(rng.random() < 0.6)
         n_inputs = self._codes.shape[1] + n_nuisances * self._is_mixed
         self._side = int(rng.integers(8, 13))
-        sizes = {
+        sizes: dict[str, Any] = {
             "counts": rng.integers(60, 160),
             "pictures": self._side**2,
             "loudness": rng.integers(40, 73),
@@ -111,7 +113,7 @@ class Drawn(Emission):
 
 def _spread_out(count: int, rng: np.random.Generator) -> np.ndarray:
     """Points at least 1 apart, each the furthest of a random pool from those before it."""
-    pool = rng.standard_normal((4 * count, max(rng.integers(2, 9), int(np.log2(count)))))
+    pool = rng.standard_normal((4 * count, max(int(rng.integers(2, 9)), int(np.log2(count)))))
     chosen, distance = [0], np.full(len(pool), np.inf)
     while len(chosen) < count:
         distance = np.minimum(distance, np.linalg.norm(pool - pool[chosen[-1]], axis=1))

@@ -42,6 +42,10 @@ def record(
 ) -> "MinariDataset":
     """Run episodes as `simulate` does, and add them to the local Minari store.
 
+    `env`, `episodes`, `policy`, `seed` and `horizon` are those of `simulate`. `dataset_id` is a
+    name such as "mine/random-v0", and `description` is stored with it. A dataset of that name is
+    replaced only with `overwrite`.
+
     The dataset appears whole or not at all. Of each `info`, only `latent_state` is kept.
     """
     return record_corrupted(
@@ -106,6 +110,8 @@ def corrupt(
     overwrite: bool = False,
 ) -> "MinariDataset":
     """Store a corrupted copy of a dataset, which is itself never changed.
+
+    The `seed` fixes the damage. `dataset_id`, `description` and `overwrite` are as in `record`.
 
     At random: of T episodes, ⌊episodes·T⌋ are chosen. In one of H steps, ⌊contexts·H⌋
     observations are replaced by ones from another latent state, ⌊actions·H⌋ actions by other

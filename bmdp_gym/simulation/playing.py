@@ -38,7 +38,7 @@ def simulate(
     seed: int = 0,
     horizon: int | None = None,
 ) -> Rollouts:
-    """Run whole episodes of any Gymnasium environment.
+    """Run whole episodes of any Gymnasium `env`. The `seed` fixes its noise and uniform actions.
 
     `policy(observation, step)` or `policy(observation)` gives an action; the default is uniform.
     `horizon` cuts episodes short. Uniform episodes of this package's environments run side by

@@ -16,6 +16,8 @@ MODEST_ROWS = 10_000_000
 def read(source: Any, **options: Any) -> Episodes:
     """The episodes of a source, in the order in which they first appear.
 
+    The `options` are the arguments after `source`.
+
     Args:
         source: `Episodes`; a Minari dataset, its id or its path; the path of a table or of a
             folder of tables; a pandas, Polars or Arrow table; flat arrays in a dict, an HDF5 file
@@ -62,7 +64,8 @@ def count(source: Any, *, scheduler: str | None = None, **options: Any) -> Count
 def gather(source: Any, *, scheduler: str | None = None, **options: Any) -> Episodes | Counts:
     """Episodes if the source is of modest size or cannot be counted, and otherwise counts.
 
-    The choice depends on the data alone, so a scheduler never changes a result.
+    The choice depends on the data alone, so a `scheduler` never changes a result. The `options`
+    are those of `read`.
     """
     if isinstance(source, Episodes | Counts) and not options:
         return source

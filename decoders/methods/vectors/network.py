@@ -82,9 +82,9 @@ def trained(features: Features, rng: np.random.Generator) -> tuple[Features, np.
     The `features` given are the observations, or a damped form of them.
     """
     n_rows, n_training = len(features.white), len(features.training)
-    front = features.network or Layers.damped(
-        features.read(slice(0, n_training, n_training // 2_000 + 1)), "asinh"
-    )
+    front = features.network
+    if not isinstance(front, Layers):
+        front = Layers.damped(features.read(slice(0, n_training, n_training // 2_000 + 1)), "asinh")
     read = features.read if features.network else lambda rows: front.inputs(features.read(rows))
     whitening = Whitening.fit(read, n_training, MOST_INPUTS)
     # Faint directions are mostly noise, which a network would learn by heart.
@@ -92,50 +92,36 @@ def trained(features: Features, rng: np.random.Generator) -> tuple[Features, np.
         whitening, basis=whitening.basis * whitening.spread / np.hypot(whitening.spread, FAINT)
     )
     inputs = whitening.apply(read, n_rows)
-    questions = Questions(features.training, features.behaviour.training)
-    weights = first_weights(inputs.shape[1], questions, rng)
-    flat = np.concatenate([array.ravel() for array in weights.values()])
-    parts = np.split(flat, np.cumsum([array.size for array in weights.values()]))
-    weights = {
-        name: part.reshape(weights[name].shape) for name, part in zip(weights, parts, strict=False)
-    }
+    w = _optimised(inputs, Questions(features.training, features.behaviour.training), rng)
 
+    first = (whitening.basis @ w["w0"]).astype(np.float32)
+    dense = (first, w["b0"] - (whitening.mean @ first).astype("f")), (w["w1"], w["b1"])
+    hidden = np.maximum(np.maximum(inputs @ w["w0"] + w["b0"], 0) @ w["w1"] + w["b1"], 0)
+    return features.through(front._replace(dense=dense), hidden), hidden @ w["w2"] + w["b2"]
+
+
+def _optimised(inputs: np.ndarray, questions: Questions, rng: np.random.Generator) -> Weights:
+    """AdamW, over one cycle of the rate. The bottleneck closes over the first half."""
+    weights = first_weights(inputs.shape[1], questions, rng)
+    # The weights become views of one array, which is updated at once.
+    flat = np.concatenate([array.ravel() for array in weights.values()])
+    parts = iter(np.split(flat, np.cumsum([array.size for array in weights.values()])))
+    weights = {name: next(parts).reshape(array.shape) for name, array in weights.items()}
     jitter = JITTER * rng.standard_normal(inputs.shape, np.float32)
-    # AdamW, over one cycle of the rate. The bottleneck closes over the first half.
-    n_updates, (mean, square) = (
-        min(MOST_UPDATES, n_training // STEPS_AN_UPDATE) + 1,
-        np.zeros((2, len(flat)), "f"),
-    )
+    mean, square = np.zeros((2, len(flat)), np.float32)
+    n_updates = min(MOST_UPDATES, len(questions.chains) // STEPS_AN_UPDATE) + 1
     for update in range(1, n_updates + 1):
         done, (rows, batch) = update / n_updates, questions.draw(rng)
         closed = min(2 * done, 1)
         noise = rng.standard_normal((len(rows), N_CODES), np.float32) * np.float32(NOISE * closed)
-        slopes = gradient(
-            weights,
-            inputs[rows] + jitter[rng.integers(n_rows, size=len(rows))],
-            batch,
-            noise,
-            PRICE * closed,
-        )[1]
+        shaken = inputs[rows] + jitter[rng.integers(len(inputs), size=len(rows))]
+        slopes = gradient(weights, shaken, batch, noise, PRICE * closed)[1]
         slope = np.concatenate([slopes[name].ravel() for name in weights])
         mean += 0.1 * (slope - mean)
         square += 0.01 * (slope**2 - square)
-        rate = RATE * min(done / 0.2, (1 - done) / 0.8)
-        flat -= np.float32(rate) * (
-            mean / (np.sqrt(square / (1 - 0.99**update)) + 1e-8) + DECAY * flat
-        )
-
-    first = (whitening.basis @ weights["w0"]).astype(np.float32)
-    dense = (
-        (first, weights["b0"] - (whitening.mean @ first).astype("f")),
-        (weights["w1"], weights["b1"]),
-    )
-    hidden = np.maximum(
-        np.maximum(inputs @ weights["w0"] + weights["b0"], 0) @ weights["w1"] + weights["b1"], 0
-    )
-    return features.through(front._replace(dense=dense), hidden), hidden @ weights["w2"] + weights[
-        "b2"
-    ]
+        rate = np.float32(RATE * min(done / 0.2, (1 - done) / 0.8))
+        flat -= rate * (mean / (np.sqrt(square / (1 - 0.99**update)) + 1e-8) + DECAY * flat)
+    return weights
 
 
 def first_weights(width: int, questions: Questions, rng: np.random.Generator) -> Weights:
