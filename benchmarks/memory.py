@@ -1,12 +1,13 @@
 """States with memory.
 
-`decode(memory=True)` is told nothing. Each figure is the worst of 5 layouts or seeds, with the
-range of the states found and the most processor seconds, the verdict included. Accuracy is that of
-`filter` on 10,000 fresh steps, and a return that of `plan`. Rivals are told the true number of
-states, or 200 on MiniGrid, and ran on the first seed alone: `baum-welch` on the small problems, and
-`stacked` on all of ids. "Without memory" is `decode` at its defaults. An automaton has 6 states and
-4 letters, and a log 20,000 letters. Its figure is our lead in held-out nats a letter over the best
-of 10 starts of hmmlearn's `CategoricalHMM`, told S and chosen on the training letters.
+`decode(memory=True)` is told nothing. Each figure is the worst of 5 layouts or seeds, or of 3 on
+MiniGrid, with the range of the states found and the most processor seconds, the verdict included.
+Accuracy is that of `filter` on 10,000 fresh steps, and a return that of `plan`. The rooms are those
+of `bmdp compare`. Rivals ran on the first seed alone. `stacked` and `baum-welch` are told the true
+number of states, and are left out where they take minutes or cannot read the observations. "Without
+memory" is `decode` at its defaults. An automaton has 6 states and 4 letters, and a log 20,000
+letters. Its figure is our lead in held-out nats a letter over the best of 10 starts of hmmlearn's
+`CategoricalHMM`, told S and chosen on the training letters.
 """
 
 import time
@@ -108,12 +109,12 @@ def minigrid(task, seed):
         policy = plan(log, found, horizon=horizon)
         return np.mean([sum(play(policy)[2]) for _ in range(50)])
 
-    return log, 200, earned
+    return log, None, earned
 
 
-def measured(case, problem, setting, rivals, remark=lambda scores: ""):
+def measured(case, problem, setting, rivals, remark=lambda scores: "", seeds=SEEDS):
     scores, sizes, seconds, others = [], [], [], []
-    for seed in SEEDS:
+    for seed in seeds:
         log, n_states, score = problem(setting, seed)
         start = time.process_time()
         found = decoders.decode(log, memory=True, seed=seed)
@@ -206,7 +207,8 @@ def run():
     yield Row("Exact block MDPs that gain a memory", f"{added} of {len(BLOCKS) * len(SEEDS)}")
     for task in [("DoorKey-5x5", 40_000), ("MemoryS7", 100_000)] if find_spec("minigrid") else []:
         case = f"`{task[0]}`, partial view, {task[1]:,} steps, return"
-        yield measured(case, minigrid, (f"minigrid:MiniGrid-{task[0]}-v0", task[1]), STACKED)
+        setting = f"minigrid:MiniGrid-{task[0]}-v0", task[1]
+        yield measured(case, minigrid, setting, [], seeds=SEEDS[:3])
     for kind in ["deterministic", "hidden Markov"] if find_spec("hmmlearn") else []:
         leads = [lead_on_automaton(kind == "deterministic", seed) for seed in SEEDS]
         yield Row(f"A random automaton, {kind}", f"{min(leads):+.4f} to {max(leads):+.4f}", "0")
