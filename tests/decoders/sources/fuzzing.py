@@ -122,7 +122,8 @@ def in_capped_process(function, *arguments):
     if (child := os.fork()) == 0:
         try:
             resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
-            signal.alarm(SECONDS)
+            resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
+            signal.alarm(30 * SECONDS)  # only for a deadlock, which uses no processor time
             os.write(writer, str(function(*arguments))[:400].encode(errors="replace"))
         finally:
             os._exit(0)
