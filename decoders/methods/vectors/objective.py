@@ -117,6 +117,8 @@ def has_idle_process(model: LatentModel) -> bool:
     slow, tries = vectors[:, 1:][:, values[1:] > 0.5], model.pair_counts[..., None]
     if not slow.size or tries.shape[1] == 1:
         return False
+    if values[1] < 0.999 < np.average(model.transition.max(axis=2), weights=model.pair_counts):
+        return False  # what never surprises, and never rests, is a clock
     ahead = model.transition @ slow
     usual = (tries * ahead).sum(axis=1, keepdims=True) / (tries.sum(axis=1, keepdims=True) + 1e-9)
     effects = (np.sqrt(tries) * (ahead - usual)).reshape(-1, slow.shape[1])
