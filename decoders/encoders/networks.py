@@ -1,6 +1,8 @@
 """Learned encoders as an abstraction keeps them: arrays, and never code."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -80,19 +82,19 @@ class UserNetwork:
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         import torch
 
-        tensors = [*self.module.parameters(), *self.module.buffers(), torch.empty(0)]
-        parts = torch.from_numpy(self.inputs(vectors)).split(MODULE_BATCH)
-        with torch.no_grad():
-            outputs = [self.module(x.to(tensors[0].device)).reshape(len(x), -1) for x in parts]
+        with isolated(place := _place_of(self.module)), torch.no_grad():
+            parts = torch.from_numpy(self.inputs(vectors)).split(MODULE_BATCH)
+            outputs = [self.module(x.to(place)).reshape(len(x), -1) for x in parts]
         return torch.cat(outputs).float().cpu().numpy()
 
     def within(self, module: Any) -> "UserNetwork":
         """The weights, in a copy of a module like the one that was trained."""
         import torch
 
-        module = copy.deepcopy(module)
         try:
-            module.load_state_dict({k: torch.tensor(array) for k, array in self.weights.items()})
+            with isolated(place := _place_of(module)):
+                module = float32_copy(module, place)
+                module.load_state_dict({k: torch.tensor(x) for k, x in self.weights.items()})
         except (RuntimeError, AttributeError) as error:
             cause = " ".join(str(error).split())[:200]
             raise ValueError(f"the network is not like the one that was trained: {cause}") from None
@@ -100,6 +102,56 @@ class UserNetwork:
 
 
 Network = Layers | UserNetwork
+
+
+@contextmanager
+def isolated(place: Any, seed: int = 0) -> Iterator[None]:
+    """Run PyTorch on the device `place` with its default settings and seeded generators.
+
+    Gradients are on, autocasting is off, and new tensors are `float32` on the CPU. The caller's
+    settings and generators are put back afterwards.
+    """
+    import torch
+
+    with ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        for kind in {"cpu", place.type}:
+            if torch.amp.is_autocast_available(kind):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+        if torch.get_default_device().type != "cpu":  # only then, since it slows every operation
+            stack.enter_context(torch.device("cpu"))
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+
+        # torch.manual_seed would also reseed the devices that are not in use, and not put back.
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        torch.default_generator.manual_seed(seed)
+        if place.type != "cpu":
+            backend = getattr(torch, place.type)
+            stack.callback(backend.set_rng_state, backend.get_rng_state(place), place)
+            backend.set_rng_state(torch.Generator(place).manual_seed(seed).get_state(), place)
+        yield
+
+
+def float32_copy(module: Any, place: Any) -> Any:
+    """A `float32` copy of a module on `place`. Half precision would lose small updates."""
+    import torch
+
+    module = copy.deepcopy(module).float().to(place)
+    for part in module.modules():
+        for name, value in vars(part).items():
+            if isinstance(value, torch.Tensor):  # a constant that is not registered as a buffer
+                dtype = torch.float32 if value.is_floating_point() else value.dtype
+                vars(part)[name] = value.to(place, dtype)
+    return module
+
+
+def _place_of(module: Any) -> Any:
+    import torch
+
+    tensors = [*module.parameters(), *module.buffers()]
+    return tensors[0].device if tensors else torch.device("cpu")
 
 
 def network_to_tree(network: Network) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The networks that are trained: small built-in ones, or a copy of the user's."""
 
-import copy
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from decoders.data.vectors import Layout
-from decoders.encoders.networks import Layers, Network, UserNetwork
+from decoders.encoders.networks import Layers, Network, UserNetwork, float32_copy
 from decoders.methods.vectors.features import Features
 
 HIDDEN = 128
@@ -68,12 +68,21 @@ class BuiltIn(nn.Module):
 class Users(nn.Module):
     """A copy of the user's module, which gets the observations in their own shape, as floats."""
 
-    def __init__(self, module: Any, layout: Layout) -> None:
+    def __init__(self, module: Any, layout: Layout, place: torch.device) -> None:
         super().__init__()
         if not isinstance(module, nn.Module):
             raise ValueError(f"the network must be a torch.nn.Module, not {type(module).__name__}")
-        self.module, self.shape = copy.deepcopy(module), _shape(layout)
+        self.module, self.shape = float32_copy(module, place), _shape(layout)
         self.inputs = UserNetwork(self.shape, {}).inputs
+        self.fixed = list(_fixed_parts(self.module))
+
+    def train(self, mode: bool = True) -> "Users":
+        super().train(mode)
+        for part in self.fixed:
+            # cuDNN passes gradients through a recurrent layer in training mode only.
+            if not isinstance(part, nn.RNNBase):
+                part.training = False
+        return self
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         try:
@@ -92,6 +101,22 @@ class Users(nn.Module):
 
 
 Backbone = BuiltIn | Users
+
+
+def _fixed_parts(module: nn.Module) -> Iterator[nn.Module]:
+    """The layers that stay in evaluation mode: those that came in it, and the frozen ones.
+
+    In training mode, even a frozen layer would move its running statistics or drop units out.
+    """
+    learned = [parameter.requires_grad for parameter in module.parameters()]
+    is_all_learned = bool(learned) and all(learned)
+    for part in module.modules():
+        if not part.training:
+            yield part
+        # Statistics without parameters cannot be frozen, so they count as such if anything is.
+        has_state = bool([*part.parameters(), *part.buffers()])
+        if has_state and not is_all_learned and not any(p.requires_grad for p in part.parameters()):
+            yield from part.modules()
 
 
 def _shape(layout: Layout) -> tuple[int, ...]:

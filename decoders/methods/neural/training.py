@@ -1,8 +1,7 @@
 """Train a backbone on stretches of the training runs, and stop by the held-out ones."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 from torch import nn
 
 from decoders.data.vectors import Layout
-from decoders.encoders.networks import Network
+from decoders.encoders.networks import Network, isolated
 from decoders.methods.neural.backbones import Backbone, BuiltIn, Users
 from decoders.methods.vectors.chains import Chains
 from decoders.methods.vectors.features import Features
@@ -59,8 +58,8 @@ def train(
     if not 0 < effort < np.inf:
         raise ValueError(f"the effort must be a positive number, got {effort!r}")
     place = _device(device)
-    with _seeded(int(rng.integers(2**63)), place):
-        backbone = BuiltIn(features, layout) if network is None else Users(network, layout)
+    with isolated(place, int(rng.integers(2**63))):
+        backbone = BuiltIn(features, layout) if network is None else Users(network, layout, place)
         rows = _Rows(features, backbone, place)
         with torch.no_grad():
             width = backbone.to(place).eval()(rows.inputs[:2].to(place)).shape[1]
@@ -159,12 +158,3 @@ def _device(name: str | None) -> torch.device:
         cause = str(error).splitlines()[0][:200]
         raise ValueError(f"cannot use the device {name!r}: {cause}") from error
     return place
-
-
-@contextmanager
-def _seeded(seed: int, place: torch.device) -> Iterator[None]:
-    """Weights and dropout follow the seed, and the caller's generators are left as they were."""
-    devices = [] if place.type == "cpu" else [place]
-    with torch.random.fork_rng(devices, device_type=place.type if devices else "cuda"):
-        torch.manual_seed(seed)
-        yield
