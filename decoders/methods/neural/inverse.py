@@ -1,4 +1,7 @@
-"""A baseline: k-means on the codes of a multi-step inverse model, with the networks of `neural`."""
+"""A baseline: a multi-step inverse model with a bottleneck, on the networks of `neural`.
+
+Its codebook has more entries than there are states, so k-means groups the codes into states.
+"""
 
 from functools import partial
 from typing import Any
@@ -17,6 +20,7 @@ from decoders.support.checks import Unsuitable
 from decoders.support.kmeans import cluster
 
 STARTS = 10
+ENTRIES_PER_STATE = 4  # with no entries to spare, training tends to merge states
 HARD = 1e3  # the sharpness of a baseline that has no probabilities to give
 
 
@@ -30,7 +34,7 @@ def inverse_model(
     effort: float = 1.0,
 ) -> VectorClassifier:
     require_torch("inverse-model")
-    from decoders.methods.neural.objectives import InverseModel
+    from decoders.methods.neural.bottleneck import BottleneckedInverseModel
     from decoders.methods.neural.training import train
 
     actions = (log := Log(episodes)).actions
@@ -38,7 +42,12 @@ def inverse_model(
         raise Unsuitable("the inverse model predicts actions, so it needs at least two of them")
     rng, layout = np.random.default_rng(seed), Layout.of(episodes.observations)
     features = sampled_features(layout, episodes.observations, log, rng, evens=False)
-    objective = partial(InverseModel, n_codes=N_CODES, n_actions=len(actions))
+    objective = partial(
+        BottleneckedInverseModel,
+        n_codes=N_CODES,
+        n_actions=len(actions),
+        n_entries=ENTRIES_PER_STATE * n_states,
+    )
     trained = train(features, layout, objective, rng, network, device, effort)
 
     mean, codes = trained.outputs.mean(axis=0, dtype=float), trained.codes - trained.codes.mean(0)

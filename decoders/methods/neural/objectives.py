@@ -55,7 +55,10 @@ class InverseModel(nn.Module):
         nn.init.zeros_(self.gap.weight)
 
     def forward(self, outputs: torch.Tensor, batch: Batch) -> torch.Tensor:
-        codes, steps = self.codes(outputs), batch.steps
+        return self.log_likelihood(self.codes(outputs), batch)
+
+    def log_likelihood(self, codes: torch.Tensor, batch: Batch) -> torch.Tensor:
+        steps = batch.steps
         gaps = torch.arange(len(self.gap.weight), device=steps.device)
         later = nn.functional.pad(steps, (0, len(gaps)), value=-1).unfold(0, len(gaps), 1)[:-1]
         first, gap = (later == steps[:, None] + gaps).nonzero().T

@@ -24,13 +24,17 @@ ROWS_AT_ONCE = 512
 
 
 class Batch(NamedTuple):
-    """Consecutive rows of runs. `steps` are those from which a step leads to the next row."""
+    """Consecutive rows of runs. `steps` are those from which a step leads to the next row.
+
+    `progress` is the share of the training that is done, and 1 for held-out rows.
+    """
 
     steps: torch.Tensor
     action: torch.Tensor
     policy: torch.Tensor
     reward: torch.Tensor
     final: torch.Tensor
+    progress: float
 
 
 class Trained(NamedTuple):
@@ -94,7 +98,7 @@ def _optimise(
         starts = rng.integers(max(rows.n_training - STRETCH, 0) + 1, size=(STRETCHES, 1))
         at = (starts + np.arange(min(STRETCH, rows.n_training))).ravel()
         model.train()
-        gain = objective(backbone(rows.inputs[at].to(rows.place)), rows.batch(at))
+        gain = objective(backbone(rows.inputs[at].to(rows.place)), rows.batch(at, update / updates))
         optimiser.zero_grad()
         (-gain).backward()
         nn.utils.clip_grad_norm_(learned, 1.0, foreach=True)
@@ -132,12 +136,12 @@ class _Rows:
         self.reward /= np.abs(self.reward).max() or 1
         self.policy = np.concatenate(list(map(_by_row, runs, features.behaviour)))
 
-    def batch(self, at: np.ndarray) -> Batch:
+    def batch(self, at: np.ndarray, progress: float = 1.0) -> Batch:
         steps = np.flatnonzero((self.action[at[:-1]] >= 0) & (np.diff(at) == 1))
         now = at[steps]
         numbers = self.policy[now], self.reward[now], self.final[now + 1]
         parts = steps, self.action[now], *(part.astype(np.float32) for part in numbers)
-        return Batch(*(torch.from_numpy(part).to(self.place) for part in parts))
+        return Batch._make([*(torch.from_numpy(part).to(self.place) for part in parts), progress])
 
     def outputs(self, at: np.ndarray | slice) -> torch.Tensor:
         parts = self.inputs[at].split(ROWS_AT_ONCE)
