@@ -4,7 +4,6 @@ import numpy as np
 
 from bmdp_gym.agents.online.experience import END, Steps
 from decoders import Abstraction
-from decoders.model.inference import dynamics_of, levels_of
 
 
 class Beliefs:
@@ -16,6 +15,8 @@ class Beliefs:
 
     def given(self, steps: Steps, n_ids: int) -> np.ndarray:
         """`(n_ids, S)` by Bayes' rule, where `steps` begin with those that were decoded."""
+        from decoders.model.inference import dynamics_of, levels_of  # Numba is slow to import
+
         latent, prior = self._latent, self._decoded.take(np.arange(n_ids), axis=0, mode="clip")
         transition, chances, _, usual = dynamics_of(latent)
         ending = (latent.termination * latent.pair_counts + 0.5) / (latent.pair_counts + 1)

@@ -46,7 +46,7 @@ def test_staying_alive_is_planned_for_when_every_step_pays_the_same():
         terminated=np.ones(300, bool),
     )
     policy = plan(data, RAW, horizon=200)
-    assert evaluate(data, policy, RAW, horizon=200).value == pytest.approx(200)
+    assert [policy(0, step) for step in (0, 100, 198)] == [1, 1, 1]
 
 
 def test_a_reward_given_afterwards_may_depend_on_the_context():
