@@ -74,7 +74,7 @@ def test_the_verdict_measures_the_mutual_information():
     verdicts = [decode(unpaid(env, 100, seed=seed)).verdict for seed in range(5)]
     information = 2 / 3 * (np.log(2) + 0.9 * np.log(0.9) + 0.1 * np.log(0.1))
     gains = [verdict.abstraction - verdict.one_state for verdict in verdicts]
-    assert np.mean(gains) == pytest.approx(information, abs=0.025)  # three standard errors
+    assert np.mean(gains) == pytest.approx(information, abs=0.025)
     assert verdicts[0].table is None
 
 
