@@ -32,7 +32,8 @@ class View(NamedTuple):
     """Points to cluster, one for each row of the features that a classifier would then use.
 
     `is_controlled` says that the training runs showed actions or rewards to bear on the view. One
-    that `has_siblings` is followed by others of the same network, which cost little more.
+    that `has_siblings` is followed by others of the same network, which cost little more. One that
+    `may_overfit` comes from a large network, which has learned accidents of the training runs.
     """
 
     name: str
@@ -40,6 +41,7 @@ class View(NamedTuple):
     points: np.ndarray
     is_controlled: bool = False
     has_siblings: bool = False
+    may_overfit: bool = False
 
 
 Proposer = Callable[[Features, Layout, np.random.Generator], Iterable[View]]
@@ -108,7 +110,7 @@ def learned_views(features: Features, inverse: np.ndarray, codes: np.ndarray) ->
         variance, axes = np.linalg.eigh(centred.T @ centred / len(centred))
         if variance[-1] > 0:
             points = _projected(centred, axes) * np.float32(FIRM_CODES / variance[-1]) ** 0.5
-            yield View("inverse codes", features, points, has_siblings=True)
+            yield View("inverse codes", features, points, has_siblings=True, may_overfit=True)
     white = Whitening.fit(codes.__getitem__, n_rows, codes.shape[1]).apply(
         codes.__getitem__, len(codes)
     )
@@ -121,6 +123,7 @@ def learned_views(features: Features, inverse: np.ndarray, codes: np.ndarray) ->
             features,
             _projected(white, basis[:, :width]),
             has_siblings=width < len(basis),
+            may_overfit=True,
         )
 
 

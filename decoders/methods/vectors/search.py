@@ -1,13 +1,13 @@
 """From a view to a partition: cut it into cells, merge them, and go on splitting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from decoders.methods.vectors.cells import Cells
 from decoders.methods.vectors.merging import MergePath
-from decoders.methods.vectors.objective import Score, best_of
+from decoders.methods.vectors.objective import Score, best_of, is_clear
 from decoders.methods.vectors.profiles import Profiles
 from decoders.methods.vectors.projection import telling_directions
 from decoders.methods.vectors.proposals import FEW_DIMENSIONS, View
@@ -101,6 +101,17 @@ def best_guess(view: View, n_states: int | None, rng: np.random.Generator) -> Gu
         if guess.score.has_actions and finer.score.control.sum() <= guess.score.control.sum():
             break
         guess = finer
+    return _fewest(guess) if view.may_overfit and not n_states else guess
+
+
+def _fewest(guess: Guess) -> Guess:
+    """Merge on, for as long as the held-out runs show no loss of control."""
+    full = guess.score
+    while full.has_actions and is_clear(full.control) and guess.n_states > 2:
+        fewer = replace(guess, asked=guess.n_states - 1)
+        if is_clear(full.control - fewer.score.control, errors=2):
+            break
+        guess = fewer
     return guess
 
 
