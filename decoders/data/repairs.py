@@ -39,7 +39,8 @@ class Repair(NamedTuple):
 
     @classmethod
     def of(cls, vectors: np.ndarray, *, evens: bool = True) -> "Repair":
-        """Learn from (N, d) vectors, with NaN for a missing cell. `evens` allows logarithms."""
+        """Learn from a `sample` of (N, d) vectors. NaN is missing; `evens` allows logarithms."""
+        vectors = vectors[cls.sample(*vectors.shape)]
         x = np.where(np.isnan(vectors).all(axis=0), 0, vectors.astype(float))
         ordered, known = np.sort(x, axis=0), np.sum(~np.isnan(x), axis=0) - 1
         places = np.outer([TAIL, 0.5, 1 - TAIL], known).round().astype(int)

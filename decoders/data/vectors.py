@@ -86,7 +86,7 @@ def filled(episodes: Episodes) -> Episodes:
         if part.dtype.kind != "f" or not np.isnan(part).any():
             return part
         flat = part.reshape(len(part), -1)
-        return Repair.of(flat[Repair.sample(*flat.shape)]).filled(flat).reshape(part.shape)
+        return Repair.of(flat).filled(flat).reshape(part.shape)
 
     if not episodes.is_unlogged.any():
         return episodes

@@ -97,7 +97,7 @@ class Cloud:
         require_room(4 * layout.width * (int(rows.max()) + 1))
         vectors, repair = layout.vectors(distinct), None
         if vectors.dtype.kind == "f":  # a rival that one bad cell defeats is no rival
-            repair = Repair.of(vectors[Repair.sample(*vectors.shape)], evens=False)
+            repair = Repair.of(vectors, evens=False)
             vectors = repair(vectors)
         mean = vectors.mean(axis=0, dtype=float)
         points = np.subtract(vectors, mean, out=np.empty(vectors.shape, np.float32))

@@ -104,7 +104,9 @@ def decode_vectors(
         is_sure = (fit.expected_error or 0) < SURE and not has_idle_process(model)
         return is_sure and not (failed or view.has_siblings) and best()[1] is states
 
-    any(map(passes, views(features, layout, lambda: best()[0] if found else None, rng, learn)))
+    for view in views(features, layout, lambda: best()[0] if found else None, rng, learn):
+        if passes(view):
+            break
     if found:
         return fit_of(best()[1])
     if not n_states:
