@@ -1,6 +1,6 @@
 """Problems drawn at random.
 
-Eight instance seeds of each `drawn` problem, none of which was used to develop the decoder: 20,000
+Instance seeds 200 to 207 of each `drawn` problem, none of which was used to develop the decoder: 20,000
 steps, scored on fresh episodes. `auto` is told nothing. The rival is told the number of states,
 and is the baseline with the best mean accuracy. Seconds are on one core.
 """
@@ -12,14 +12,15 @@ import numpy as np
 from benchmarks.harness import Row
 from bmdp_gym.experiments import compare
 
-SEEDS = 8
+FIRST_SEED, SEEDS = 200, 8
 METHODS = ["auto", "kmeans", "cca-kmeans"]
 SOLVED, WRONG = 0.95, 0.8
 
 
 def run():
     # Set COMPARE_FOLDER to keep the runs, and to resume them.
-    rows = compare("drawn", METHODS, seeds=SEEDS, out=os.environ.get("COMPARE_FOLDER")).rows
+    out = os.environ.get("COMPARE_FOLDER")
+    rows = compare("drawn", METHODS, seeds=SEEDS, first_seed=FIRST_SEED, out=out).rows
     ours, *rivals = ([row for row in rows if row["method"] == method] for method in METHODS)
     rival = max(rivals, key=lambda runs: np.mean([row["accuracy"] for row in runs]))
     name = f"`{rival[0]['method']}`"

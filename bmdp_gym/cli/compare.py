@@ -20,6 +20,7 @@ def command(
     seeds: Annotated[
         int | None, Option(metavar="K", help=f"Runs of each cell; by default {SEEDS}.")
     ] = None,
+    first_seed: Annotated[int, Option(metavar="K", help="Start at other instances.")] = 0,
     out: Annotated[Path, Option(metavar="FOLDER", help="Where results go.")] = Path(
         "results/compare"
     ),
@@ -52,6 +53,7 @@ def command(
         problem or group,
         method or ("memory" if problem == ["memory"] else group),
         seeds=(QUICK_SEEDS if quick else SEEDS) if seeds is None else seeds,
+        first_seed=first_seed,
         out=out,
         steps=steps,
         n_states=states,

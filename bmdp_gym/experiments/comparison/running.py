@@ -48,6 +48,7 @@ def compare(
     methods: Any = "standard",
     *,
     seeds: int = 5,
+    first_seed: int = 0,
     out: PathLike | None = None,
     steps: int | None = None,
     n_states: int | None = None,
@@ -55,7 +56,7 @@ def compare(
     time_limit: float = trial.TIME_LIMIT,
     jobs: int | None = None,
 ) -> Comparison:
-    """Score methods on problems, with the seeds 0 to `seeds` − 1.
+    """Score methods on problems, with `seeds` seeds from `first_seed` on.
 
     Args:
         problems: Names from `PROBLEMS`, a `Problem` of your own, "standard", "quick", "memory"
@@ -77,6 +78,7 @@ def compare(
     jobs = None if jobs is None else checks.whole_number("jobs", jobs)
     n_runs = checks.whole_number("seeds", seeds) * len(chosen) * len(entrants)
     require_at_most(n_runs, MAX_RUNS, "runs")
+    first = checks.whole_number("first_seed", first_seed, least=0)
     # Seed by seed, so that an interrupted comparison is evenly sampled.
     runs = {
         (problem.name, label, seed): Run.of(
@@ -84,7 +86,7 @@ def compare(
             entrant.key,
             seed,
         )
-        for seed in range(seeds)
+        for seed in range(first, first + seeds)
         for problem in chosen
         for label, entrant in entrants.items()
     }
@@ -95,7 +97,7 @@ def compare(
         | {"seed": seed, **outcome.rows[0], "reason": outcome.failure}
         for problem in chosen
         for label, entrant in entrants.items()
-        for seed in range(seeds)
+        for seed in range(first, first + seeds)
         for outcome in [journal.outcomes[runs[problem.name, label, seed]]]
     ]
     comparison = Comparison(rows)

@@ -103,6 +103,7 @@ def test_a_crash_costs_one_item():
         ({"methods": [lambda a, b, c: 0, lambda a, b, c: 1]}, "label them"),
         ({"methods": []}, "no method"),
         ({"seeds": 0}, "seeds"),
+        ({"first_seed": -1}, "first_seed"),
         ({"seeds": 10**9}, "runs"),
         ({"time_limit": 0}, "time_limit"),
         ({"steps": -1}, "steps"),
