@@ -1,8 +1,8 @@
 """Problems drawn at random.
 
-Instance seeds 200 to 207 of each `drawn` problem, none of which was used to develop the decoder: 20,000
-steps, scored on fresh episodes. `auto` is told nothing. The rival is told the number of states,
-and is the baseline with the best mean accuracy. Seconds are on one core.
+Instance seeds 200 to 207 of each `drawn` problem, none of which was used to develop the decoder:
+20,000 steps, scored on fresh episodes. `auto` is told nothing. The rival is told the number of
+states, and is the baseline with the best mean accuracy. Seconds are on one core.
 """
 
 import os
