@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -266,3 +267,15 @@ class Abstraction:
         if self.verdict is not None:
             parts.append(f"verdict={self.verdict.outcome!r}")
         return f"Abstraction({', '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the sizes, the verdict with its findings, and the timescales."""
+        lines = [self.verdict, *self.verdict.findings] if self.verdict else ["There is no verdict."]
+        if slowest := ", ".join(f"{steps:,.1f}" for steps in self.timescales[:3]):
+            lines.append(f"The slowest timescales, in steps: {slowest}.")
+        items = "".join(f"<li>{escape(str(line))}</li>" for line in lines)
+        # The classes keep MathJax from reading dollar signs as formulas.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<code>{escape(repr(self))}</code><ul>{items}</ul></div>"
+        )

@@ -1,3 +1,5 @@
+from dataclasses import replace
+from html import unescape
 from itertools import permutations
 
 import numpy as np
@@ -28,6 +30,17 @@ def test_the_estimates_approach_the_model(world, method):
     emission = abstraction.emission[named[0], world.decoding == 0]
     np.testing.assert_allclose(emission, zipf / zipf.sum(), atol=0.02)
     assert abstraction.start[named[1]] == pytest.approx(world.states[:, 0].mean(), abs=1e-3)
+
+
+def test_a_notebook_shows_a_summary_in_which_text_stays_text(world):
+    found = decode(world.episodes(), 2)
+    finding = decoders.Finding("history", 1, 0, "<b>matters", "Try memory.")
+    found = replace(found, method="<i>", verdict=replace(found.verdict, findings=(finding,)))
+    html = found._repr_html_()
+    assert "<b>" not in html and "<i>" not in html
+    parts = repr(found), str(found.verdict), str(finding), f"steps: {found.timescales[0]:.1f}."
+    assert all(part in unescape(html) for part in parts)
+    assert "no verdict" in decode(world.episodes(), 1, verdict=False)._repr_html_()
 
 
 def test_an_unseen_context_gets_the_prior():
