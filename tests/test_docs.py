@@ -1,6 +1,7 @@
-"""Run the Python examples of the README and the manual."""
+"""Run the examples of the README and the manual."""
 
 import re
+import shlex
 
 import pytest
 
@@ -8,10 +9,11 @@ from bmdp_gym.cli import main
 from tests.locations import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+WALK_THROUGHS = "events.md", "sensors.md"
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+def examples(page, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
@@ -20,6 +22,11 @@ def test_examples_run(page, tmp_path, monkeypatch):
     namespace = {}
     for example in examples(page):
         exec(compile(example, page.name, "exec"), namespace)
+    if page.name in WALK_THROUGHS:  # their command reads the file that their Python wrote
+        (command,) = examples(page, "sh")
+        arguments = shlex.split(command.replace("\\\n", ""))[1:]
+        assert main(arguments) == 0
+        assert (tmp_path / arguments[-1]).stat().st_size
 
 
 def anchors(page):
@@ -27,7 +34,9 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "datasets/README.md"], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8"))
     for name, anchor in links:
@@ -39,6 +48,6 @@ def test_links_lead_somewhere(page):
 def test_every_experiment_is_described(capsys):
     assert main(["experiment"]) == 0
     names = re.findall(r"^(\S+):", capsys.readouterr().out, re.M)
-    page = (ROOT / "docs/command-line.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/experiments.md").read_text(encoding="utf-8")
     assert names
     assert [name for name in names if f"| `{name}` |" not in page] == []

@@ -72,6 +72,10 @@ def drawn(
 ) -> BlockMDP:
     """Dynamics, looks, a nuisance and dirt, each of a random kind unless its keyword names one.
 
+    `dynamics` is sparse, grid, dense, sticky, dials or chain.
+    `looks` is clouds, modes, lattice, network, counts, skewed, loudness or pictures.
+    `nuisance`, which may be mixed with the state, is none, fresh, drifting, chain or fixed.
+    `dirt` is none, wild or missing, and spoils single cells.
     Actions: two to four, by the dynamics.
     Rewards: a chain pays at its end. A third of the others pay at random, and the rest nothing.
     """

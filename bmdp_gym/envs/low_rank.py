@@ -43,7 +43,8 @@ def low_rank(
     """Transitions and rewards that are linear in features of a few dimensions.
 
     p(x′ | x, a) = ⟨φ(x, a), μ(x′)⟩ with φ on the simplex, and each context is a latent state.
-    Each of `rank` factors leads mostly to its own group of contexts.
+    Each of `rank` factors leads mostly to its own group of contexts. With four actions, the table
+    has room for about 3,500 contexts.
     Actions: φ(x, a) is the mean of two Dirichlet(concentration) draws, one of them shared by the
     group of x. With `one_hot` the group and action fix one factor, which makes a block MDP.
     Rewards: 1 / horizon or nothing, with a mean that is linear in φ. Returns lie in [0, 1].

@@ -14,7 +14,7 @@ MAX_DEPTH = 11  # the deepest tree whose transition table fits
 def binary_tree(
     *, horizon: int, leaf: int | None = None, instance_seed: int = 0, **observation: Any
 ) -> BlockMDP:
-    """A tree as deep as the horizon, with one rewarding leaf.
+    """A tree as deep as the horizon, which is at most 11, with one rewarding leaf.
 
     From Krishnamurthy, Agarwal and Langford, "PAC Reinforcement Learning with Rich Observations".
     Actions: 0 and 1 lead from node k to the nodes 2k + 1 and 2k + 2. The root is node 0.

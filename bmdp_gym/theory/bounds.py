@@ -35,6 +35,12 @@ def context_information(model: BlockMDP, horizon: int) -> np.ndarray:
     """I(x; Φ) for each context, `(n,)`: how quickly data rules out its nearest rival state.
 
     The unit is nats for every n transitions. 0 means that the context cannot be decoded.
+
+    Move x from state i to j, and scale its emission probability q by c. Let m(s, a) be the mean
+    occupancy of the unaltered model, u = c·q·p(j|s,a) and v = q·p(i|s,a). I(x) is the least, over
+    j and c, of
+
+        n·Σ m(s,a)·[u·ln(u/v) + (1−u)·ln((1−u)/(1−v))] + n·c·q·Σ m(j,a)·KL(p(·|j,a) ‖ p(·|i,a))
     """
     occupancy = mean_occupancy(require_contexts(model), horizon)
     information = np.full(model.n_contexts, np.inf)

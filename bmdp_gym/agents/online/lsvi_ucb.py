@@ -29,6 +29,9 @@ MAX_ENTRIES = 10**8  # of all the steps' covariance matrices together
 class LSVIUCB(OptimisticAgent):
     """Least-squares value iteration with an elliptical bonus, and one regression for each step.
 
+    An episode takes time in proportion to the distinct feature vectors met so far. A step can use
+    √(10⁸ / horizon) nonzero coordinates.
+
     Args:
         features: `features(observation, action)` gives a vector. A state map, or its path,
             stands for `StateFeatures` of its most probable states.

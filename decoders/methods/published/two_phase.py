@@ -1,6 +1,8 @@
 """The two-phase decoder of Jedra, Lee, Proutière and Yun, as published.
 
-See "Nearly Optimal Latent State Decoding in Block MDPs" (2023), algorithms 1 and 2.
+See "Nearly Optimal Latent State Decoding in Block MDPs" (2023), algorithms 1 and 2. It ignores
+rewards. The paper's trimming exceeds our cap up to 3.3 transitions for each context and action,
+and removes every context up to 1.
 """
 
 import math

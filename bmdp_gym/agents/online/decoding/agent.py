@@ -25,7 +25,10 @@ FEWEST_VISITS = 1.5
 class DecodingAgent(OnlineAgent):
     """Learns from raw ids, vectors or images, with optimism on the states that it decodes.
 
-    It is told nothing about the states, and spends no episodes on decoding alone.
+    It is told nothing about the states, and spends no episodes on decoding alone. It decodes its
+    experience whenever that has grown enough, and updates its beliefs by Bayes' rule in between.
+    Each context's values are shrunk towards its state's, so without structure it comes close to
+    `UCBVI`. With a rare prize and long episodes, it explores well after its policy is good.
     """
 
     def _learn(self, world: Interaction) -> "DecodingPolicy":

@@ -38,7 +38,14 @@ class Explorer(OnlineAgent):
     """Learns where random play gets nowhere, from ids, vectors or images.
 
     It decodes the states that it has reached, plans its way to them, tries their actions, and so
-    reaches the next level. It stops by itself once more episodes would not change its policy.
+    reaches the next level. It then follows the best plans of models drawn around its estimate, and
+    stops once they put its expected loss under 1%. A rare outcome can therefore stay unknown.
+
+    Vectors are clustered level by level. States must form clouds at least 5.7 deviations of the
+    noise apart, or else `decode` must find them. Those of the standard lock lie 14 apart, so it is
+    an easy case. Published methods such as BRIEE (Zhang et al., "Efficient Reinforcement Learning
+    in Block MDPs: A Model-free Representation Learning Approach") are more general and stop by
+    other rules, so their numbers of episodes compare only loosely.
 
     Args:
         max_states: The most states that there can be after any one number of steps.
