@@ -1,5 +1,6 @@
 """The encoder of a user's state map."""
 
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -69,7 +70,7 @@ class UserMap(Encoder):
     def unseen(self, observations: Any) -> np.ndarray:
         batch = batches.as_batch(observations)
         if hasattr(self.state_map, "unseen"):
-            return np.asarray(self.state_map.unseen(batch), bool)
+            return self._ask("unseen", batch).astype(bool)
         return np.zeros(batches.length(batch), bool)
 
     def to_tree(self) -> dict[str, Any]:
@@ -78,9 +79,23 @@ class UserMap(Encoder):
             "its own library, and get the abstraction back with decoders.assess(source, state_map)"
         )
 
+    def _ask(self, name: str, batch: Batch) -> np.ndarray:
+        """The answer of one of the map's methods.
+
+        Ids are flat, and a scikit-learn model that refuses them so gets a column. Nothing else
+        tells which it wants: a pipeline may begin with a step for flat text, or reshape by itself.
+        """
+        method = getattr(self.state_map, name)
+        if hasattr(self.state_map, "get_params") and getattr(batch, "ndim", None) == 1:
+            with suppress(Exception):
+                if (answer := np.asarray(method(batch))).shape[:1] == batch.shape:
+                    return answer
+            batch = batch[:, None]
+        return np.asarray(method(batch))
+
     def _states(self, batch: Batch) -> np.ndarray:
         size = batches.length(batch)
-        states = np.asarray(self.state_map.predict(batch) if size else np.empty(0, int))
+        states = self._ask("predict", batch) if size else np.empty(0, int)
         fault = None
         if states.shape != (size,):
             fault = f"the shape {states.shape} for {size:,} observations"
@@ -98,7 +113,7 @@ class UserMap(Encoder):
         return states.astype(np.int64)
 
     def _stated_proba(self, batch: Batch) -> np.ndarray:
-        stated = np.asarray(self.state_map.predict_proba(batch), float)
+        stated = self._ask("predict_proba", batch).astype(float)
         # scikit-learn has a column only for each class that it was shown.
         columns = np.asarray(getattr(self.state_map, "classes_", range(stated.shape[-1])), int)
         if (
@@ -118,10 +133,14 @@ class UserMap(Encoder):
 def _stated_size(state_map: Any) -> int | None:
     """`n_states`, or the number of classes, clusters or components of a scikit-learn model."""
     match state_map:
+        case object(abstraction_=fitted):
+            return _stated_size(fitted)
         case object(n_states=size) if size is not None:
             return size
         case object(steps=[*_, (_, last)]):
             return _stated_size(last)
+        case object(best_estimator_=best):
+            return _stated_size(best)
         case object(classes_=np.ndarray() as classes) if classes.dtype.kind in "biuf":
             return int(classes.max()) + 1
         case object(cluster_centers_=centres) | object(means_=centres):

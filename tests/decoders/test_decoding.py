@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.base import BaseEstimator
 from sklearn.cluster import KMeans
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import decoders
 from decoders.data import batches
@@ -90,6 +92,28 @@ def test_scikit_learn_models_are_state_maps(model, n_states):
     state_map = decoders.as_state_map(model.fit(points, 2 * WORLD.states.ravel()))
     assert state_map.predict_proba(points).shape == (len(points), n_states)
     assert np.array_equal(state_map.predict_proba(points).argmax(axis=1), model.predict(points))
+
+
+class Lookup(BaseEstimator):
+    def predict(self, ids):
+        known = {str(context): state for context, state in enumerate(WORLD.decoding)}
+        return [known.get(str(context), 0) for context in ids]
+
+
+def test_a_scikit_learn_model_gets_ids_flat_or_as_a_column():
+    ids, words = np.arange(30), np.array([f"id{k}" for k in range(30)], object)
+    for first, shown, asked in [
+        (OneHotEncoder(), ids[:, None], ids),
+        (OneHotEncoder(), words[:, None], words),
+        (FunctionTransformer(lambda X: np.eye(30)[X[:, 0]]), ids[:, None], ids),
+        (FunctionTransformer(lambda X: np.eye(30)[X]), ids, ids),
+        (CountVectorizer(), words, words),
+    ]:
+        model = make_pipeline(first, LogisticRegression(C=100)).fit(shown, WORLD.decoding)
+        state_map = decoders.as_state_map(model)
+        np.testing.assert_allclose(state_map.predict_proba(asked), model.predict_proba(shown))
+        assert state_map.predict(asked[:1]) == WORLD.decoding[0]
+    assert np.array_equal(decoders.as_state_map(Lookup(), 3).predict(ids), WORLD.decoding)
 
 
 @pytest.mark.parametrize(
