@@ -1,5 +1,7 @@
 """Decode the hidden states of a block MDP from episodes alone."""
 
+from typing import TYPE_CHECKING, Any
+
 from decoders.abstraction.loading import CompleteMap, as_state_map, load
 from decoders.abstraction.result import Abstraction
 from decoders.data.counts import Counts
@@ -12,11 +14,15 @@ from decoders.support.checks import Unsuitable
 from decoders.support.scoring import accuracy, adjusted_mutual_information, misclassification
 from decoders.verdict.result import Finding, Verdict
 
+if TYPE_CHECKING:
+    from decoders.estimator import Decoder
+
 __all__ = [
     "METHODS",
     "Abstraction",
     "CompleteMap",
     "Counts",
+    "Decoder",
     "Episodes",
     "Finding",
     "Method",
@@ -35,3 +41,16 @@ __all__ = [
     "misclassification",
     "read",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`Decoder` is imported on first use, since scikit-learn takes a second to load."""
+    if name != "Decoder":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from decoders.estimator import Decoder
+
+    return Decoder
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

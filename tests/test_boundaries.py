@@ -13,7 +13,7 @@ from tests.locations import ROOT
 # A row imports only from itself and from the rows before it.
 LAYERS = {
     "decoders": "support data sources model encoders verdict abstraction methods "
-    "decoding|low_rank report __init__",
+    "decoding|low_rank estimator|report __init__",
     "bmdp_gym": "support emissions model wrappers|envs simulation corruption recording "
     "__init__ agents|theory experiments cli __main__",
 }

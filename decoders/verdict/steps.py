@@ -96,11 +96,13 @@ class Steps:
     past: Past | None
 
     @classmethod
-    def of(cls, log: Log, encoder: Encoder, memory: Memory | None = None) -> "Steps":
+    def of(
+        cls, log: Log, encoder: Encoder, memory: Memory | None = None, fewest: int = FEWEST_VECTORS
+    ) -> "Steps":
         rng = np.random.default_rng(0)
         if log.episodes is None:
             return _of_counts(log.counts, encoder, rng)
-        return _of_episodes(log, log.episodes, encoder, memory, rng)
+        return _of_episodes(log, log.episodes, encoder, memory, fewest, rng)
 
     def __len__(self) -> int:
         return len(self.now)
@@ -187,10 +189,15 @@ def _sampled_contexts(counts: Counts) -> np.ndarray:
 
 
 def _of_episodes(
-    log: Log, episodes: Episodes, encoder: Encoder, memory: Memory | None, rng: np.random.Generator
+    log: Log,
+    episodes: Episodes,
+    encoder: Encoder,
+    memory: Memory | None,
+    fewest: int,
+    rng: np.random.Generator,
 ) -> Steps:
     last_rows, is_logged, chosen = episodes.last_rows, episodes.is_logged, episodes.is_logged
-    most = min(max(VECTORS_A_STATE * (memory or encoder).n_states, FEWEST_VECTORS), MOST_VECTORS)
+    most = min(max(VECTORS_A_STATE * (memory or encoder).n_states, fewest), MOST_VECTORS)
     if is_counted := log.repeats and (not log.is_sparse or type(encoder) is ContextTable):
         most, chosen = MOST_STEPS, np.zeros(len(is_logged), bool)
         chosen[is_logged] = _sampled_contexts(log.counts)[log.codes]
