@@ -1,13 +1,16 @@
 """A connection to a Dask scheduler, which says plainly when it is idle, lost or failing."""
 
 import logging
+import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 CONNECT_SECONDS = 10
 PATIENCE_SECONDS = 2.0  # of waiting for a result, before asking whether there are any workers
+GLANCE_SECONDS = 0.1  # of waiting for the oldest task, before looking at the others
 
 
 class DaskCluster:
@@ -35,18 +38,26 @@ class DaskCluster:
         with self._connected():
             return self.client.submit(lambda: function(item), pure=False)
 
-    def result(self, future: Any) -> Any:
+    def first_done(self, futures: list[Any]) -> Any:
         """Wait for as long as it takes, since a cluster may start workers once it has work."""
-        from distributed import KilledWorker
-
-        has_warned = False
-        while not self._is_done(future):
-            if not has_warned and (has_warned := not self.n_threads()):
+        has_warned, since = False, time.monotonic()
+        while not (done := [future for future in futures if future.done()]):
+            with self._connected(), suppress(TimeoutError):
+                futures[0].exception(timeout=GLANCE_SECONDS)
+            if has_warned or time.monotonic() < since + PATIENCE_SECONDS:
+                continue
+            has_warned, since = not self.n_threads(), time.monotonic()
+            if has_warned:
                 warnings.warn(
                     f"the Dask scheduler at {self.address} has no workers, so this waits until one "
                     f"joins: start one with `dask worker {self.address}`",
                     stacklevel=2,
                 )
+        return done[0]
+
+    def result(self, future: Any) -> Any:
+        from distributed import KilledWorker
+
         with self._connected():
             if (error := future.exception()) is None:
                 return future.result()
@@ -64,14 +75,6 @@ class DaskCluster:
         finally:
             logger.disabled = was_disabled
 
-    def _is_done(self, future: Any) -> bool:
-        with self._connected():
-            try:
-                future.exception(timeout=PATIENCE_SECONDS)
-            except TimeoutError:
-                return False
-        return True
-
     @contextmanager
     def _connected(self) -> Iterator[None]:
         """Around calls to the scheduler, whose loss Dask reports in many ways."""
@@ -85,3 +88,14 @@ class DaskCluster:
             raise ConnectionError(
                 f"lost the Dask scheduler at {self.address}: it stopped, or cancelled the work"
             ) from error
+
+
+def is_cancelled() -> bool:
+    """Whether this thread runs a Dask task that its client has dropped, or died without."""
+    if "distributed" not in sys.modules:
+        return False
+    try:
+        worker = sys.modules["distributed"].get_worker()
+        return bool(worker.state.tasks[worker.get_current_task()].state == "cancelled")
+    except (ValueError, KeyError):  # this is no worker, or no task
+        return False

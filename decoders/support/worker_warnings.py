@@ -27,7 +27,9 @@ class KeepingWarnings:
             return self.function(item), list(caught)
 
 
-def warning_again(outcomes: Generator[tuple[Any, list[Caught]], None, None]) -> Iterator[Any]:
+def warning_again(
+    outcomes: Generator[tuple[Any, list[Caught]], None, None],
+) -> Generator[Any, None, None]:
     """The results of `KeepingWarnings`, with its warnings raised under the caller's filters."""
     shown: dict[Any, Any] = {}  # so that by default a repeated warning is shown once
     with closing(outcomes):

@@ -16,7 +16,7 @@ import decoders
 from decoders.sources import logs
 from decoders.sources.tables import log as table_log
 from decoders.support import dask_cluster as cluster
-from decoders.support.parallel import map_in_order
+from decoders.support.parallel import is_abandoned, map_in_order
 from decoders.support.worker_warnings import KeepingWarnings
 from tests.decoders.plain import everything
 
@@ -62,6 +62,26 @@ def test_threads_stay_only_a_little_ahead():
     next(results)
     results.close()
     assert len(begun) <= 5  # the one that was taken, and two for each thread
+
+
+@pytest.mark.parametrize("where", ["threads", "cluster"])
+@pytest.mark.skipif(os.cpu_count() < 2, reason="it needs two workers")
+def test_a_slow_item_holds_up_no_other_and_learns_that_it_is_abandoned(request, where, tmp_path):
+    def work(number):
+        (tmp_path / str(number)).touch()
+        while not (is_abandoned() if number == 0 else (tmp_path / "0").exists()):
+            time.sleep(0.01)
+        (tmp_path / f"{number} ended").touch()
+        return number
+
+    scheduler = request.getfixturevalue("scheduler") if where == "cluster" else None
+    results = map_in_order(work, range(2), threads=True, scheduler=scheduler, by_finishing=True)
+    assert next(results) == 1 and not (tmp_path / "0 ended").exists()
+    results.close()
+    deadline = time.monotonic() + 60
+    while not (tmp_path / "0 ended").exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
@@ -184,7 +204,7 @@ def test_a_scheduler_that_is_lost_is_named(empty_cluster):
 def test_workers_end_with_a_caller_that_is_killed():
     code = """
 import time
-from decoders.support.parallel import map_in_order
+from decoders.support.parallel import is_abandoned, map_in_order
 list(map_in_order(lambda _: (print("begun", flush=True), time.sleep(60)), [0], jobs=2))
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
