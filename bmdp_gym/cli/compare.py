@@ -6,12 +6,18 @@ from typing import Annotated
 
 from typer import Option
 
+from bmdp_gym.cli.options import Scheduler
+
 SEEDS, QUICK_SEEDS = 5, 2
 
 
 def command(
     problem: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A problem, or a group. Repeatable.")
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="A problem, a group, a Gymnasium id or a Minari dataset. Repeatable.",
+        ),
     ] = None,
     method: Annotated[
         list[str] | None,
@@ -37,9 +43,10 @@ def command(
     time_limit: Annotated[float, Option(metavar="SECONDS", help="For one decoding.")] = 600,
     median: Annotated[bool, Option("--median", help="Show medians instead of means.")] = False,
     jobs: Annotated[int | None, Option(help="The most cores to use; by default all.")] = None,
+    scheduler: Scheduler = None,
     listing: Annotated[bool, Option("--list", help="List the problems and methods.")] = False,
 ) -> None:
-    """Compare decoders, yours included, on standard problems.
+    """Compare decoders, yours included, on standard problems or your own.
 
     After an interruption, the same command resumes. So does one with more seeds or methods.
     """
@@ -60,6 +67,7 @@ def command(
         hide_states=hide_states,
         time_limit=time_limit,
         jobs=jobs,
+        scheduler=scheduler,
     )
     if median:
         comparison.save(out, median=True)
@@ -80,7 +88,7 @@ def _list() -> None:
         groups = " ".join(
             key for key, names in PROBLEM_GROUPS.items() if name in names and key != "all"
         )
-        rows.append((name, groups, one.env, one.policy, one.score, f"{one.steps:,}"))
+        rows.append((name, groups, str(one.env), str(one.policy), str(one.score), f"{one.steps:,}"))
     print(as_text([[Cell(text) for text in row] for row in rows], 5, ""))
     print(f"\nMethods: {', '.join(METHODS)}")
     for group, names in METHOD_GROUPS.items():

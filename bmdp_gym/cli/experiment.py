@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from bmdp_gym.cli.options import Scheduler
 from bmdp_gym.support import checks
 
 
@@ -18,9 +19,7 @@ def command(
     method: Annotated[list[str] | None, Option(help="Run only this method. Repeatable.")] = None,
     seed: Annotated[int, Option(help="The seed of the whole experiment.")] = 0,
     jobs: Annotated[int | None, Option(help="The most cores to use; by default all.")] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run on the cluster of this Dask scheduler.")
-    ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Run an experiment, and write its results as CSV and a plot.
 

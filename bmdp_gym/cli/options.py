@@ -26,6 +26,9 @@ BlockSettings = Annotated[
     ),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a dataset of the same id.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on the cluster of this Dask scheduler.")
+]
 
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 

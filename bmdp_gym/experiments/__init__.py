@@ -9,7 +9,7 @@ import pkgutil
 from bmdp_gym.experiments.comparison.catalogue import PROBLEMS
 from bmdp_gym.experiments.comparison.problem import Problem
 from bmdp_gym.experiments.comparison.running import compare
-from bmdp_gym.experiments.comparison.scores import is_truthful, planning_success
+from bmdp_gym.experiments.comparison.scores import held_out_gain, is_truthful, planning_success
 from bmdp_gym.experiments.comparison.summary import Comparison
 from bmdp_gym.experiments.definition import Experiment, Sweep
 from bmdp_gym.experiments.results import Results
@@ -24,6 +24,7 @@ __all__ = [
     "Sweep",
     "available",
     "compare",
+    "held_out_gain",
     "is_truthful",
     "planning_success",
     "run",

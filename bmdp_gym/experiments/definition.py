@@ -71,10 +71,11 @@ class Run(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What a run measured, and the exception that it raised, if any."""
+    """What a run measured, the exception that it raised, and the stamps of its inputs if known."""
 
     rows: list[Row]
     failure: str = ""
+    inputs: dict[str, str] | None = None
 
 
 def as_json(value: Any) -> str:

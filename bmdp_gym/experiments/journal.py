@@ -25,6 +25,7 @@ HEADER_TYPES = {
     "measures": list,
     "release": str,
 }
+COMPARE = "compare"  # the name in the header of a comparison
 ADVICE = "choose another folder, or delete this one"
 
 
@@ -54,7 +55,9 @@ def header_of(experiment: Experiment, seed: int) -> Row:
 
 @dataclass
 class Journal:
-    path: Path
+    """One without a path is kept in memory alone."""
+
+    path: Path | None
     header: Row
     outcomes: dict[Run, Outcome]
 
@@ -68,9 +71,10 @@ class Journal:
             is_newer = header["format"] == FORMAT and header["version"] > VERSION
             if not is_newer:
                 _check_header(header)
-                outcomes = {}
+                outcomes: dict[Run, Outcome] = {}
                 for number, line in enumerate(lines[1:], start=2):  # noqa: B007
                     run, outcome = _parse_run(json.loads(line), header["measures"])
+                    outcomes.pop(run, None)
                     outcomes[run] = outcome
                 return cls(path, header, outcomes)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -95,8 +99,10 @@ class Journal:
                 raise ValueError(f"{folder} holds the results of {other}; {ADVICE}")
         return journal
 
-    def prepare_to_append(self, release: str) -> None:
-        if self.header["release"] != release:
+    def prepare_to_append(self) -> None:
+        if self.path is None:
+            return
+        if self.header["release"] != (release := version("bmdp-gym")):
             raise ValueError(
                 f"{self.path.parent} holds the results of bmdp-gym {self.header['release']}, which "
                 f"may differ from those of {release}; {ADVICE}"
@@ -104,10 +110,13 @@ class Journal:
         os.truncate(self.path, self.path.read_bytes().rfind(b"\n") + 1)
 
     def append(self, run: Run, outcome: Outcome) -> None:
-        entry = run._asdict() | {"setting": json.loads(run.setting)} | outcome._asdict()
-        with self.path.open("ab") as file:
-            file.write(as_json(entry).encode() + b"\n")
+        self.outcomes.pop(run, None)  # so that the latest comes last
         self.outcomes[run] = outcome
+        if self.path is not None:
+            told = {key: value for key, value in outcome._asdict().items() if value is not None}
+            entry = run._asdict() | {"setting": json.loads(run.setting)} | told
+            with self.path.open("ab") as file:
+                file.write(as_json(entry).encode() + b"\n")
 
 
 def _check_header(header: Any) -> None:
@@ -126,4 +135,5 @@ def _parse_run(entry: Any, measures: list[str]) -> tuple[Run, Outcome]:
     values = [row[name] for row in entry["rows"] for name in measures]
     if not all(isinstance(value, int | float | None) for value in values):
         raise ValueError
-    return run, Outcome(entry["rows"], str(entry["failure"]))
+    inputs = dict(entry["inputs"]) if "inputs" in entry else None
+    return run, Outcome(entry["rows"], str(entry["failure"]), inputs)

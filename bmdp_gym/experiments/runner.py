@@ -1,4 +1,4 @@
-"""The one runner of all experiments."""
+"""The one runner, of experiments and comparisons."""
 
 import json
 import signal
@@ -6,13 +6,15 @@ import threading
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from bmdp_gym.experiments.definition import Experiment, Outcome, Row, Run, as_json
+from bmdp_gym.experiments.isolation import described
 from bmdp_gym.experiments.journal import Journal, header_of
 from bmdp_gym.experiments.results import Results, write_csv
 from bmdp_gym.support import checks
@@ -43,19 +45,11 @@ def run(
     seed = checks.whole_number("seed", seed, least=0)
     jobs = None if jobs is None else checks.whole_number("jobs", jobs)
     runs = _plan(experiment, experiment.repeats if repeats is None else repeats, sweeps, methods)
-    folder, header = Path(folder), header_of(experiment, seed)
-    journal = Journal.open(folder, header)
-    if pending := [one for one in runs if one not in journal.outcomes]:
-        journal.prepare_to_append(header["release"])
-        work = partial(_attempt, experiment.trial, experiment.if_failed, experiment.measures, seed)
-        with ignoring_interrupts():
-            outcomes = map_in_order(work, pending, jobs=jobs, scheduler=scheduler)
-        try:
-            for index, outcome in enumerate(track(outcomes, experiment.name, len(pending))):
-                journal.append(pending[index], outcome)
-        except BrokenExecutor as error:
-            message = "a worker was killed, perhaps for lack of memory; resume with fewer jobs"
-            raise ChildProcessError(message) from error
+    folder = Path(folder)
+    journal = Journal.open(folder, header_of(experiment, seed))
+    work = partial(_attempt, experiment.trial, experiment.if_failed, experiment.measures, seed)
+    pending = [one for one in runs if one not in journal.outcomes]
+    complete(journal, pending, work, jobs=jobs, scheduler=scheduler)
 
     if failures := [one.failure for one in journal.outcomes.values() if one.failure]:
         warnings.warn(
@@ -72,8 +66,26 @@ def run(
     return results
 
 
+def complete(
+    journal: Journal, runs: Sequence[Run], work: Callable[[Run], Outcome], **where: Any
+) -> None:
+    """Do runs, and keep each as it finishes. The keywords are those of `map_in_order`."""
+    if not runs:
+        return
+    journal.prepare_to_append()
+    with _ignoring_interrupts():
+        finished = map_in_order(lambda run: (run, work(run)), runs, by_finishing=True, **where)
+    try:
+        with closing(finished):
+            for run, outcome in track(finished, journal.header["experiment"], len(runs)):
+                journal.append(run, outcome)
+    except BrokenExecutor as error:
+        message = "a worker was killed, perhaps for lack of memory; resume with fewer jobs"
+        raise ChildProcessError(message) from error
+
+
 @contextmanager
-def ignoring_interrupts() -> Iterator[None]:
+def _ignoring_interrupts() -> Iterator[None]:
     """Workers that start now leave Ctrl-C to this process, instead of printing tracebacks."""
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -119,8 +131,7 @@ def _attempt(
         with threadpool_limits(1):  # sums split over threads round differently
             return Outcome(_as_rows(trial(run.method, run.seed(seed), **setting), measures))
     except Exception as error:
-        failure = " ".join(f"{type(error).__name__}: {error}".split())
-        return Outcome(_as_rows(if_failed(**setting), measures), failure)
+        return Outcome(_as_rows(if_failed(**setting), measures), described(error))
 
 
 def _as_rows(measured: Row | list[Row], measures: Sequence[str]) -> list[Row]:

@@ -10,19 +10,25 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from bmdp_gym.experiments.comparison.actions import Numbered
 from bmdp_gym.simulation.rollouts import Rollouts
+from bmdp_gym.support.policies import checked_actions, with_step
+from bmdp_gym.support.spaces import from_vector_env
+from decoders.data import batches
 
-# From the observations, the true states if any, and the previous actions, to the actions.
-Behaviour = Callable[[np.ndarray, Any, np.ndarray], np.ndarray]
+# From the observations, the true states if any, the previous actions and the number of each step,
+# to the actions. The step is ENDED where the action will be ignored.
+Behaviour = Callable[[Any, Any, np.ndarray, np.ndarray], np.ndarray]
+ENDED = -1
 
 
 def uniform(envs: Any, rng: np.random.Generator) -> Behaviour:
-    return lambda observations, *_: rng.integers(envs.single_action_space.n, size=len(observations))
+    return lambda *_: rng.integers(envs.single_action_space.n, size=envs.num_envs)
 
 
 def persistent(envs: Any, rng: np.random.Generator) -> Behaviour:
     """Repeats its last action, which builds up the momentum that control tasks need."""
-    return lambda observations, states, previous: previous
+    return lambda observations, states, previous, steps: previous
 
 
 def greedy(envs: Any, rng: np.random.Generator) -> Behaviour:
@@ -31,7 +37,7 @@ def greedy(envs: Any, rng: np.random.Generator) -> Behaviour:
         raise ValueError("a greedy policy needs an environment with an exact model")
     q = envs.model.optimal_q(envs.horizon)[0]
     best = np.isclose(q, q.max(axis=1, keepdims=True))
-    return lambda _, states, previous: (best[states] * rng.random(q[states].shape)).argmax(axis=1)
+    return lambda _, states, *__: (best[states] * rng.random(q[states].shape)).argmax(axis=1)
 
 
 def habitual(envs: Any, rng: np.random.Generator) -> Behaviour:
@@ -41,15 +47,16 @@ def habitual(envs: Any, rng: np.random.Generator) -> Behaviour:
     # The habits belong to the instance, so that fresh episodes share them with the log.
     habits = np.random.default_rng(zlib.crc32(envs.model.transition.tobytes()))
     log_odds = habits.normal(0, 0.7 * habits.integers(2), envs.model.reward.shape)
-    return lambda _, states, previous: rng.gumbel(log_odds[states]).argmax(axis=1)
+    return lambda _, states, *__: rng.gumbel(log_odds[states]).argmax(axis=1)
 
 
 def distracted(envs: Any, rng: np.random.Generator) -> Behaviour:
     """Counts the positive numbers at the end of the observation, where distractors are."""
     watched = envs.single_action_space.n - 1
 
-    def act(observations: np.ndarray, *_: Any) -> np.ndarray:
-        return (observations.reshape(len(observations), -1)[:, ::-1][:, :watched] > 0).sum(axis=1)
+    def act(observations: Any, *_: Any) -> np.ndarray:
+        numbers = batches.leaves(observations)[-1].reshape(envs.num_envs, -1)
+        return (numbers[:, ::-1][:, :watched] > 0).sum(axis=1)
 
     return act
 
@@ -57,25 +64,51 @@ def distracted(envs: Any, rng: np.random.Generator) -> Behaviour:
 BEHAVIOURS = {one.__name__: one for one in (uniform, persistent, greedy, habitual, distracted)}
 
 
-def play(envs: Any, quotas: np.ndarray, policy: str, epsilon: float, seed: int) -> Rollouts:
+def following(policy: Callable[..., Any], envs: Any) -> Behaviour:
+    """A user's policy in a single copy. It gives the environment's own actions."""
+    [env], policy = envs.envs, with_step(policy)
+
+    def act(observations: Any, states: Any, previous: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        if steps[0] == ENDED:
+            return previous
+        [observation] = batches.rows(batches.take(observations, [0]), keep_arrays=True)
+        action = policy(observation, int(steps[0]))
+        number = env.number(action) if isinstance(env, Numbered) else action
+        return checked_actions([number], env.action_space.n, 1)
+
+    return act
+
+
+def play(envs: Any, quotas: np.ndarray, policy: Any, epsilon: float, seed: int) -> Rollouts:
     """Take `quotas[i]` steps in copy i, each a uniformly random one with probability `epsilon`."""
-    rng = np.random.default_rng([seed, 4])
-    intended, explore = BEHAVIOURS[policy](envs, rng), uniform(envs, rng)
+    rng, space = np.random.default_rng([seed, 4]), envs.single_observation_space
+    intended = following(policy, envs) if callable(policy) else BEHAVIOURS[policy](envs, rng)
+    explore: Callable[..., np.ndarray] = uniform(envs, rng)
     observations, info = envs.reset(seed=seed)
-    actions = explore(observations, None, quotas)
-    left, ended = quotas.copy(), np.zeros(len(quotas), bool)
-    rows = [(~ended, ~ended, observations, info.get("latent_state"), actions, 0.0 * left, ended)]
+    observations, states, actions = from_vector_env(observations, space), _states(info), explore()
+    left, steps, ended = quotas.copy(), 0 * quotas, np.zeros(len(quotas), bool)
+    rows = [(~ended, ~ended, observations, states, actions, 0.0 * left, ended)]
     while left.any():
         exploring = rng.random(len(left)) < epsilon
-        chosen = intended(observations, info.get("latent_state"), actions)
-        actions = np.where(exploring, explore(observations, None, actions), chosen)
+        chosen = intended(observations, states, actions, steps)
+        actions = np.where(exploring, explore(), chosen)
         observations, rewards, terminated, truncated, info = envs.step(actions)
+        observations, states = from_vector_env(observations, space), _states(info)
         # A copy whose episode had ended has started again: that was no step.
         starting, ended, wanted = ended, terminated | truncated, left > 0
-        states = info.get("latent_state")
         rows.append((wanted, starting, observations, states, actions, rewards, terminated))
         left -= wanted & ~starting
+        steps = np.where(ended, ENDED, steps + 1)
     return _as_rollouts(envs, *zip(*rows, strict=True))
+
+
+def _states(info: dict[str, Any]) -> np.ndarray | None:
+    """The true states, if every copy gives one as a whole number."""
+    states = np.asarray(info.get("latent_state"))
+    is_known = (
+        states.ndim == 1 and states.dtype.kind in "iub" and np.all(info.get("_latent_state", 1))
+    )
+    return states if is_known else None
 
 
 def _as_rollouts(envs: Any, wanted: Any, starting: Any, observations: Any, *rest: Any) -> Rollouts:
@@ -83,7 +116,7 @@ def _as_rollouts(envs: Any, wanted: Any, starting: Any, observations: Any, *rest
     kept = np.stack(wanted, axis=1)
 
     def flat(ticks: Any) -> np.ndarray:
-        return np.stack(ticks, axis=1)[kept]
+        return batches.apply(lambda *parts: np.stack(parts, axis=1)[kept], *ticks)
 
     states, actions, rewards, terminations = rest
     first = flat(starting)
@@ -98,7 +131,7 @@ def _as_rollouts(envs: Any, wanted: Any, starting: Any, observations: Any, *rest
         truncated=~terminated,
         observation_space=envs.single_observation_space,
         action_space=envs.single_action_space,
-        latent_states=None if states[0] is None else flat(states),
+        latent_states=None if any(tick is None for tick in states) else flat(states),
         emission=envs.model.emission if hasattr(envs, "model") else None,
     )
 
@@ -111,7 +144,8 @@ def returns_of(
     returns, running = np.zeros(envs.num_envs), np.ones(envs.num_envs, bool)
     actions = np.zeros(envs.num_envs, np.int64)
     for step in range(horizon):
-        actions[running] = act(observations[running], step)
+        batch = from_vector_env(observations, envs.single_observation_space)
+        actions[running] = act(batches.take(batch, running), step)
         observations, rewards, terminated, truncated, _ = envs.step(actions)
         returns += running * rewards
         running &= ~(terminated | truncated)

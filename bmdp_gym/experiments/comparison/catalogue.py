@@ -1,11 +1,22 @@
-"""The built-in problems: those of the standard table from easy to unsolved, then variants."""
+"""The built-in problems: those of the standard table from easy to unsolved, then variants.
 
+Any other name stands for an environment or a dataset.
+"""
+
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from bmdp_gym.emissions.drawn import LOOKS
-from bmdp_gym.experiments.comparison.problem import Problem
+import gymnasium as gym
 
+from bmdp_gym.emissions.drawn import LOOKS
+from bmdp_gym.envs.naming import full_id, make_env
+from bmdp_gym.experiments.comparison.problem import Problem
+from bmdp_gym.simulation.limits import step_limit
+from decoders.support.importing import import_named
+from decoders.support.inputs import locate
+
+LONGEST_HORIZON = 1_000
 ROTATED = {"emission": "hadamard", "dimension": 64}
 SLOW_BITS = {"distractors": 10, "distractor_kind": "flipping", "distractor_scale": 3.0}
 DOOR_KEY = {"task": "MiniGrid-DoorKey-5x5-v0", "tile_size": 4, "distractor": "tint"}
@@ -88,7 +99,10 @@ MEMORY = [
     _room("room-digits", 20_000, emission="digits", split="train"),
     Problem("t-maze-long", "TMaze", {"length": 50}, horizon=52),
 ]
-PROBLEMS = {problem.name: problem for problem in STANDARD + VARIANTS + MEMORY + DRAWN}
+PROBLEMS = {
+    one.name: replace(one, score=one.score or "accuracy", worst_return=one.worst_return or 0.0)
+    for one in STANDARD + VARIANTS + MEMORY + DRAWN
+}
 PROBLEM_GROUPS = {
     "standard": [problem.name for problem in STANDARD],
     "quick": QUICK,
@@ -96,3 +110,32 @@ PROBLEM_GROUPS = {
     "drawn": [problem.name for problem in DRAWN],
     "all": list(PROBLEMS),
 }
+
+
+def named(name: str) -> Problem:
+    """A built-in problem, a dataset, an environment, or `module:name` of a problem or a factory."""
+    if name in PROBLEMS:
+        return PROBLEMS[name]
+    if full_id(name) not in gym.registry:
+        with suppress(FileNotFoundError):
+            return Problem(name, dataset=str(locate(name).absolute()))
+    module, colon, inside = name.partition(":")
+    found = getattr(import_named(module, "module"), inside, None) if colon else None
+    if isinstance(found, Problem):
+        return found
+    try:
+        env = (
+            Problem(name, found, horizon=LONGEST_HORIZON).make_env()
+            if callable(found)
+            else make_env(name, {})
+        )
+    except ValueError as error:
+        if colon or full_id(name) in gym.registry:
+            raise
+        names = ", ".join([*PROBLEMS, *PROBLEM_GROUPS])
+        raise ValueError(
+            f"the problem {name!r} is no Minari dataset, no Gymnasium id, and not one of {names}"
+        ) from error
+    with env:
+        horizon = step_limit(env, LONGEST_HORIZON) or LONGEST_HORIZON
+    return Problem(name, found if callable(found) else name, horizon=horizon)

@@ -14,12 +14,12 @@ MARKERS = "oDs^vPX"
 
 
 def dot_plot(summary: list[Row]) -> "Figure":
-    """One panel for all accuracies, and one for each return, since those have no common scale."""
+    """One panel for all accuracies, and one for each other score, as those have no common scale."""
     from matplotlib.figure import Figure
 
     methods = list(dict.fromkeys(line["method"] for line in summary))
     scores = {line["problem"]: line["score"] for line in summary}
-    panels = [[problem] for problem, score in scores.items() if score == "return"]
+    panels = [[problem] for problem, score in scores.items() if score != "accuracy"]
     if by_accuracy := [problem for problem, score in scores.items() if score == "accuracy"]:
         panels.insert(0, by_accuracy)
     height = len(scores) * (0.2 + 0.065 * len(methods)) + 0.55 * len(panels) + 0.7

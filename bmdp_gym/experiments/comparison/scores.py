@@ -1,4 +1,4 @@
-"""Scores that need the simulator, or the truth about a verdict."""
+"""Scores that need the simulator, the truth about a verdict, or held-out episodes."""
 
 from typing import Any
 
@@ -6,10 +6,13 @@ import numpy as np
 
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.support import checks
-from decoders import Abstraction
+from decoders import Abstraction, Episodes
+from decoders.data import batches
+from decoders.model.tallies import tally
 
 WRONG, UNCLAIMED, RIGHT = 0.2, 0.15, 0.05  # errors
 STEP_COST = 0.01  # nats, so that the shorter of two sure paths wins
+STRENGTHS = 10 ** np.arange(-2, 6, 0.25)  # imagined steps in each row of a table
 
 
 def is_truthful(abstraction: Abstraction, error: float, *, exact: bool = True) -> bool:
@@ -27,6 +30,32 @@ def is_truthful(abstraction: Abstraction, error: float, *, exact: bool = True) -
     return not (
         abstraction.verdict.outcome in ("doubtful", "table is better") and exact and error <= RIGHT
     )
+
+
+def held_out_gain(abstraction: Abstraction, log: Episodes, held_out: Episodes) -> float:
+    """How much better than one state the states predict held-out next observations, in nats a step.
+
+    Each step picks its next observation from among all the held-out ones, with odds from a table of
+    the states' moves in the `log`. That is a likelihood of the same event for every state map and
+    every kind of observation. One state gains 0, and so does a state for each observation that
+    never repeats. No map gains more than a step tells of the next observation. The table takes
+    its best smoothing, and is counted here, so that a method's own model plays no part.
+    """
+    both, size = Episodes.concatenate([log, held_out]).unbroken(), abstraction.n_states
+    # A map that saw the observations in order, or a state with memory, could echo the past.
+    order = np.random.default_rng(0).permutation(both.n_positions)
+    looks = np.empty(len(order), np.int64)
+    looks[order] = abstraction.encoder.memoryless.predict(batches.take(both.observations, order))
+    states = abstraction.filter(both).argmax(axis=1) if abstraction.has_memory else looks
+    pair = both.encode_actions()[1].astype(np.int64) * size + both.before_and_after(states)[0]
+    pair = np.unique(pair, return_inverse=True)[1]
+    reached, n_logged = both.before_and_after(looks)[1], log.unbroken().n_steps
+    counts = tally((pair.max() + 1, reached.max() + 1), pair[:n_logged], reached[:n_logged])
+    odds = n_logged * counts / np.maximum(counts.sum(axis=0), 1)
+    pair, reached = pair[n_logged:], reached[n_logged:]
+    own = odds[pair, reached]
+    usual = (odds @ np.bincount(reached, minlength=odds.shape[1]))[pair] / len(pair)
+    return max(0.0, *(float(np.log((own + k) / (usual + k)).mean()) for k in STRENGTHS))
 
 
 def planning_success(

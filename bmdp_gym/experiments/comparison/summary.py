@@ -1,5 +1,6 @@
 """The result of a comparison: its runs, their averages, and the tables that show them."""
 
+import io
 import math
 import statistics
 from collections import Counter, defaultdict
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bmdp_gym.experiments.comparison.figure import dot_plot
-from bmdp_gym.experiments.comparison.trial import FAILED, MEASURES, NOT_RUN, TIMED_OUT
+from bmdp_gym.experiments.comparison.instances import MEASURES
+from bmdp_gym.experiments.comparison.trial import FAILED, NOT_RUN, TIMED_OUT
 from bmdp_gym.experiments.definition import Row
 from bmdp_gym.experiments.results import mean_and_error, write_csv
 from bmdp_gym.experiments.typesetting import STYLES, Cell
@@ -23,6 +25,7 @@ TOLD = "†"
 HEADINGS = {
     "accuracy": "Accuracy",
     "adjusted_mutual_information": "AMI",
+    "likelihood": "Likelihood",
     "states": "States (true)",
     "return": "Return (best)",
     "planning_success": "Success",
@@ -30,9 +33,11 @@ HEADINGS = {
     "truthful": "Truthful",
 }
 REFERENCES = {"states": "true_states", "return": "best_return"}
+DECIMALS = {"states": 0, "likelihood": 3}
 HIGHER_IS_BETTER = (
     "accuracy",
     "adjusted_mutual_information",
+    "likelihood",
     "return",
     "planning_success",
 )
@@ -73,10 +78,10 @@ class Comparison:
         ]
         for problem, lines in by_problem.items():
             name = lines[0]["score"] if measure == "score" else measure
-            unit = " (return)" if measure == "score" and name == "return" else ""
+            unit = f" ({name})" if measure == "score" and name != "accuracy" else ""
             texts = [_with_status(line, _shown(line, name, median)) for line in lines]
             values = {
-                index: round(_centre(line, name, median), 2)
+                index: round(_centre(line, name, median), DECIMALS.get(name, 2))
                 for index, (line, text) in enumerate(zip(lines, texts, strict=True))
                 if name in HIGHER_IS_BETTER
                 and _centre(line, name, median) is not None
@@ -85,15 +90,17 @@ class Comparison:
             best = [index for index, value in values.items() if value == max(values.values())]
             cells = [Cell(text, index in best) for index, text in enumerate(texts)]
             grid.append([Cell(problem + unit), *cells])
-        what = "accuracy or return" if measure == "score" else measure.replace("_", " ")
+        scores = " or ".join(dict.fromkeys(line["score"] for line in self._lines.values()))
+        what = scores if measure == "score" else measure.replace("_", " ")
         return self._typeset(grid, 1, what, style, median)
 
     def details(self, *, style: str = "text", median: bool = False) -> str:
         """Every measure, with a row for each method that ran on each problem."""
-        grid = [[Cell(text) for text in ("Problem", "Method", *HEADINGS.values())]]
+        names = [n for n in HEADINGS if any(line[n] is not None for line in self._lines.values())]
+        grid = [[Cell(text) for text in ("Problem", "Method", *map(HEADINGS.__getitem__, names))]]
         for (problem, _), line in self._lines.items():
             if line["not_run"] < line["runs"]:
-                shown = [_shown(line, name, median) for name in HEADINGS]
+                shown = [_shown(line, name, median) for name in names]
                 grid.append(
                     [Cell(text) for text in (problem, _label(line) + _faults(line), *shown)]
                 )
@@ -117,7 +124,7 @@ class Comparison:
         """Each problem's own score, with a dot and a standard error for each method."""
         figure = dot_plot([line | {"method": _label(line)} for line in self._lines.values()])
         if figure.legends and any(row["told"] for row in self.rows):
-            figure.legends[0].set_title(f"{TOLD} told the number of states")
+            figure.legends[0].set_title(f"{TOLD} told {self._told()}")
         return figure
 
     def save(self, folder: PathLike, *, median: bool = False) -> None:
@@ -133,8 +140,9 @@ class Comparison:
             )
             with replacing(folder / name) as temporary:
                 temporary.write_text("\n\n".join(tables) + "\n", encoding="utf-8")
+        self.figure().savefig(picture := io.BytesIO(), dpi=150)  # slow, so not in a scratch folder
         with replacing(folder / "figure.png") as temporary:
-            self.figure().savefig(temporary, dpi=150)
+            temporary.write_bytes(picture.getvalue())
 
     def _typeset(
         self, grid: list[list[Cell]], left: int, what: str, style: str, median: bool
@@ -143,11 +151,17 @@ class Comparison:
         average = f"Median {what} of" if median else f"Mean {what} ± standard error, over"
         caption = f"{average} {seeds} seeds" if seeds > 1 else f"The {what} of one seed"
         caption += ", on fresh episodes."
+        if any(row["score"] == "likelihood" for row in self.rows):
+            caption += " Likelihood is in nats a step over one state."
         if any(row["told"] for row in self.rows):
-            caption += f" {TOLD} Told the number of states."
+            caption += f" {TOLD} Told {self._told()}."
         if any(row["status"] in (FAILED, TIMED_OUT) for row in self.rows):
             caption += " Runs that failed or timed out count as the worst."
         return STYLES[checks.one_of("style", style, STYLES)](grid, left, caption)
+
+    def _told(self) -> str:
+        is_guess = any(row["told"] and row.get("told_by_auto") for row in self.rows)
+        return "the number of states" + ", or that of auto where it is unknown" * is_guess
 
     def __str__(self) -> str:
         return self.table()
@@ -162,7 +176,7 @@ def _summarised(rows: list[Row]) -> Row:
     line["runs"] = len(rows)
     line |= {status.replace(" ", "_"): statuses[status] for status in (FAILED, TIMED_OUT, NOT_RUN)}
     for name in MEASURES:
-        values = [row[name] for row in rows if row[name] is not None]
+        values = [row[name] for row in rows if row.get(name) is not None]
         figures: Any = (None, None, None)
         if values and statuses[NOT_RUN] < len(rows):
             figures = *mean_and_error(values), statistics.median(values)
@@ -184,8 +198,7 @@ def _shown(line: Row, name: str, median: bool) -> str:
     if name == "truthful":
         answered = line["runs"] - line["failed"] - line["timed_out"] - line["not_run"]
         return f"{round(line[name] * answered)} of {answered}"
-    decimals = 0 if name == "states" else 2
-    decimals = max(0, min(decimals, 2 - int(math.log10(max(abs(value), 1)))))
+    decimals = max(0, DECIMALS.get(name, 2) - int(math.log10(max(abs(value), 1))))
     text = f"{value:z.{decimals}f}"
     spread = line[f"{name}_standard_error"]
     if spread is not None and not median:

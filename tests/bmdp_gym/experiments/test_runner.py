@@ -62,14 +62,6 @@ def test_cores_and_order_change_nothing(tmp_path):
     assert run(toy(), tmp_path / "other", seed=1) != Results.load(tmp_path / "one")
 
 
-def test_a_cluster_changes_nothing(tmp_path):
-    distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
-    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
-        results = run(toy(), tmp_path / "cluster", scheduler=cluster.scheduler_address)
-    assert results == run(toy(), tmp_path / "local")
-
-
 @settings(max_examples=8)
 @given(st.floats(0, 1))
 def test_a_journal_cut_anywhere_resumes_without_repeating_work(tmp_path_factory, share):

@@ -1,17 +1,18 @@
 import csv
-import os
+import pickle
+import shutil
+import subprocess
 import sys
-from contextlib import nullcontext
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
 from bmdp_gym import cli
-from bmdp_gym.experiments import Comparison, Problem, compare
+from bmdp_gym.experiments import Comparison, Problem, Results, compare
 from bmdp_gym.experiments.comparison import trial
 from bmdp_gym.experiments.definition import Run
-from bmdp_gym.experiments.isolation import Stopped, isolated
+from bmdp_gym.experiments.isolation import CRASHED, TIMED_OUT, Answer, Isolation
+from tests.bmdp_gym.experiments.test_runner import run, toy
 
 MINE = """
 import numpy as np, decoders
@@ -32,8 +33,19 @@ def raises(episodes, n_states, seed):
 def declines(episodes, n_states, seed):
     raise decoders.Unsuitable("too few pixels")
 
-def hangs(episodes, n_states, seed):
-    return sum(range(10**12))  # one call, which no signal interrupts
+def helped(episodes, n_states, seed):
+    import helper
+    return helper.decode(episodes)
+"""
+HELPER = """
+import os, pathlib, mine
+
+def decode(episodes):
+    if (fuse := pathlib.Path("fuse")).exists():
+        fuse.unlink()
+        os.kill(os.getppid(), 9)
+        sum(range(10**12))
+    return mine.Parity()
 """
 
 
@@ -42,12 +54,14 @@ def mine(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     Path("mine.py").write_text(MINE)
+    Path("helper.py").write_text(HELPER)
     yield
-    sys.modules.pop("mine", None)
+    for name in "mine", "helper":
+        sys.modules.pop(name, None)
 
 
 def test_the_command_scores_a_users_methods_and_resumes(mine, capfd):
-    methods = ["mine:parity", "mine:raises", "mine:declines", "svd-kmeans"]
+    methods = ["mine:parity", "mine:raises", "mine:declines", "mine:helped", "svd-kmeans"]
     command = [
         "compare",
         "--problem",
@@ -65,7 +79,7 @@ def test_the_command_scores_a_users_methods_and_resumes(mine, capfd):
     assert cli.main(command) == 0
     output, errors = capfd.readouterr()
     assert "chatter" not in output and "failed on two-state: SystemExit: no luck" in errors
-    parity, raises, declines, svd = csv.DictReader(
+    parity, raises, declines, helped, svd = csv.DictReader(
         Path("here/summary.csv").read_text().splitlines()
     )
     assert float(parity["accuracy"]) < 0.65 and float(svd["accuracy"]) > 0.97
@@ -80,19 +94,56 @@ def test_the_command_scores_a_users_methods_and_resumes(mine, capfd):
     assert again.summary()[0]["accuracy"] == pytest.approx(float(svd["accuracy"]))
     assert Path("here/runs.jsonl").read_bytes() == journal
 
-    Path("mine.py").write_text(MINE.replace("def parity", "def old").replace("hangs", "parity"))
-    [row] = compare(
-        "two-state", "mine:parity", seeds=1, steps=3_000, out="here", time_limit=0.1
-    ).rows
-    assert (row["status"], row["accuracy"], row["seconds"]) == ("timed out", 0, 0.1)
+    loaded = Results.load("here")
+    assert len(loaded) == 5 and loaded.where(method="mine:raises").summary()[0]["failed"] == 1
+    assert loaded.where(method="mine:helped").column("accuracy") == pytest.approx(
+        float(helped["accuracy"])
+    )
+
+    Path("helper.py").write_text("raise OSError('changed')")
+    rows = compare("two-state", methods[3:], seeds=1, steps=3_000, out="here").rows
+    assert [row["reason"] for row in rows] == ["OSError: changed", ""]
+    assert Path("here/runs.jsonl").read_bytes().count(b"\n") == journal.count(b"\n") + 1
+    assert Results.load("here").where(method="mine:helped").column("accuracy") == [0]
 
 
-def test_a_crash_costs_one_item():
-    def work(item, time_limit):
-        with time_limit(60):
-            return os._exit(1) if item == 1 else 10 * item
+@pytest.mark.filterwarnings("ignore:.*has no workers")
+def test_a_cluster_gives_the_local_results_although_a_worker_is_killed(mine):
+    distributed = pytest.importorskip("distributed")
+    problem = Problem("small", "TwoState", steps=300, horizon=500, shows_rewards=False)
+    expected = [
+        trial.attempt(
+            pickle.dumps(problem.with_score()),
+            pickle.dumps("mine:helped"),
+            Run.of({"told": True, "time_limit": 60}, "", seed),
+            lambda *_: None,
+        ).rows[0]
+        for seed in range(2)
+    ]
+    Path("fuse").touch()
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    with distributed.LocalCluster(host="127.0.0.1", silence_logs=50, **options) as cluster:
+        found = compare(problem, "mine:helped", seeds=2, scheduler=cluster.scheduler_address)
+        results = run(toy(), "cluster", scheduler=cluster.scheduler_address)
+    assert results == run(toy(), "local")
+    assert not Path("fuse").exists()
+    for row, local in zip(found.rows, expected, strict=True):
+        assert row | local | {"seconds": row["seconds"]} == row
 
-    assert dict(isolated(work, [0, 1, 2], 1)) == {0: 0, 1: Stopped.CRASHED, 2: 20}
+
+@pytest.mark.parametrize("stopped", [TIMED_OUT, CRASHED])
+def test_a_stopped_run_counts_as_the_worst_and_only_a_crash_is_tried_again(
+    stopped, tmp_path, monkeypatch
+):
+    calls, worst = [], dict.fromkeys(trial.MEASURES) | {"accuracy": 0}
+    answer = Answer(worst, stopped, {"module absent": "missing"})
+    monkeypatch.setattr(Isolation, "call", lambda *_: calls.append(1) or answer)
+    monkeypatch.setattr(Comparison, "save", lambda *_: None)
+    for _ in range(2):
+        [row] = compare("two-state", "auto", seeds=1, first_seed=7, time_limit=9, out=tmp_path).rows
+    expected = ("timed out", 9, 1) if stopped == TIMED_OUT else ("failed", None, 2)
+    assert (row["status"], row["seconds"], len(calls)) == expected
+    assert (row["accuracy"], row["seed"]) == (0, 7)
 
 
 @pytest.mark.parametrize(
@@ -157,14 +208,32 @@ def test_names_stay_text(tmp_path):
     assert ",'=a" in (tmp_path / "results.csv").read_text(encoding="utf-8")
 
 
+def test_any_letter_compiles_in_latex(tmp_path):
+    table = Comparison(rows("ε-Ω µ² Gödel ǘ я中😀", 0.5)).table(style="latex")
+    assert table.isascii()
+    assert r"$\varepsilon$-$\Omega$ $\mu$\textsuperscript{2} G\"{o}del" in table
+    assert r"\unichr{044F}\unichr{4E2D}" in table
+    if shutil.which("pdflatex"):
+        every = "".join(map(chr, [*range(1, 0x500), *range(0x1E00, 0x2300)]))
+        tables = (
+            Comparison(rows(every[k : k + 40], 0.5)).table(style="latex")
+            for k in range(0, len(every), 40)
+        )
+        page = (
+            r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+            + "\\clearpage\n".join(tables)
+        )
+        (tmp_path / "page.tex").write_text(page + r"\end{document}", encoding="ascii")
+        command = ["pdflatex", "-halt-on-error", "-draftmode", "page"]
+        subprocess.run(command, cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
+
+
 def test_methods_with_memory_are_scored_by_their_filter(monkeypatch):
     monkeypatch.setattr("decoders.methods.baselines.remembering.MOST_STARTS", 1)
-    maze = asdict(
-        Problem("maze", "TMaze", {"length": 1, "emission": "states"}, steps=600, horizon=3)
-    )
+    maze = Problem("maze", "TMaze", {"length": 1, "emission": "states"}, steps=600, horizon=3)
     for method in ["auto", *trial.WITH_MEMORY]:
-        setting = {"problem": maze, "told": method in ("stacked", "baum-welch"), "time_limit": 60}
-        outcome = trial.attempt({method: method}, Run.of(setting, method, 0), nullcontext)
+        one = Run.of({"told": method in ("stacked", "baum-welch"), "time_limit": 60}, method, 0)
+        outcome = trial.attempt(pickle.dumps(maze), pickle.dumps(method), one, lambda *_: None)
         [row] = outcome.rows
         assert row["status"] == trial.FINISHED
         if method != "baum-welch":  # which one start may leave at a local optimum

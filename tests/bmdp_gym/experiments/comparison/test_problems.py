@@ -119,10 +119,9 @@ def test_planning_succeeds_with_the_true_states_only():
     ("env", "settings", "message"),
     [
         ("TwoState", {"policy": "best"}, "one of uniform"),
-        ("TwoState", {"score": "return"}, "needs n_states"),
         ("TwoState", {"steps": 10**13}, "memory"),
         ("TwoState", {"keywords": {"epsilon": print}}, "plain JSON"),
-        ("Pendulum-v1", {}, "action_levels"),
+        ("CartPole-v1", {"action_levels": 3}, "action_levels"),
         ("CartPole-v1", {"policy": "greedy", "steps": 9}, "exact model"),
         ("Nowhere", {}, "Use a Gymnasium id"),
     ],
