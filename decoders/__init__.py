@@ -9,7 +9,7 @@ from decoders.data.episodes import Episodes
 from decoders.decoding import assess, coarsen, decode
 from decoders.encoders.base import StateMap
 from decoders.methods.table import METHODS, Method
-from decoders.sources import count, gather, read
+from decoders.sources import count, gather, read, stream
 from decoders.support.checks import Unsuitable
 from decoders.support.scoring import accuracy, adjusted_mutual_information, misclassification
 from decoders.verdict.result import Finding, Verdict
@@ -40,6 +40,7 @@ __all__ = [
     "load",
     "misclassification",
     "read",
+    "stream",
 ]
 
 

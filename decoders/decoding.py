@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from warnings import warn
 
@@ -18,9 +19,10 @@ from decoders.data.vectors import filled
 from decoders.encoders.base import Encoder, StateMap
 from decoders.encoders.grouped import grouped
 from decoders.methods.fit import Fit
+from decoders.methods.sampled import fitted_by_sample
 from decoders.methods.table import Call, Method
 from decoders.model.timescales import long_lived_groups
-from decoders.sources import gather, read
+from decoders.sources import gather, stream
 from decoders.support.checks import whole_number
 from decoders.support.files import PathLike
 from decoders.support.limits import check_n_states
@@ -52,6 +54,9 @@ def decode(
     **options: Any,
 ) -> Abstraction:
     """Find the hidden states behind the observations of a source.
+
+    Vectors or images beyond 256 MB are never held. The method learns from a sample from all over
+    the log, and the model counts every step.
 
     Args:
         source: `Episodes`, `Counts`, a Minari dataset or its id or path, a table or its path, or
@@ -103,14 +108,18 @@ def decode(
             stacklevel=2,
         )
     with one_thread():
-        fit, trials = _fitted(call, log.without_copies, is_tried=verdict)
-        fit = fit.with_copies(log)
+        fitter = partial(_fitted, call, is_tried=verdict)
+        if log.is_large and not (call.takes_counts and log.repeats):
+            fit, sample, trials = fitted_by_sample(log, fitter, may_refit=call.is_complete)
+        else:
+            fit, trials = fitter(log.without_copies)
+            fit, sample = fit.with_copies(log), log
         if remembers:
             from decoders.methods.memory.decoder import with_memory
 
-            fit = with_memory(fit, log.independent, None if memory else history, seed)
+            fit = with_memory(fit, sample.independent, None if memory else history, seed)
         found = fit.abstraction(log, call.name)
-        judged = _verdict(found, fit, log, trials) if verdict else None
+        judged = _verdict(found, fit, sample, trials) if verdict else None
     claim = _claimed_error(found, judged)
     return replace(found, verdict=judged, expected_error=claim, action_bins=action_bins)
 
@@ -186,8 +195,7 @@ def _log_of(source: Any, options: dict[str, Any], takes_counts: bool) -> Log:
     elif isinstance(source, Counts):
         raise ValueError("these settings need episodes, and counts are not enough")
     else:
-        options.pop("scheduler", None)  # only counting runs on a cluster
-        data = read(source, **options)
+        data = stream(source, **options)
     if not (log := Log(data if isinstance(data, Counts) else filled(data))).n_steps:
         raise ValueError("no transitions: every episode has fewer than two observations")
     return log
@@ -235,7 +243,7 @@ def _assessed(fit: Fit, log: Log, method: str, lag: int) -> Abstraction:
     trusted = fit.trusted(log).episodes
     assert trusted is not None
     chain = replace(trusted, actions=None, action_values=None, propensities=None)
-    slow, plain = Log(read(chain, lag=int(lag))).independent, Fit(fit.encoder)
+    slow, plain = Log(stream(chain, lag=int(lag))).independent, Fit(fit.encoder)
     verdict = _verdict(plain.abstraction(slow, method), plain, slow)
     return replace(
         found,
@@ -251,7 +259,7 @@ def _verdict(found: Abstraction, fit: Fit, log: Log, trials: "Trials | None" = N
     if found.has_memory:
         memory = Memory(found.n_states, replace(found, action_bins=None).filter)
     verdict = judge(
-        fit.trusted(log).independent,
+        fit.trusted(log).independent.held,
         encoder,
         found.latent_model,
         memory=memory,
@@ -262,7 +270,7 @@ def _verdict(found: Abstraction, fit: Fit, log: Log, trials: "Trials | None" = N
     )
     if verdict.outcome in ("no structure", "too little data") and len(found.distrusted_episodes):
         # The episodes that seem unusual may be those of another hidden state.
-        findings = judge(log.independent, encoder, found.latent_model).findings
+        findings = judge(log.independent.held, encoder, found.latent_model).findings
         if {"history", "structure"} == {finding.check for finding in findings}:
             verdict = replace(verdict, findings=findings)
     return replace(verdict, episodes_left_out=len(found.distrusted_episodes))

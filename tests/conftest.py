@@ -24,3 +24,15 @@ def minari_store(tmp_path, monkeypatch):
     store = tmp_path / "minari"
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(store))
     return store
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    """A function that makes logs of more than so many rows large, and their chunks small."""
+
+    def limit(rows, chunk_bytes=1 << 14):
+        monkeypatch.setattr("decoders.data.streaming.HELD_BYTES", 1)
+        monkeypatch.setattr("decoders.data.streaming.HELD_ROWS", rows)
+        monkeypatch.setattr("decoders.data.stored.CHUNK_BYTES", chunk_bytes)
+
+    return limit

@@ -79,7 +79,8 @@ def reading_options(
         int, typer.Option(min=1, help="Observations that are seen less often count as one.")
     ] = 1,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Count large logs on this Dask cluster.")
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Count or label large logs on this Dask cluster."),
     ] = None,
 ) -> dict[str, Any]:
     """The flags as the options of `decoders.gather`."""
@@ -145,9 +146,7 @@ def read_sources(
     sources: list[str], reading: dict[str, Any], *, as_episodes: bool = False
 ) -> Episodes | Counts:
     """Episodes, or counts of a large log unless the caller needs it `as_episodes`."""
-    if not as_episodes:
-        return decoders.gather(sources, **reading)
-    return decoders.read(sources, **{k: v for k, v in reading.items() if k != "scheduler"})
+    return (decoders.stream if as_episodes else decoders.gather)(sources, **reading)
 
 
 def _split(names: str) -> list[str]:

@@ -9,8 +9,9 @@ import numpy as np
 
 from decoders.abstraction.archive import write_tree
 from decoders.abstraction.labels import write_labels, write_steps
+from decoders.data import streaming
 from decoders.data.action_bins import binned, nearest_bin
-from decoders.data.batches import Batch
+from decoders.data.batches import Batch, as_batch
 from decoders.data.copies import fingerprints
 from decoders.data.episodes import Episodes
 from decoders.data.vocabulary import Vocabulary
@@ -18,7 +19,7 @@ from decoders.encoders.base import Encoder
 from decoders.encoders.table import ContextTable
 from decoders.model.latent_model import LatentModel
 from decoders.model.timescales import timescales
-from decoders.sources import read
+from decoders.sources import stream
 from decoders.support.files import PathLike
 from decoders.support.limits import MAX_BELIEFS, require_at_most
 from decoders.verdict.result import Verdict
@@ -126,7 +127,7 @@ class Abstraction:
         """The probability of each state, given each observation and its episode so far.
 
         Args:
-            source, options: As for `decoders.read`. Actions and rewards are evidence too.
+            source, options: As for `decoders.stream`. Actions and rewards are evidence too.
 
         Returns:
             (N, S), with a row for each of `decoders.read(source).observations`.
@@ -144,9 +145,7 @@ class Abstraction:
         return Tracker(self.encoder, self.latent_model, self.action_indices)
 
     def _read(self, source: Any, options: dict[str, Any]) -> tuple[Episodes, np.ndarray]:
-        episodes = (
-            source if isinstance(source, Episodes) and not options else read(source, **options)
-        )
+        episodes = stream(source, **options)
         if self.action_bins is not None:
             episodes = binned(episodes, self.actions)
         if episodes.actions is None or self.n_actions == 1:
@@ -180,11 +179,11 @@ class Abstraction:
 
     def predict_proba(self, observations: Any) -> np.ndarray:
         """The (N, S) probabilities of the states for N `observations`. Unseen ids get the prior."""
-        return self.encoder.predict_proba(observations)
+        return streaming.mapped(self.encoder.predict_proba, as_batch(observations), self.n_states)
 
     def unseen(self, observations: Any) -> np.ndarray:
         """Which of a batch of `observations` the abstraction knows nothing about, as (N,)."""
-        return self.encoder.unseen(observations)
+        return streaming.mapped(self.encoder.unseen, as_batch(observations))
 
     @property
     def has_contexts(self) -> bool:
@@ -244,8 +243,7 @@ class Abstraction:
 
         The `source` and the `options` are those of `decoders.read`.
         """
-        episodes = read(source, **options)
-        write_steps(path, episodes, self.smooth(episodes))
+        write_steps(path, stream(source, **options), self.smooth, self.n_states)
 
     @cached_property
     def _action_numbers(self) -> Vocabulary:

@@ -1,13 +1,18 @@
 """Batches of observations of any form.
 
 A batch is an array with one row an observation, or a dict or tuple of batches of equal length.
-Text is held in object arrays, so that one long string does not widen all the others.
+Text is held in object arrays, so that one long string does not widen all the others. The vectors
+or images of a large batch may be `Stored` on disk: see `streaming`.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+
+from decoders.data.stored import Stored
+from decoders.support.chunking import chunks
 
 Batch: TypeAlias = Any
 
@@ -17,6 +22,8 @@ def as_batch(observations: Any) -> Batch:
 
     A tuple that holds arrays, lists or dicts is a batch already, so give observations in a list.
     """
+    if isinstance(observations, Stored):
+        return observations
     if isinstance(observations, Mapping):
         return {key: as_batch(part) for key, part in observations.items()}
     if isinstance(observations, tuple) and any(map(_is_column, observations)):
@@ -34,7 +41,7 @@ def as_batch(observations: Any) -> Batch:
 def _is_column(part: Any) -> bool:
     if isinstance(part, tuple):
         return bool(part) and all(map(_is_column, part))
-    return isinstance(part, np.ndarray | list | Mapping)
+    return isinstance(part, np.ndarray | Stored | list | Mapping)
 
 
 def _from_rows(rows: Sequence[Any]) -> Batch:
@@ -88,12 +95,10 @@ def leaves(batch: Batch) -> list[Any]:
 
 def cells_where(test: Callable[..., Any], batch: Batch, combine: Callable[..., Any]) -> np.ndarray:
     """For each row, whether `np.any` or `np.all` of its cells are floats that pass the test."""
-    found = [
-        combine(test(part), axis=tuple(range(1, part.ndim)))
-        if part.dtype.kind == "f"
-        else np.zeros(len(part), bool)
-        for part in leaves(batch)
-    ]
+    found = [np.zeros(len(part), bool) for part in leaves(batch)]
+    for flags, part in zip(found, leaves(batch), strict=True):
+        for rows in chunks(len(part), math.prod(part.shape[1:])) if part.dtype.kind == "f" else ():
+            flags[rows] = combine(test(part[rows]), axis=tuple(range(1, part.ndim)))
     return combine(found, axis=0)
 
 
@@ -109,13 +114,15 @@ def take(batch: Batch, index: Any) -> Batch:
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:
-    return apply(_join, *batches)
+    return batches[0] if len(batches) == 1 else apply(_join, *batches)
 
 
-def _join(*arrays: np.ndarray) -> np.ndarray:
+def _join(*arrays: np.ndarray) -> Any:
     filled = [array for array in arrays if len(array)] or [arrays[0]]
     if len(shapes := {array.shape[1:] for array in filled}) > 1:
         raise ValueError(f"the observations have different shapes: {sorted(shapes)}")
+    if any(isinstance(array, Stored) for array in filled):
+        return Stored.of(filled)
     kinds = {array.dtype.kind for array in filled}
     # NumPy would join signed and unsigned 64-bit ids as floats, and round them.
     if "O" in kinds or ({"i", "u"} <= kinds and np.result_type(*filled).kind == "f"):

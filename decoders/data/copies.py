@@ -3,15 +3,12 @@
 Copies make chance patterns look real, and put the same steps on both sides of a held-out test.
 """
 
-from hashlib import blake2b
-
 import numpy as np
 
-from decoders.data import batches
-from decoders.data.batches import Batch
+from decoders.data import streaming
 from decoders.data.episodes import Episodes
+from decoders.data.hashing import hashes, mixed, numbered
 from decoders.data.vocabulary import Vocabulary
-from decoders.support.chunking import chunks
 from decoders.support.integers import ranges
 
 # Episodes are first compared at this many steps, which clears most logs without reading them whole.
@@ -33,9 +30,9 @@ def originals(episodes: Episodes) -> np.ndarray:
     _, first, kind, copies = np.unique(fingerprints(episodes), True, True, True)
     if copies.max() == 1:
         return own
-    codes = episodes.by_position(_numbered(episodes.observations)) + 1
+    codes = episodes.by_position(numbered(episodes.observations)) + 1
     action = (
-        np.zeros(episodes.n_steps, int) if episodes.actions is None else _numbered(episodes.actions)
+        np.zeros(episodes.n_steps, int) if episodes.actions is None else numbered(episodes.actions)
     )
     honest = _honest_copies(episodes, codes, action, first, copies)
     order, (owner, rank) = np.argsort(kind, kind="stable"), ranges(copies)
@@ -52,8 +49,8 @@ def fingerprints(episodes: Episodes) -> np.ndarray:
     parts = episodes.observations, episodes.actions, episodes.rewards
     for where, batch in zip((episodes.is_logged, is_step, is_step), parts, strict=True):
         if batch is not None:
-            values[where] = _mixed(values[where] + _hashes(batch))
-    return np.add.reduceat(_mixed(values + position), episodes.first_rows)
+            values[where] = mixed(values[where] + hashes(batch))
+    return np.add.reduceat(mixed(values + position), episodes.first_rows)
 
 
 def _honest_copies(
@@ -104,39 +101,10 @@ def _may_repeat(episodes: Episodes) -> bool:
     alike, group, first_rows = np.arange(episodes.n_episodes), episodes.lengths, episodes.first_rows
     for share in np.linspace(1, 0, PROBES):
         rows = first_rows[alike] + (share * episodes.lengths[alike]).astype(int)
-        seen = _numbered(batches.take(episodes.observations, rows))
+        seen = numbered(streaming.view(episodes.observations, rows))
         group = Vocabulary.encode(group.astype(np.int64) * len(alike) + seen)[1]
         has_match = np.bincount(group)[group] > 1
         alike, group = alike[has_match], group[has_match]
         if not len(alike):
             return False
     return True
-
-
-def _numbered(batch: Batch) -> np.ndarray:
-    """Equal numbers for equal rows, which may have missing cells."""
-    return np.unique(_hashes(batch), return_inverse=True)[1]
-
-
-def _hashes(batch: Batch) -> np.ndarray:
-    hashes = np.ones(batches.length(batch), np.uint64)
-    for leaf in batches.leaves(batch):
-        if leaf.dtype == object:
-            vocabulary, codes = Vocabulary.encode(leaf)
-            digests = (blake2b(text.encode(), digest_size=8).digest() for text in vocabulary.values)
-            leaf = np.frombuffer(b"".join(digests), "<i8")[codes]
-        flat = leaf.reshape(len(leaf), leaf[:1].size)
-        for rows in chunks(*flat.shape):
-            bits = (flat[rows] + np.float64(0)).view(np.uint64)  # so that 1 and 1.0 are alike
-            if leaf.dtype.kind in "iu" and leaf.itemsize == 8:  # floats would round large ids
-                bits = np.where(np.abs(flat[rows]) > 2**53, flat[rows].astype(np.uint64), bits)
-            bits += np.arange(flat.shape[1], dtype=np.uint64)
-            hashes[rows] = _mixed(hashes[rows]) + _mixed(bits).sum(axis=1)
-    return hashes
-
-
-def _mixed(bits: np.ndarray) -> np.ndarray:
-    """Scramble each integer, as in Steele, Lea and Flood's SplitMix."""
-    for factor in 0xBF58476D1CE4E5B9, 0x94D049BB133111EB:
-        bits = (bits ^ bits >> np.uint64(29)) * np.uint64(factor)
-    return bits ^ bits >> np.uint64(31)

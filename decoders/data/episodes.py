@@ -1,12 +1,12 @@
 """Episodes: all that a decoder may know about its data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from decoders.data import batches
+from decoders.data import batches, streaming
 from decoders.data.batches import Batch
 from decoders.data.vocabulary import UNSEEN, Vocabulary
 from decoders.support.integers import ranges, renumbered
@@ -28,6 +28,7 @@ class Episodes:
 
     Attributes:
         observations: A batch with a row for each logged position. NaN marks a missing cell.
+            From `stream` or `gather`, the vectors or images of a large log are `Stored` on disk.
         lengths: The number of steps of each run.
         actions: A batch with one row a step, or None for a Markov chain. Continuous ones must
             be cut into bins before they are counted.
@@ -261,6 +262,14 @@ class Episodes:
         """The runs whose flag in `keep` is set."""
         return self.stretches(self.first_rows[keep], self.last_rows[keep])
 
+    def in_parts(self, n_positions: int) -> Iterator["Episodes"]:
+        """The runs in order, about so many positions at a time. No run is cut."""
+        if self.n_positions <= n_positions:
+            yield self
+            return
+        part = self.first_rows // n_positions
+        yield from (self.select(part == number) for number in np.unique(part))
+
     def unbroken(self) -> "Episodes":
         """The same observations, with only the steps that lead from one of them to another."""
         if self.unlogged is None:
@@ -288,7 +297,7 @@ class Episodes:
         resumed = np.diff(self.episode_of_run[run], prepend=UNKNOWN) == 0
         interrupted = ~is_whole if self.interrupted is None else ~is_whole | self.interrupted[run]
         return Episodes(
-            batches.take(self.observations, rows),
+            streaming.held(streaming.view(self.observations, rows)),
             lengths,
             _taken(self.actions, steps),
             _taken(self.rewards, steps),

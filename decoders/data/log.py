@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from decoders.data import batches
+from decoders.data import batches, sampling, streaming
 from decoders.data.batches import Batch
 from decoders.data.copies import originals
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
+from decoders.data.hashing import numbered
 from decoders.data.holding_out import N_FOLDS, Folds
 from decoders.data.vectors import as_numbers
 from decoders.data.vocabulary import Vocabulary
@@ -86,7 +87,15 @@ class Log:
         )
         if not width or len(Vocabulary.encode(sample)[0]) == size:  # which spares sorting them all
             return False
+        most = streaming.most_rows(self.observations)
+        if total > most and numbered(self.observations).max() >= most:  # too many for a table
+            return False
         return self.counts.n_contexts <= MOST_DISTINCT * total
+
+    @property
+    def is_large(self) -> bool:
+        """Whether its vectors or images are too many to hold, wherever they now lie."""
+        return self.episodes is not None and streaming.is_large(self.observations)
 
     @property
     def is_sparse(self) -> bool:
@@ -166,6 +175,32 @@ class Log:
             return log
         keep = np.arange(log.episodes.n_episodes) % log.episodes.overlap == 0
         return self.of_part(replace(log.episodes.select(keep), overlap=1))
+
+    @property
+    def is_independent(self) -> np.ndarray:
+        """For each step, whether it is one of the `independent` ones."""
+        assert self.episodes is not None
+        is_first = (np.cumsum(self.is_original) - 1) % self.episodes.overlap == 0
+        return np.repeat(self.is_original & is_first, self.episodes.lengths)
+
+    def spread(
+        self, share: float = 1, allowed: np.ndarray | None = None, seed: int = 0
+    ) -> np.ndarray:
+        """Flags for independent steps from all over a large log, which fill a share of memory."""
+        assert self.episodes is not None
+        allowed = self.is_independent if allowed is None else allowed
+        n_rows = int(share * streaming.most_rows(self.observations))
+        return sampling.spread(self.episodes, allowed, n_rows, seed)
+
+    def of_steps(self, chosen: np.ndarray) -> "Log":
+        """The log of some of the independent steps."""
+        assert self.episodes is not None
+        return self.of_part(replace(sampling.of_steps(self.episodes, chosen), overlap=1))
+
+    @property
+    def held(self) -> "Log":
+        """The log, or a sample in memory if it is large and cannot be counted."""
+        return self.of_steps(self.spread()) if self.is_large and not self.repeats else self
 
 
 def are_measurements(observations: Batch) -> bool:

@@ -4,15 +4,16 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from decoders.data import batches
+from decoders.data import batches, streaming
 from decoders.data.batches import Batch
 from decoders.data.episodes import Episodes
 from decoders.data.repairs import Repair
+from decoders.data.stored import Stored
 from decoders.data.vocabulary import Vocabulary
 from decoders.support.limits import require_at_most
 
@@ -82,15 +83,23 @@ class Layout:
 def filled(episodes: Episodes) -> Episodes:
     """The episodes with each missing cell set to what the rest of its row suggests."""
 
-    def fill(part: np.ndarray) -> np.ndarray:
-        if part.dtype.kind != "f" or not np.isnan(part).any():
+    def fill(part: Any) -> Any:
+        if part.dtype.kind != "f" or not (is_large or np.isnan(part).any()):
             return part
-        flat = part.reshape(len(part), -1)
-        return Repair.of(flat).filled(flat).reshape(part.shape)
+        sample = part[Repair.sample(len(part), part[:1].size)]
+        filling = partial(_filled, Repair.of(sample.reshape(len(sample), -1)))
+        return Stored.of([part]).through(filling) if is_large and part.ndim > 1 else filling(part)
 
-    if not episodes.is_unlogged.any():
+    # A large log is filled as it is read, which spares a pass to look for missing cells.
+    if not ((is_large := streaming.is_large(episodes.observations)) or episodes.is_unlogged.any()):
         return episodes
     return replace(episodes, observations=batches.apply(fill, episodes.observations))
+
+
+def _filled(repair: Repair, part: np.ndarray) -> np.ndarray:
+    if not np.isnan(part).any():
+        return part
+    return repair.filled(part.reshape(len(part), -1)).reshape(part.shape)
 
 
 def as_numbers(part: np.ndarray) -> np.ndarray:
@@ -104,7 +113,7 @@ def as_numbers(part: np.ndarray) -> np.ndarray:
 def require_numbers(part: np.ndarray) -> None:
     if part.dtype.kind not in "biuf":
         raise ValueError("expected observations that are real numbers")
-    if part.dtype.kind == "f" and part.size:
+    if part.dtype.kind == "f" and part.size and not isinstance(part, Stored):  # until it is read
         largest = max(float(part.max()), -float(part.min()))
         if not math.isfinite(largest):
             raise ValueError("the observations hold NaN or infinite values")

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from decoders.data import batches
+from decoders.data import batches, streaming
 from decoders.data.batches import Batch
+from decoders.data.hashing import hashes
+from decoders.data.stored import Stored
 
 UNSEEN = -1
 
@@ -23,6 +25,10 @@ class Vocabulary:
     @classmethod
     def encode(cls, batch: Batch) -> tuple["Vocabulary", np.ndarray]:
         """The vocabulary of a batch, and the int32 number of each of its rows."""
+        if isinstance(batch, Stored):  # only its distinct rows are held
+            _, first, kind = np.unique(hashes(batch), return_index=True, return_inverse=True)
+            vocabulary, codes = cls.encode(batch[first])
+            return vocabulary, codes[kind]
         if not isinstance(batch, np.ndarray):
             codes = np.column_stack([cls.encode(leaf)[1] for leaf in batches.leaves(batch)])
             first, codes = _number_rows(codes)
@@ -53,6 +59,8 @@ class Vocabulary:
     def lookup(self, observations: Any) -> np.ndarray:
         """The number of each observation, or UNSEEN."""
         batch = batches.as_batch(observations)
+        if streaming.is_stored(batch):
+            return streaming.mapped(self.lookup, batch)
         if batches.length(batch) == 0:
             return np.empty(0, np.int32)
         batch = batches.apply(_check_form, self.values, batch)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from decoders.data import batches
+from decoders.data import batches, streaming
 from decoders.data.batches import Batch
 from decoders.data.episodes import Episodes
 
@@ -24,7 +24,7 @@ def windowed(episodes: Episodes, action: np.ndarray, length: int) -> Episodes:
     episodes, leaving = whole.unbroken(), leaving[logged]
     rows, first = np.arange(len(leaving)), np.repeat(episodes.first_rows, episodes.lengths + 1)
     earlier = [np.maximum(rows - lag, first) for lag in range(1, length)]
-    seen = (episodes.observations, *(batches.take(episodes.observations, at) for at in earlier))
+    seen = (episodes.observations, *(streaming.view(episodes.observations, at) for at in earlier))
     taken = tuple(
         np.where(at == rows - lag, leaving[at], NO_ACTION) for lag, at in enumerate(earlier, 1)
     )

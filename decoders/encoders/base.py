@@ -5,11 +5,10 @@ from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 
-from decoders.data import batches
+from decoders.data import batches, streaming
 from decoders.data.batches import Batch
 from decoders.data.episodes import Episodes
 from decoders.data.windows import windowed
-from decoders.support.chunking import chunks
 
 
 @runtime_checkable
@@ -58,15 +57,15 @@ class Encoder(ABC):
     def predict(self, observations: Any) -> np.ndarray:
         batch = batches.as_batch(observations)
         states = np.empty(batches.length(batch), np.int64)
-        for rows in chunks(len(states), self.n_states):
-            states[rows] = self.predict_proba(batches.take(batch, rows)).argmax(axis=1)
+        for rows, proba in streaming.walk(self.predict_proba, batch, self.n_states):
+            states[rows] = proba.argmax(axis=1)
         return states
 
     def beliefs(self, observations: Batch) -> np.ndarray:
         """`predict_proba` in single precision, with little memory besides."""
         proba = np.empty((batches.length(observations), self.n_states), np.float32)
-        for rows in chunks(*proba.shape):
-            proba[rows] = self.predict_proba(batches.take(observations, rows))
+        for rows, found in streaming.walk(self.predict_proba, observations, self.n_states):
+            proba[rows] = found
         return proba
 
     def evidence(self, observations: Any, occupancy: np.ndarray) -> np.ndarray:

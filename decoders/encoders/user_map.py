@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from decoders.data import batches
+from decoders.data import batches, streaming
 from decoders.data.batches import Batch
 from decoders.encoders.base import Encoder, StateMap
 from decoders.support.checks import whole_number
@@ -36,7 +36,8 @@ class UserMap(Encoder):
         self.name = type(state_map).__name__
         n_states = n_states or _stated_size(state_map)
         if n_states is None and observations is not None:
-            n_states = max(int(self._states(observations).max(initial=0)) + 1, fewest)
+            states = streaming.mapped(self._states, observations)
+            n_states = max(int(states.max(initial=0)) + 1, fewest)
         if n_states is None:
             raise ValueError(
                 f"this {self.name} does not say how many states it has: give it an n_states "
@@ -49,7 +50,7 @@ class UserMap(Encoder):
         return self._n_states
 
     def predict(self, observations: Any) -> np.ndarray:
-        states = self._states(batches.as_batch(observations))
+        states = streaming.mapped(self._states, batches.as_batch(observations))
         if states.max(initial=0) >= self.n_states:
             raise ValueError(
                 f"{self.name}.predict returned the state {states.max():,}, but it has "

@@ -10,6 +10,7 @@ from decoders.data.copies import fingerprints
 from decoders.data.log import Log
 from decoders.encoders.base import Encoder
 from decoders.encoders.clones import Clones, WindowFilter
+from decoders.encoders.labelling import Labels
 from decoders.encoders.table import ContextTable, GeneralisingTable
 from decoders.encoders.user_map import UserMap
 from decoders.model.latent_model import LatentModel
@@ -30,6 +31,7 @@ class Fit:
         method: The route that was taken, by a method that has several.
         model: For states with memory, the model that tells them apart.
         findings: What the method knows to be amiss, for the verdict.
+        labels: What the encoder says of a large log, if that is known already.
     """
 
     encoder: Encoder
@@ -40,6 +42,7 @@ class Fit:
     method: str | None = None
     model: LatentModel | None = None
     findings: tuple[Finding, ...] = ()
+    labels: Labels | None = None
 
     @classmethod
     def of(cls, found: Any, log: Log, n_states: int | None = None) -> "Fit":
@@ -129,11 +132,10 @@ class Fit:
         is_counted = isinstance(encoder, ContextTable) and (
             self.expected_error is not None or encoder.posterior.max(axis=1).min() > 1 - SURE
         )
-        if log.episodes is not None and not is_counted:
-            size = log.episodes.n_positions * encoder.n_states
-            require_at_most(size, MAX_BELIEFS, "pairs of an observation and a state")
+        if log.episodes is not None and not (is_counted and (not log.is_large or log.repeats)):
             observations = encoder.inputs(log.episodes, log.action)
-            return fitted(encoder.beliefs(observations), log.episodes, log.action, len(log.actions))
+            states, beliefs, _ = self.labels or Labels.of(encoder, observations, screens=False)
+            return fitted(beliefs, states, log.episodes, log.action, len(log.actions))
         counts = log.counts
         is_own = isinstance(encoder, ContextTable) and encoder.contexts is counts.contexts
         posterior = encoder.posterior if is_own else encoder.beliefs(counts.contexts.values)  # type: ignore[attr-defined]

@@ -1,14 +1,19 @@
 """Run a latent model over episodes: filter, smooth, and fit it by EM."""
 
 from dataclasses import replace
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from decoders.data.episodes import UNKNOWN, Episodes
+from decoders.data.stored import Stored
 from decoders.model.evidence import reward_cuts, shrunk
 from decoders.model.filtering import NONE, Dynamics, Inference, Runs, forward, forward_backward
 from decoders.model.latent_model import LatentModel
 from decoders.model.tallies import Tallies, tally
+from decoders.support.chunking import chunks
+from decoders.support.limits import BELIEFS_AT_ONCE, MAX_BELIEFS, require_at_most
 
 # Each row of a model is given so many steps of the usual kind, so that nothing is impossible.
 IMAGINED_STEPS = 0.5
@@ -75,37 +80,49 @@ def infer(
 
 
 def fitted(
-    proba: np.ndarray, episodes: Episodes, action: np.ndarray, n_actions: int
+    proba: Any, labels: np.ndarray, episodes: Episodes, action: np.ndarray, n_actions: int
 ) -> LatentModel:
     """The model of states that single observations show with the probabilities `proba`.
 
-    Wrong labels would blur it, so where labels are in doubt it is fitted by EM.
+    Wrong `labels` would blur it, so where they are in doubt it is fitted by EM. The probabilities
+    may be `Stored`.
     """
-    labels, shape = proba.argmax(axis=1), (proba.shape[1], n_actions)
+    shape = proba.shape[1], n_actions
     model = LatentModel.of(Tallies.of_states(episodes, labels, action, shape))
     model = with_reward_chances(model, episodes, labels, action)
-    if 1 - proba.max(axis=1).mean(dtype=float) < SURE:
+    parts = (proba[rows] for rows in chunks(*proba.shape))
+    sums = sum(np.append(p.sum(axis=0, dtype=float), p.max(axis=1).sum(dtype=float)) for p in parts)
+    *shares, sureness = np.divide(sums, len(proba))
+    if 1 - sureness < SURE:
         return model
     # By Bayes' rule, p(observation | state) goes as the posterior over the state's share.
-    evidence = proba / (proba.mean(axis=0, dtype=float) + 1e-12).astype(np.float32)
+    prior = (np.array(shares) + 1e-12).astype(np.float32)
+    evidence = Stored.of([proba]).through(lambda part: part / prior)
     rounds = int(np.clip(MOST_WORK / (proba.size * shape[0]), 2, MOST_ROUNDS))
     return refitted(model, evidence, episodes, action, rounds)
 
 
 def refitted(
-    model: LatentModel, evidence: np.ndarray, episodes: Episodes, action: np.ndarray, rounds: int
+    model: LatentModel, evidence: Any, episodes: Episodes, action: np.ndarray, rounds: int
 ) -> LatentModel:
     """The model after at most so many rounds of EM. The other arguments are those of `infer`."""
-    before = -np.inf
+    runs = replace(episodes, observations=np.arange(len(evidence)), actions=action)
+    parts, before = list(runs.in_parts(BELIEFS_AT_ONCE // model.n_states)), -np.inf
+
+    def totals(part: Episodes) -> tuple[np.ndarray, ...]:
+        require_at_most(part.n_positions * model.n_states, MAX_BELIEFS, "probabilities of states")
+        taken: Any = part.actions
+        found = infer(model, evidence[part.observations], part, taken, smooth=True)
+        tallies = Tallies.of_beliefs(part, found.beliefs, taken, found.flows.swapaxes(0, 1))
+        return *tallies, found.levels, found.log_likelihoods.sum()
+
     for _ in range(rounds):
-        found = infer(model, evidence, episodes, action, smooth=True)
-        tallies = Tallies.of_beliefs(episodes, found.beliefs, action, found.flows.swapaxes(0, 1))
-        cuts, model = model.reward_cuts, LatentModel.of(tallies)
+        sums = reduce(lambda a, b: tuple(map(np.add, a, b)), map(totals, parts))
+        cuts, model = model.reward_cuts, LatentModel.of(Tallies(*sums[:-2]))
         if cuts is not None:
-            model = replace(
-                model, reward_cuts=cuts, reward_chances=_chances(found.levels.transpose(2, 0, 1))
-            )
-        if (likelihood := found.log_likelihoods.mean()) < before + CONVERGED:
+            chances = _chances(sums[-2].transpose(2, 0, 1))
+            model = replace(model, reward_cuts=cuts, reward_chances=chances)
+        if (likelihood := float(sums[-1]) / episodes.n_positions) < before + CONVERGED:
             break
         before = likelihood
     return model

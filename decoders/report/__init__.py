@@ -12,7 +12,7 @@ from decoders.encoders.base import StateMap
 from decoders.report import checks, control, dynamics, findings, graph, partition, states
 from decoders.report.markup import Markup, tag
 from decoders.report.survey import Survey
-from decoders.sources import gather, read
+from decoders.sources import gather, stream
 from decoders.support.files import PathLike, replacing
 
 __all__ = ["write_report"]
@@ -37,7 +37,7 @@ def write_report(
     with replacing(path) as temporary:
         if isinstance(abstraction, str | os.PathLike):
             abstraction = load(abstraction)
-        data = (read if getattr(abstraction, "has_memory", False) else gather)(data, **options)
+        data = (stream if getattr(abstraction, "has_memory", False) else gather)(data, **options)
         if not isinstance(abstraction, Abstraction):
             abstraction = assess(data, abstraction)
         if isinstance(data, Episodes):

@@ -50,6 +50,19 @@ def read(source: Any, **options: Any) -> Episodes:
     return reading.read(source, Options.of(options))
 
 
+def stream(source: Any, *, scheduler: str | None = None, **options: Any) -> Episodes:
+    """As `read` of the `source` and its `options`, but a large log's frames stay on disk.
+
+    Its vectors or images are then read-only arrays, whose rows are read when they are indexed.
+    They are labelled on the Dask cluster at the address `scheduler`, if one is given.
+    """
+    if isinstance(source, Episodes) and scheduler is None and not options:
+        return source
+    import decoders.sources.reading as reading
+
+    return reading.stream(source, Options.of(options), scheduler)
+
+
 def count(source: Any, *, scheduler: str | None = None, **options: Any) -> Counts:
     """Count a source's transitions in chunks, so that its rows need not fit in memory.
 
@@ -65,9 +78,9 @@ def gather(source: Any, *, scheduler: str | None = None, **options: Any) -> Epis
     """Episodes if the source is of modest size or cannot be counted, and otherwise counts.
 
     The choice depends on the data alone, so a `scheduler` never changes a result. The `options`
-    are those of `read`.
+    are those of `read`, and the episodes those of `stream`.
     """
-    if isinstance(source, Episodes | Counts) and not options:
+    if isinstance(source, Episodes | Counts) and scheduler is None and not options:
         return source
     import decoders.sources.reading as reading
 

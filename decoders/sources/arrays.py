@@ -13,10 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from decoders.data.batches import apply, leaves, length
+from decoders.data.raw_rows import RawRows
+from decoders.data.stored import Piece
 from decoders.sources.minari.hdf5 import require_sound
 from decoders.sources.options import Options
 from decoders.sources.tables import columns
-from decoders.sources.tables.files import Columns, TableFile, Warn
+from decoders.sources.tables.files import CHUNK_NUMBERS, Columns, TableFile, Warn
 from decoders.sources.tables.roles import OBSERVATIONS, positions
 from decoders.support.checks import require_room
 
@@ -55,19 +57,46 @@ class Arrays(TableFile):
         observed = positions({r: at for r, at in self.layout.items() if r in OBSERVATIONS})
         with self._open() as arrays:
             entries = {at: _entry(arrays, self.keys[at]) for at in self.stored}
+            seen = leaves({at: entries[at] for at in entries if at in observed})
+            width = sum(np.size(part[0]) for part in seen if len(part))
+            n_rows = min(n_rows, CHUNK_NUMBERS // max(width, 1) + 1)
             for start in range(0, self.known_rows, n_rows):
+                if self._suffix == ".npy":  # a map keeps each page that it has read in memory
+                    entries = dict.fromkeys(entries, np.asarray(self._mapped()))
                 rows = slice(start, start + n_rows)
                 yield {
                     at: _column(entries[at], rows, is_observation=at in observed) for at in entries
                 }
 
+    def in_place(self, at: int) -> Piece | np.ndarray | None:
+        if self._suffix == ".npz":
+            return None
+        with self._open() as arrays:
+            entry = arrays[self.keys[at]]
+            if not isinstance(self.source, Path):
+                return entry if isinstance(entry, np.ndarray) else None
+            if isinstance(entry, Mapping):
+                return None
+            offset = entry.offset if isinstance(entry, np.memmap) else entry.id.get_offset()
+            return (
+                None if offset is None else RawRows(self.source, offset, entry.shape, entry.dtype)
+            )
+
+    @property
+    def _suffix(self) -> str | None:
+        return self.source.suffix.lower() if isinstance(self.source, Path) else None
+
+    def _mapped(self) -> np.ndarray:
+        assert isinstance(self.source, Path)
+        return np.lib.format.open_memmap(self.source, "r")
+
     @contextmanager
     def _open(self) -> Iterator[Mapping[Any, Any]]:
         if not isinstance(self.source, Path):
             yield self.source
-        elif self.source.suffix.lower() == ".npy":
-            yield {"observations": np.lib.format.open_memmap(self.source, "r")}
-        elif self.source.suffix.lower() == ".npz":
+        elif self._suffix == ".npy":
+            yield {"observations": self._mapped()}
+        elif self._suffix == ".npz":
             with zipfile.ZipFile(self.source) as archive:
                 require_room(sum(member.file_size for member in archive.infolist()))
             with np.load(self.source, allow_pickle=False) as arrays:

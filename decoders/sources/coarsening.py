@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from decoders.data import batches
+from decoders.data import batches, streaming
 from decoders.data.counts import Counts
 from decoders.data.episodes import UNKNOWN, Episodes
 from decoders.data.placeholders import RARE
+from decoders.data.stored import Stored
 from decoders.data.vocabulary import Vocabulary
 from decoders.support.integers import ranges
 
@@ -34,7 +35,7 @@ def lagged(episodes: Episodes, lag: int) -> Episodes:
     first = (0 if episodes.first_steps is None else episodes.first_steps[parent]) + offset
     is_placed = (first >= offset) & (first % lag == 0)
     return Episodes(
-        batches.take(episodes.observations, rows),
+        streaming.view(episodes.observations, rows),
         lengths,
         rewards=rewards,
         terminated=episodes.has_terminated[parent] & (left_over == 0),
@@ -59,7 +60,10 @@ def pooled(data: Episodes, min_visits: int) -> Episodes:
     is_rare = _rare(np.bincount(codes), ends, min_visits)
     if not is_rare.any():
         return data
-    return replace(data, observations=batches.take(RARE.put(contexts.values, is_rare), codes))
+    values = RARE.put(contexts.values, is_rare)
+    if streaming.is_large(data.observations):
+        values = batches.apply(lambda p: Stored.of([p]) if streaming.is_wide(p) else p, values)
+    return replace(data, observations=streaming.view(values, codes))
 
 
 def pooled_counts(data: Counts, min_visits: int) -> Counts:

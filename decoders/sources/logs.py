@@ -15,6 +15,8 @@ from decoders.data import batches
 from decoders.data.batches import Batch
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
+from decoders.data.pile import Pile
+from decoders.data.raw_rows import NoScratchRoom
 from decoders.data.vocabulary import Vocabulary
 from decoders.sources.options import Options
 from decoders.support.parallel import map_in_order
@@ -61,8 +63,11 @@ class Log(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def read(self, most_rows: int) -> Episodes:
-        """All the episodes. Raises TooLong on finding more rows than `most_rows`."""
+    def read(self, most_rows: int, lazy: bool) -> Episodes:
+        """All the episodes. Raises TooLong on finding more rows than `most_rows`.
+
+        If it is `lazy`, vectors or images that are too many to hold are `Stored`.
+        """
 
     @abstractmethod
     def count(self, mapper: Mapper) -> tuple[Counts, list[str]]:
@@ -87,7 +92,7 @@ class InMemory(Log):
                 data = replace(data, observations={key: whole[key] for key in keys})
         self.data = data
 
-    def read(self, most_rows: int) -> Episodes:
+    def read(self, most_rows: int, lazy: bool) -> Episodes:
         if isinstance(self.data, Counts):
             raise TooLong("counts cannot be turned back into episodes")
         return self.data
@@ -96,23 +101,27 @@ class InMemory(Log):
         return self.data if isinstance(self.data, Counts) else Counts.from_episodes(self.data), []
 
 
-def read_all(logs: Sequence[Log], most_rows: int = sys.maxsize) -> Episodes:
+def read_all(logs: Sequence[Log], most_rows: int = sys.maxsize, lazy: bool = True) -> Episodes:
     if sum(log.known_rows for log in logs) > most_rows:
         raise TooLong
-    parts = []
-    for log in track(logs, "Reading") if len(logs) > 1 else logs:
-        parts.append(log.read(most_rows))
-        most_rows -= parts[-1].n_steps
+    if len(logs) == 1:
+        part = logs[0].read(most_rows, lazy)
+        _require_steps(logs, part.n_steps if part.is_logged.any() else 0)
+        return part
+    parts, pile = [], Pile(None if lazy else np.inf)
+    for log in track(logs, "Reading"):
+        if (part := log.read(most_rows, lazy)).n_episodes:  # an empty shard's columns have no type
+            pile.add(part.observations)
+        parts.append(replace(part, observations=np.zeros(part.is_logged.sum(), bool)))
+        most_rows -= part.n_steps
     _require_steps(logs, sum(part.n_steps for part in parts if part.is_logged.any()))
-    if len(parts) == 1:
-        return parts[0]
     names = [
         f"{log.name}:{name}"
         for log, part in zip(logs, parts, strict=True)
         for name in part.episode_names
     ]
-    parts = [part for part in parts if part.n_episodes]  # an empty shard's columns have no type
-    return replace(Episodes.concatenate(parts), names=np.array(names, dtype=object))
+    whole = Episodes.concatenate([part for part in parts if part.n_episodes])
+    return replace(whole, observations=pile.joined(), names=np.array(names, dtype=object))
 
 
 def count_all(logs: Sequence[Log], scheduler: str | None) -> Counts:
@@ -166,7 +175,9 @@ def blaming(name: str, *damage: type[Exception]) -> Iterator[None]:
     """Put the source's name on errors. `damage` is what a library raises for a broken file."""
     try:
         yield
-    except (TooLong, SourceError, FileNotFoundError, PermissionError, ConnectionError):
+    except (TooLong, SourceError, NoScratchRoom):
+        raise
+    except (FileNotFoundError, PermissionError, ConnectionError):
         raise
     except MemoryError:
         raise SourceError(f"{name}: reading it needs more memory than there is") from None

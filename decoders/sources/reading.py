@@ -1,7 +1,10 @@
 """From a source and its options to episodes or counts."""
 
+from dataclasses import replace
 from typing import Any
 
+from decoders.data import streaming
+from decoders.data.batches import Batch
 from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.sources.coarsening import lagged, pooled, pooled_counts
@@ -11,12 +14,17 @@ from decoders.sources.options import Options
 
 
 def read(source: Any, options: Options) -> Episodes:
-    return _coarsened(read_all(open_logs(source, options)), options)
+    episodes = _coarsened(read_all(open_logs(source, options), lazy=False), options)
+    return _with(episodes, streaming.loaded(episodes.observations))
+
+
+def stream(source: Any, options: Options, scheduler: str | None) -> Episodes:
+    return _streamed(read_all(open_logs(source, options)), options, scheduler)
 
 
 def count(source: Any, options: Options, scheduler: str | None) -> Counts:
     if options.lag > 1:  # longer steps cannot be had from counts
-        return Counts.from_episodes(read(source, options))
+        return Counts.from_episodes(stream(source, options, scheduler))
     return pooled_counts(count_all(open_logs(source, options), scheduler), options.min_visits)
 
 
@@ -25,11 +33,11 @@ def gather(
 ) -> Episodes | Counts:
     logs = open_logs(source, options)
     if options.lag > 1:
-        return _coarsened(read_all(logs), options)
+        return _streamed(read_all(logs), options, scheduler)
     try:
         if any(log.needs_episodes(most_rows) for log in logs):
-            return _coarsened(read_all(logs), options)
-        return _coarsened(read_all(logs, most_rows), options)
+            return _streamed(read_all(logs), options, scheduler)
+        return _streamed(read_all(logs, most_rows), options, scheduler)
     except TooLong:
         pass  # count outside the handler, whose traceback holds the rows read so far
     return pooled_counts(count_all(logs, scheduler), options.min_visits)
@@ -37,3 +45,13 @@ def gather(
 
 def _coarsened(episodes: Episodes, options: Options) -> Episodes:
     return pooled(lagged(episodes, options.lag), options.min_visits)
+
+
+def _streamed(episodes: Episodes, options: Options, scheduler: str | None) -> Episodes:
+    observations = streaming.on_cluster(streaming.held(episodes.observations), scheduler)
+    return _coarsened(_with(episodes, observations), options)
+
+
+def _with(episodes: Episodes, observations: Batch) -> Episodes:
+    is_same = observations is episodes.observations
+    return episodes if is_same else replace(episodes, observations=observations)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from bmdp_gym.agents.offline.decoded_log import DecodedLog, states_of
 from bmdp_gym.agents.offline.planned_policy import PlannedPolicy
 from bmdp_gym.support import checks
 from bmdp_gym.support.policies import uses_step, with_step
-from decoders.data import batches
+from decoders.data import batches, streaming
 from decoders.data.action_bins import nearest_bin
 from decoders.data.vocabulary import UNSEEN
 from decoders.support.limits import require_at_most
@@ -92,7 +92,7 @@ class Chances:
         return taken / steps.propensity
 
     def _ask_plan(self, contexts: np.ndarray, step: int) -> np.ndarray:
-        plan, seen = self.policy, batches.take(self.log.observations, contexts)
+        plan, seen = self.policy, streaming.view(self.log.observations, contexts)
         assert isinstance(plan, PlannedPolicy)
         choices = plan.choose(seen, [self._table[step]], self._beliefs[contexts])[:, 0]
         taken, choice = np.unique(choices, return_inverse=True)
@@ -103,10 +103,11 @@ class Chances:
         if self.policy is None:
             return np.tile(self.log.is_logged / self.log.is_logged.sum(), (len(contexts), 1))
         policy = with_step(self.policy)
-        seen = batches.rows(batches.take(self.log.observations, contexts), keep_arrays=True)
-        table = self._as_table([policy(observation, step) for observation in seen])
-        draws = min(self._calls // len(seen), DRAWS) if self.log.repeats else 1
+        each = partial(streaming.each, self.log.observations, contexts)
+        table = self._as_table([policy(observation, step) for observation in each()])
+        draws = min(self._calls // len(contexts), DRAWS) if self.log.repeats else 1
         if draws > 1:
+            seen = list(each())
             again = np.arange(min(DRAWS, self._calls)) % len(seen)
             if np.any(self._as_table([policy(seen[k], step) for k in again]) != table[again]):
                 answers = self._as_table(

@@ -10,15 +10,16 @@ from bmdp_gym.agents.offline.rewards import KnownReward, Reward, read_reward
 from bmdp_gym.agents.offline.steps import ENDED, Steps
 from bmdp_gym.agents.offline.timing import Timing, fixed_end
 from decoders import Abstraction, CompleteMap, Counts, Episodes, Verdict, assess
-from decoders.data import batches
+from decoders.data import batches, streaming
 from decoders.data.action_bins import binned, centres_of
 from decoders.data.batches import Batch
 from decoders.data.episodes import UNKNOWN
 from decoders.data.log import Log
+from decoders.data.vectors import filled
 from decoders.data.vocabulary import Vocabulary
 from decoders.model.evidence import DECISIVE, reward_levels, shrunk
 from decoders.model.tallies import tally
-from decoders.support.chunking import chunks
+from decoders.support.limits import BELIEFS_AT_ONCE
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -151,11 +152,8 @@ def decoded(
     if track and not isinstance(state_map, Abstraction):
         state_map = assess(data, state_map)
 
-    log, is_single = (
-        Log(data),
-        is_tracked or (isinstance(data, Episodes) and data.is_unlogged.any()),
-    )
-    repeats = not is_single and (getattr(state_map, "has_contexts", False) or log.repeats)
+    log = Log(data)
+    repeats = not is_tracked and _repeats(log, getattr(state_map, "has_contexts", False))
     observations = batches.concatenate([log.observations] + [start] * (start is not None))
     contexts = np.arange(batches.length(observations))
     if isinstance(data, Episodes) and repeats:
@@ -182,6 +180,15 @@ def decoded(
     return DecodedLog(*labels, log.actions, is_binned, *rest, timings, starts, verdict, is_own)
 
 
+def _repeats(log: Log, has_table: bool) -> bool:
+    """Whether equal observations form one context. None with missing cells is equal to another."""
+    if (episodes := log.episodes) is None:
+        return True
+    if log.is_large:  # which is searched for missing cells only if that could matter
+        return Log(filled(episodes)).repeats and not episodes.is_unlogged.any()
+    return not episodes.is_unlogged.any() and (has_table or log.repeats)
+
+
 def states_of(
     state_map: Any, observations: Batch, tracked: Any = None
 ) -> tuple[np.ndarray, "csr_array"]:
@@ -189,10 +196,12 @@ def states_of(
     from scipy.sparse import csr_array, vstack
 
     size, width = batches.length(observations), state_map.n_states + 1
-    parts = (batches.take(observations, rows) for rows in chunks(size, max(width, WIDTH)))
-    chances: Any = map(state_map.predict_proba, parts)
-    if tracked is not None:  # without the rewards, which a running policy is not told
-        chances = [state_map.filter(replace(tracked, rewards=None))]
+    if tracked is None:
+        parts = streaming.walk(state_map.predict_proba, observations, max(width, WIDTH))
+        chances: Any = (part for _, part in parts)
+    else:  # without the rewards, which a running policy is not told
+        runs = replace(tracked, rewards=None).in_parts(BELIEFS_AT_ONCE // width)
+        chances = map(state_map.filter, runs)
     found = ((part.argmax(axis=1), csr_array(part * (part > NEGLIGIBLE))) for part in chances)
     states, rows = zip(*found, strict=True)
     if (beliefs := vstack(rows, "csr")).shape[0] < size:

@@ -15,7 +15,7 @@ from bmdp_gym.agents.offline.planning import Planner, about_rewards, signature
 from bmdp_gym.agents.offline.rewards import Reward
 from bmdp_gym.agents.offline.span import Span
 from bmdp_gym.support import checks
-from decoders import Counts, Episodes, StateMap, as_state_map, assess, read
+from decoders import Counts, Episodes, StateMap, as_state_map, assess, stream
 from decoders.data import batches
 from decoders.support.files import PathLike
 from decoders.support.integers import ranges
@@ -65,7 +65,7 @@ def evaluate(
     """Estimate a policy's return from a log, with an interval that allows for failed checks.
 
     Args:
-        source: Anything that `decoders.read` takes, with its `options`.
+        source: Anything that `decoders.stream` takes, with its `options`.
         policy: A plan, `policy(observation, step)`, `policy(observation)`, or None for uniform
             chances of the logged actions. A function may be random, or return the chance of each
             action as a list or a dict. It must have no memory, since it is asked in no order.
@@ -87,7 +87,7 @@ def evaluate(
         raise ValueError(f"{method} follows the log's episodes from their own starts: omit start=")
     if isinstance(reward, str):
         options, reward = options | {"reward": reward}, None
-    whole = read(source, **options)
+    whole = stream(source, **options)
     plan = policy if isinstance(policy, PlannedPolicy) else None
     track = plan is not None and plan.tracker is not None
     state_map = as_state_map(
@@ -144,7 +144,7 @@ def mean_return(episodes: Episodes, span: Span) -> float | None:
 def _as_starts(start: Any, episodes: Episodes) -> batches.Batch:
     """A batch from one observation or from a list of them."""
     seen = episodes.observations
-    is_array = isinstance(seen, np.ndarray)
+    is_array = not isinstance(seen, dict | tuple)
     is_one = np.ndim(start) < seen.ndim if is_array else not isinstance(start, list)
     starts = batches.as_batch([start] if is_one else start)
     if not batches.length(starts):

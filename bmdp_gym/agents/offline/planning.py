@@ -45,7 +45,7 @@ def plan(
     """The best `policy(observation, step)` for the model that a source gives of decoded states.
 
     Args:
-        source: Anything that `decoders.read` takes, with its `options`, or `Counts`.
+        source: Anything that `decoders.stream` takes, with its `options`, or `Counts`.
         abstraction: An `Abstraction`, the path of a saved one, or any other state map.
         horizon, discount: The return is the discounted sum of `horizon` rewards. With a discount
             below 1 no horizon is needed, and the policy is then the same at every step.

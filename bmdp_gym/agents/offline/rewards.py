@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bmdp_gym.agents.offline.steps import ENDED, Steps
 from bmdp_gym.support import checks
 from bmdp_gym.support.policies import takes
-from decoders.data import batches
+from decoders.data import batches, streaming
 from decoders.data.batches import Batch
 from decoders.data.episodes import UNKNOWN
 from decoders.data.log import Log
@@ -29,9 +29,9 @@ class KnownReward:
         """The reward of each observation of a batch and each action."""
         if not callable(self.given):
             return beliefs[:, : len(self.given)] @ self.given
-        rows = batches.rows(observations, keep_arrays=True)
+        rows = streaming.each(observations, np.arange(batches.length(observations)))
         values = [self.given(row, action) for row in rows for action in self.actions]
-        return _checked(values).reshape(len(rows), -1)
+        return _checked(values).reshape(-1, len(self.actions))
 
 
 def read_reward(
@@ -60,7 +60,7 @@ def read_reward(
         final = np.setdiff1d(steps.target, np.append(steps.context, steps.following))
         live = np.setdiff1d(np.arange(len(known)), final)
         given = KnownReward(reward, actions)
-        known[live] = given(batches.take(observations, live), beliefs[live])
+        known[live] = given(streaming.view(observations, live), beliefs[live])
     scale = float(max(np.abs(paid).max(), np.abs(known).max())) or 1.0
     deviation = steps.deviation / scale * (reward is None)
     return replace(steps, reward=paid / scale, deviation=deviation), scale, known / scale, given
@@ -78,10 +78,11 @@ def _with_rewards(function: Any, steps: Steps, observations: Batch, actions: Any
             "the source does not hold the observations that its episodes end in, so a reward "
             "cannot depend on the next observation: pass reward=f(observation, action)"
         )
-    seen, steps = batches.rows(observations, keep_arrays=True), steps.where(~is_lost)
+    steps = steps.where(~is_lost)
     moves = np.column_stack([steps.context, steps.action, steps.target])
     edges, edge = np.unique(moves, axis=0, return_inverse=True)
-    paid = [function(seen[x], actions[a], seen[y]) for x, a, y in edges.tolist()]
+    before, after = (streaming.each(observations, edges[:, end]) for end in (0, 2))
+    paid = list(map(function, before, (actions[a] for a in edges[:, 1].tolist()), after))
     return replace(steps, reward=_checked(paid)[edge])
 
 

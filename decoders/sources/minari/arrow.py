@@ -60,21 +60,20 @@ def read_table(folder: Path, columns: list[str] | None, is_ordered: bool) -> pa.
     return table
 
 
-def _array(table: pa.Table, leaf: Leaf) -> np.ndarray:
+def _array(table: pa.Table, leaf: Leaf, rows: slice) -> tuple[np.ndarray, int]:
+    n_rows = max(len(table) - 1 + leaf.extra_rows, 0)
     try:
-        column = table[leaf.path[0]].combine_chunks()
+        column = table[leaf.path[0]][:n_rows][rows].combine_chunks()
         for key in leaf.path[1:]:
             column = column.field(str(key))
     except (KeyError, AttributeError):
         raise ValueError(f"{leaf.name} is missing") from None
-    if not leaf.extra_rows:
-        column = column[:-1]
     if leaf.may_be_jpeg and types.is_binary(column.type):
-        return leaf.from_jpeg(column.to_pylist())
+        return leaf.from_jpeg(column.to_pylist()), n_rows
     try:
         values = cells.to_batch(column) if len(column) else np.empty((0, *leaf.shape), leaf.dtype)
     except cells.BadCell as error:
         raise ValueError(f"{leaf.name} {error.args[1]}") from None
     if column.null_count or not isinstance(values, np.ndarray):
         raise ValueError(f"{leaf.name} has missing values, or the wrong type {column.type}")
-    return values
+    return values, n_rows

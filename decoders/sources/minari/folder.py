@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from decoders.sources.minari import arrow, hdf5
-from decoders.sources.minari.spaces import REWARDS, Leaf
+from decoders.sources.minari.spaces import EVERY_ROW, REWARDS, Leaf
 
 FORMATS: dict[str, Any] = {"hdf5": hdf5, "arrow": arrow, "parquet": arrow}
 # What the libraries raise for a broken file.
@@ -56,17 +56,18 @@ class MinariFiles:
                 episode: dict[Leaf, Any] = {}
                 for leaf in wanted:
                     try:
-                        array = leaf.shaped(read(leaf))
-                        n_steps = len(episode.get(REWARDS, array))
-                        if len(array) != n_steps + leaf.extra_rows:
-                            raise ValueError(
-                                f"it has {n_steps:,} rewards but {len(array):,} {leaf.name}"
-                            )
+                        array = leaf.shaped(read(leaf, EVERY_ROW)[0])
+                        require_rows(leaf, len(array), len(episode.get(REWARDS, array)))
                         episode[leaf] = array
                     except ValueError:
                         if not leaf.is_optional:
                             raise
                 yield episode
+
+
+def require_rows(leaf: Leaf, n_rows: int, n_steps: int) -> None:
+    if n_rows != n_steps + leaf.extra_rows:
+        raise ValueError(f"it has {n_steps:,} rewards but {n_rows:,} {leaf.name}")
 
 
 def _read_metadata(folder: Path, spaces: Spaces) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def _member(group: Any, key: str | int, what: str) -> Any:
     raise ValueError(f"{what} is missing, damaged, or behind a link, which is never followed")
 
 
-def _array(node: Any, leaf: Leaf) -> np.ndarray:
+def _array(node: Any, leaf: Leaf, rows: slice) -> tuple[np.ndarray, int]:
     for key in leaf.path:
         node = _member(node, key, leaf.name)
     if not isinstance(node, h5d.DatasetID) or not (shape := node.shape):
@@ -56,18 +56,23 @@ def _array(node: Any, leaf: Leaf) -> np.ndarray:
     is_text = dtype.kind in "OS" and h5py.check_string_dtype(dtype)
     if not (dtype.kind in "biuf" or is_text or (is_jpeg and h5py.check_vlen_dtype(dtype) == "u1")):
         raise ValueError(f"{leaf.name} holds values of the unsupported type {dtype}")
-    require_sound(node, leaf.name, n_bytes := math.prod(shape) * dtype.itemsize)
-    require_room(n_bytes)
-    values = np.empty(shape, dtype if dtype.isnative else dtype.newbyteorder("="))
+    require_sound(node, leaf.name, math.prod(shape) * dtype.itemsize)
+    wanted = (len(range(shape[0])[rows]), *shape[1:])
+    require_room(math.prod(wanted) * dtype.itemsize)
+    values = np.empty(wanted, dtype if dtype.isnative else dtype.newbyteorder("="))
     # Minari's chunks split a frame's colours, which HDF5 would then interleave byte by byte.
     if len(shape) == 4 and (array := h5py.Dataset(node)).chunks and array.chunks[3] == 1:
         for colour in range(shape[3]):
-            values[..., colour] = array[..., colour : colour + 1][..., 0]
-    else:
+            values[..., colour] = array[rows, ..., colour : colour + 1][..., 0]
+    elif wanted == shape:
         node.read(h5s.ALL, h5s.ALL, values)
+    elif values.size:
+        (chosen := node.get_space()).select_hyperslab((rows.start, *[0] * len(shape[1:])), wanted)
+        node.read(h5s.create_simple(wanted), chosen, values)
     if is_text:
-        return np.array([text.decode() for text in values.ravel().tolist()], dtype=object)
-    return leaf.from_jpeg(list(values)) if is_jpeg else values
+        values = np.array([text.decode() for text in values.ravel().tolist()], dtype=object)
+        return values, len(values)
+    return leaf.from_jpeg(list(values)) if is_jpeg else values, shape[0]
 
 
 def require_sound(array: h5d.DatasetID, name: str, n_bytes: int) -> None:

@@ -13,9 +13,11 @@ from decoders.data.counts import Counts
 from decoders.data.episodes import Episodes
 from decoders.sources.logs import Log, Mapper, TooLong, blaming, merge_counts
 from decoders.sources.minari.folder import DAMAGE, MinariFiles, spaces_of
+from decoders.sources.minari.frames import Frames, too_large
 from decoders.sources.minari.spaces import REWARDS, TERMINATIONS, Leaf, every_action, parse_space
 from decoders.sources.options import Options
 from decoders.support.checks import require_room
+from decoders.support.progress import track
 
 PART_EPISODES = 20_000
 CHUNK_BYTES = 1 << 26
@@ -59,9 +61,9 @@ class MinariLog(Log):
     def first_observations(self) -> Batch:
         return next(self._chunks(self.indices)).observations
 
-    def read(self, most_rows: int) -> Episodes:
-        parts = []
-        for part in self._chunks(self.indices):
+    def read(self, most_rows: int, lazy: bool) -> Episodes:
+        parts, unread = [], too_large(self.files, self.observations) if lazy else []
+        for part in self._chunks(self.indices, unread):
             parts.append(part)
             most_rows -= part.n_steps
             if most_rows < 0:
@@ -70,7 +72,13 @@ class MinariLog(Log):
                 require_room((len(parts) - 1) * CHUNK_BYTES)
         episodes = parts[0] if len(parts) == 1 else Episodes.concatenate(parts)
         self._check_total(episodes.n_steps)
-        return replace(episodes, names=np.array(self.indices))
+        frames = Frames(self.files, self.name, np.array(self.indices), episodes.lengths)
+        observations = apply(
+            lambda leaf, values: frames.of(leaf) if leaf in unread else values,
+            self.observations,
+            episodes.observations,
+        )
+        return replace(episodes, observations=observations, names=np.array(self.indices))
 
     def count(self, mapper: Mapper) -> tuple[Counts, list[str]]:
         starts = range(0, len(self.indices), PART_EPISODES)
@@ -87,13 +95,14 @@ class MinariLog(Log):
             stated = f"its metadata says {self.total_steps:,}"
             raise ValueError(f"{self.name}: it holds {n_steps:,} steps, but {stated}")
 
-    def _chunks(self, indices: Sequence[int]) -> Iterator[Episodes]:
+    def _chunks(self, indices: Sequence[int], unread: Sequence[Leaf] = ()) -> Iterator[Episodes]:
+        """The `unread` parts of the observations are blank."""
         wanted = [TERMINATIONS, *leaves(self.observations), *leaves(self.actions)]
-        stored = self.files.episodes(indices, wanted)
+        stored = self.files.episodes(indices, [leaf for leaf in wanted if leaf not in unread])
         held: list[dict[Leaf, np.ndarray]] = []
         n_bytes = 0
         with closing(stored), blaming(self.name):
-            for index in indices:
+            for index in track(indices, "Reading") if unread else indices:
                 try:
                     held.append(next(stored))
                 except (ValueError, *DAMAGE):  # a `with` for each episode would slow reading
@@ -111,8 +120,9 @@ class MinariLog(Log):
         lengths = np.array([len(episode[REWARDS]) for episode in held])
         terminated = np.zeros(len(lengths), bool)
         terminated[lengths > 0] = arrays[TERMINATIONS][np.cumsum(lengths)[lengths > 0] - 1]
+        blank = np.zeros(lengths.sum() + len(lengths), bool)
         return Episodes(
-            apply(arrays.get, self.observations),
+            apply(lambda leaf: arrays.get(leaf, blank), self.observations),
             lengths,
             apply(arrays.get, self.actions),
             arrays[REWARDS],

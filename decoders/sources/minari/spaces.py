@@ -79,8 +79,9 @@ class Leaf:
         return images
 
 
-# Gives one episode's array of a leaf, as it is stored.
-EpisodeReader: TypeAlias = Callable[[Leaf], np.ndarray]
+# Gives some rows of one episode's array of a leaf, as they are stored, and how many it has in all.
+EpisodeReader: TypeAlias = Callable[[Leaf, slice], tuple[np.ndarray, int]]
+EVERY_ROW = slice(None)
 Space: TypeAlias = Leaf | dict[str, "Space"] | tuple["Space", ...]
 
 REWARDS = Leaf(("rewards",), (), np.dtype(float))

@@ -7,12 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
+from decoders.data.stored import Piece
 from decoders.sources.options import Options, spelled
 from decoders.sources.tables import columns
 from decoders.sources.tables.roles import Layout, layout_of, name_of, positions
 from decoders.support.inputs import suffixes
+
+CHUNK_NUMBERS = 1 << 23  # of observations, which bound the rows of a chunk of images
 
 Columns = dict[int, Any]  # Arrow arrays, chunked or not, by position
 Warn = Callable[[str], None]  # readers may run on other machines, where a warning would stay
@@ -79,6 +83,10 @@ class TableFile(ABC):
     @abstractmethod
     def read(self, part: Any, n_rows: int, warn: Warn) -> Iterator[Columns]:
         """The `stored` columns, about `n_rows` rows at a time."""
+
+    def in_place(self, at: int) -> Piece | np.ndarray | None:
+        """Where the rows of a column seem to lie as a plain array, if anywhere."""
+        return None
 
     def _by_position(self, table: pa.Table) -> Columns:
         return {at: table[self.names[at]] for at in self.stored}

@@ -20,6 +20,7 @@ from decoders.sources.tables import arranging, autoresets, cells, ends, stitchin
 from decoders.sources.tables.actions import are_continuous, as_quantities
 from decoders.sources.tables.arranging import BadRow, column_of, naming_rows
 from decoders.sources.tables.files import TableFile
+from decoders.sources.tables.frames import Frames
 from decoders.sources.tables.parts import Part
 from decoders.sources.tables.remarks import Remark, Remarks
 from decoders.sources.tables.roles import STEP_NAMES, plain_name
@@ -113,10 +114,11 @@ class TableLog(Log):
             rows = Rows(*arranging.arrange(next(self._chunks(Remarks())), Remarks()), self.habits)
             return rows.observations.take(rows.shown)
 
-    def read(self, most_rows: int) -> Episodes:
+    def read(self, most_rows: int, lazy: bool) -> Episodes:
         held, remarks, n_bytes, most_bytes = [], Remarks(), 0, most_rows * USUAL_ROW_BYTES
+        frames, chunks = Frames(self.files, ROW_BITS), self._chunks(remarks)
         with self._naming_errors():
-            for chunk in self._chunks(remarks):
+            for chunk in frames.set_aside(chunks) if lazy and self.has_measurements else chunks:
                 held.append(chunk)
                 most_rows, n_bytes = most_rows - len(chunk), n_bytes + chunk.nbytes
                 if most_rows < 0 or n_bytes > most_bytes:
@@ -130,7 +132,7 @@ class TableLog(Log):
                 episodes, actions = replace(episodes, actions=as_quantities(episodes.actions)), None
             for text in self._warnings(remarks, rows.observations.used_names(rows.shown), actions):
                 warn(text, stacklevel=2)
-        return episodes
+            return frames.put_back(episodes)
 
     def count(self, mapper: Mapper) -> tuple[Counts, list[str]]:
         with self._naming_errors():

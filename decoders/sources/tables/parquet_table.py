@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from decoders.sources.tables.cells import is_text
-from decoders.sources.tables.files import Columns, TableFile, Warn
+from decoders.sources.tables.files import CHUNK_NUMBERS, Columns, TableFile, Warn
 from decoders.sources.tables.roles import OBSERVATIONS
 
 
@@ -59,6 +59,12 @@ class ParquetTable(TableFile):
             buffer_size=1 << 20,
             page_checksum_verification=True,
         ) as file:
+            if part and self.groups[part[0]]:
+                names = {self.names[at] for at in observed if isinstance(at, int)}
+                group = file.metadata.row_group(part[0])
+                stored = map(group.column, range(group.num_columns))
+                size = sum(c.num_values for c in stored if c.path_in_schema.split(".")[0] in names)
+                n_rows = min(n_rows, CHUNK_NUMBERS * group.num_rows // max(size, 1) + 1)
             for batch in (
                 file.iter_batches(n_rows, part, columns, use_threads=False) if part else ()
             ):

@@ -1,0 +1,106 @@
+"""Fit a large log by a sample of it, and label all of it.
+
+A sample can miss a rare state. So the labelling pass looks for what the sample did not prepare it
+for, and the method is tried again on a sample that holds those steps too.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+from warnings import warn
+
+import numpy as np
+
+from decoders.data import sampling, streaming
+from decoders.data.episodes import UNKNOWN
+from decoders.data.log import Log
+from decoders.encoders.labelling import Labels
+from decoders.encoders.user_map import UserMap
+from decoders.methods.fit import Fit
+from decoders.model.evidence import reward_levels
+from decoders.model.tallies import tally
+
+if TYPE_CHECKING:
+    from decoders.verdict.stability import Trials
+
+    Fitter = Callable[[Log], tuple[Fit, Trials]]
+
+MOST_REFITS = 2
+ADDED = 0.25  # of the sample, which each refit gives to the strange steps
+FEW = 10  # steps, from which nothing can be learned
+
+
+def fitted_by_sample(log: Log, fitter: "Fitter", may_refit: bool) -> tuple[Fit, Log, "Trials"]:
+    """The fit with the labels of the whole log, an even sample to judge it on, and its trials."""
+    sample = log.of_steps(shown := log.spread())
+    fit, trials = fitter(sample)
+    if not may_refit:
+        warn(
+            f"the log is too large to hold, so the method is shown {sample.n_steps:,} of its "
+            f"{log.n_steps:,} steps, and may miss rare states; the model counts every step",
+            stacklevel=3,
+        )
+        if isinstance(own := getattr(fit.encoder, "fallback", None), UserMap):
+            fit = Fit.of(own, log)  # or its table would list only the sample's observations
+        return _of_whole(fit, None), sample, trials
+
+    labels, added = Labels.of(fit.encoder, log.observations), np.zeros_like(shown)
+    for refits in range(1, MOST_REFITS + 1):
+        if not (strange := _around_strange_steps(log, labels, shown)).any():
+            break
+        wider = log.spread(1 - refits * ADDED) | added | strange
+        found, tried = fitter(log.of_steps(wider))
+        if not _has_new_state(log, labels, found, wider, strange):
+            break
+        fit, trials, shown, added = found, tried, wider, added | strange
+        labels = Labels.of(fit.encoder, log.observations)
+    else:
+        warn(
+            "the log is too large to hold, and each sample of it showed more rare states; "
+            "some may still be missing, and `unseen` flags their observations",
+            stacklevel=3,
+        )
+    if added.any():  # steps that were chosen for what happens in them would mislead the checks
+        unshown = log.is_independent & ~shown
+        sample = log.of_steps(log.spread(allowed=unshown)) if unshown.any() else sample
+    return _of_whole(fit, labels), sample, trials
+
+
+def _of_whole(fit: Fit, labels: Labels | None) -> Fit:
+    """The fit, less what holds only of the sample's own episodes."""
+    return replace(fit, labels=labels, episode_reliability=None, flows=None)
+
+
+def _around_strange_steps(log: Log, labels: Labels, shown: np.ndarray) -> np.ndarray:
+    """Steps near observations that are unlike the sample's, or near outcomes that it lacks."""
+    episodes, allowed = log.episodes, log.is_independent
+    assert episodes is not None and labels.unseen is not None
+    state, following = episodes.before_and_after(labels.states)
+    outcome = (state + 1) * len(log.actions) + log.action
+    for column in following - UNKNOWN, episodes.step_ends_episode:
+        outcome = outcome * (column.max() + 1) + column
+    if episodes.rewards is not None:
+        outcome = outcome * ((level := reward_levels(episodes.rewards)).max() + 1) + level
+    outcome = np.unique(outcome, return_inverse=True)[1]
+    in_log, in_sample = np.bincount(outcome, allowed), np.bincount(outcome, shown)
+    is_lacking = ((in_sample < FEW) & (in_log >= in_sample + FEW))[outcome]
+    is_unseen = np.any(np.equal(episodes.before_and_after(labels.unseen), True), axis=0)
+
+    found, n_rows = np.zeros_like(shown), int(ADDED / 2 * streaming.most_rows(log.observations))
+    for flags, kinds in (is_unseen, state), (is_lacking, outcome):
+        if len(steps := np.flatnonzero(flags & allowed & ~shown)) >= FEW:
+            found |= sampling.around(episodes, steps, kinds[steps], n_rows)
+    return found
+
+
+def _has_new_state(log: Log, old: Labels, new: Fit, shown: np.ndarray, added: np.ndarray) -> bool:
+    """Whether a state of the new fit stands for no old one, and lies mostly in the added steps."""
+    assert log.episodes is not None
+    numbered = replace(log.episodes, observations=np.arange(len(old.states)))
+    rows, own = (sampling.of_steps(numbered, steps).observations for steps in (shown, added))
+    is_added, size = np.isin(rows, own), new.encoder.n_states
+    states = new.encoder.predict(streaming.view(log.observations, rows))
+    overlap = tally((old.beliefs.shape[1], size), old.states[rows][~is_added], states[~is_added])
+    is_new = np.bincount(states[is_added], minlength=size) > overlap.sum(axis=0)
+    is_new[overlap.argmax(axis=1)[overlap.any(axis=1)]] = False
+    return size >= len(overlap) and bool(is_new.any())
