@@ -3,6 +3,7 @@
 import dataclasses
 import warnings
 from fractions import Fraction
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -11,9 +12,13 @@ from bmdp_gym.corruption.adversaries import ADVERSARIES
 from bmdp_gym.corruption.adversaries.scene import Scene
 from bmdp_gym.simulation import Rollouts, Touched
 from bmdp_gym.support import checks
-from decoders.data import batches
+from decoders.data import batches, streaming
 from decoders.data.batches import Batch
+from decoders.data.hashing import numbered
+from decoders.data.pile import Pile
+from decoders.data.stored import Stored
 from decoders.data.vocabulary import Vocabulary
+from decoders.support.progress import track
 
 
 def corrupt_rollouts(
@@ -61,7 +66,7 @@ def attacked(rollouts: Rollouts, attack: str, budget: float, rng: np.random.Gene
     contexts = ADVERSARIES[attack](scene, allowance, rng)
     flags = contexts != scene.contexts
     examples = np.unique(scene.contexts, return_index=True)[1]
-    written = batches.take(rollouts.observations, examples[contexts[flags]])
+    written = streaming.view(rollouts.observations, examples[contexts[flags]])
     no_steps = np.zeros(len(rollouts.rewards), dtype=bool)
     touched = Touched(np.logical_or.reduceat(flags, scene.first_rows), flags, no_steps, no_steps)
     return dataclasses.replace(
@@ -118,7 +123,10 @@ def joined(earlier: Touched | None, touched: Touched) -> Touched:
 
 
 def with_rows(batch: Batch, flags: np.ndarray, rows: Batch) -> Batch:
-    def replaced(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    def replaced(old: Any, new: Any) -> Any:
+        if isinstance(old, Stored):
+            source = np.where(flags, len(old) + np.cumsum(flags) - 1, np.arange(len(old)))
+            return Stored.of([old, new]).view(source)
         old = old.copy()
         old[flags] = new
         return old
@@ -136,20 +144,24 @@ def replacement_source(rollouts: Rollouts) -> str:
 
 
 def other_observations(rollouts: Rollouts, flags: np.ndarray, rng: np.random.Generator) -> Batch:
-    states, emission = rollouts.latent_states, rollouts.emission
+    states, emission, seen = rollouts.latent_states, rollouts.emission, rollouts.observations
+    is_large = streaming.is_large(seen)
     if states is None:
         warnings.warn(
             "the true states are unknown, so replacements are drawn from the data's other "
             "observations, and some may belong to the same state",
             stacklevel=3,
         )
-        values = Vocabulary.encode(rollouts.observations)[1]
-        return batches.take(rollouts.observations, rows_unlike(values, flags, "observation", rng))
+        values = numbered(seen) if is_large else Vocabulary.encode(seen)[1]
+        return streaming.view(seen, rows_unlike(values, flags, "observation", rng))
     if emission is None:
         clean = None if rollouts.touched is None else ~rollouts.touched.observations
-        return batches.take(rollouts.observations, rows_unlike(states, flags, "state", rng, clean))
+        return streaming.view(seen, rows_unlike(states, flags, "state", rng, clean))
     others = other_than(states[flags], emission.n_states, "state", rng)
-    return emission.emit(others, rng, emission.new_memory(len(others), rng))
+    pile, size = Pile(), streaming.slices(seen)[0].stop if is_large else len(others)
+    for part in track(np.split(others, range(size, len(others), size)), "Corrupting"):
+        pile.add(emission.emit(part, rng, emission.new_memory(len(part), rng)))
+    return pile.joined()
 
 
 def other_actions(rollouts: Rollouts, flags: np.ndarray, rng: np.random.Generator) -> Batch:

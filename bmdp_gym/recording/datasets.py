@@ -9,7 +9,8 @@ import numpy as np
 
 from bmdp_gym.corruption import corrupt_rollouts
 from bmdp_gym.corruption.damage import check_settings, replacement_source
-from bmdp_gym.simulation import Rollouts, require_single_env, simulate
+from bmdp_gym.simulation import Rollouts, played, require_single_env
+from decoders.data.pile import Pile
 
 # Minari and h5py load only when a dataset is touched, which keeps `import bmdp_gym` quick.
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ def record(
     name such as "mine/random-v0", and `description` is stored with it. A dataset of that name is
     replaced only with `overwrite`.
 
-    The dataset appears whole or not at all. Of each `info`, only `latent_state` is kept.
+    Episodes are written as they are played, and the dataset appears whole or not at all. Of each
+    `info`, only `latent_state` is kept.
     """
     return record_corrupted(
         env,
@@ -74,20 +76,24 @@ def record_corrupted(
     overwrite: bool = False,
 ) -> "MinariDataset":
     """`record` and then `corrupt`, without storing the clean episodes."""
+    from minari.storage import get_dataset_path
+
     from bmdp_gym.recording import storage
 
     require_single_env(env)
     storage.check_new_id(dataset_id, overwrite)
     storage.check_spaces(env.observation_space, env.action_space)
-    rollouts = simulate(env, episodes, policy=policy, seed=seed, horizon=horizon)
+    parts: Any = played(env, episodes, policy, seed, horizon, get_dataset_path())
     provenance: dict[str, Any] = {"seed": seed}
-    if corruption is not None:
-        rollouts, note = corrupted(rollouts, corruption)
+    if corruption is not None:  # which is spread over all the episodes, so they wait on disk
+        whole = Rollouts.joined(parts, Pile(folder=get_dataset_path()))
+        parts, note = corrupted(whole, corruption)
         provenance["corruptions"] = [note]
     algorithm = "uniform" if policy is None else getattr(policy, "__name__", type(policy).__name__)
     return storage.write_rollouts(
-        rollouts,
+        parts,
         dataset_id,
+        n_episodes=episodes,
         env_spec=storage.recorded_spec(env, horizon),
         provenance=provenance,
         metadata={"algorithm_name": algorithm, "description": description},

@@ -16,17 +16,18 @@ from bmdp_gym.simulation import Rollouts
 from bmdp_gym.support.state_tracking import WATCHED, UnseenWatch, complete_map
 from bmdp_gym.wrappers import DecodeObservation, as_one_hot, state_space
 from decoders import CompleteMap, StateMap
-from decoders.data import batches
+from decoders.data import batches, streaming
 from decoders.data.action_bins import binned
 from decoders.data.batches import Batch
 from decoders.model.latent_model import LatentModel
 from decoders.model.tallies import Tallies
 from decoders.support.files import PathLike
+from decoders.support.limits import BELIEFS_AT_ONCE
 
 if TYPE_CHECKING:
     from minari import MinariDataset
 
-CHUNK = 10_000  # observations at a time, since a user's map may make a row of floats for each
+WIDTH = 200  # numbers that a user's map may hold for each observation that it is asked about
 
 
 def export_decoded(
@@ -46,7 +47,7 @@ def export_decoded(
     the metadata under `bmdp_gym`, along with how many unlogged states had to be guessed.
 
     Args:
-        source, options: As for `decoders.read`.
+        source, options: As for `decoders.stream`.
         abstraction: Any state map, or the path of a saved one.
         dataset_id, overwrite: The new dataset, and whether it may replace one of that id.
         one_hot: Store each state as a vector.
@@ -85,7 +86,7 @@ def export_decoded(
         spec = decoding_spec(dataset.env_spec, abstraction, one_hot)
         episodes = rollouts.episodes
     else:
-        episodes = decoders.read(source, **options)
+        episodes = decoders.stream(source, **options)
         episodes = episodes.select(episodes.lengths > 0)
         if ours is not None and ours.action_bins is not None:
             episodes = binned(episodes, ours.actions)
@@ -93,7 +94,8 @@ def export_decoded(
 
     decoder = complete_map(given, n_states, episodes.observations)
     if ours is not None and ours.has_memory:
-        states = ours.filter(episodes).argmax(axis=1)
+        runs = episodes.in_parts(BELIEFS_AT_ONCE // ours.n_states)
+        states = np.concatenate([ours.filter(part).argmax(axis=1) for part in runs])
     else:
         states = states_of(episodes.observations, decoder)
     if episodes.unlogged is not None:
@@ -115,9 +117,8 @@ def export_decoded(
 
 def states_of(observations: Batch, decoder: CompleteMap) -> np.ndarray:
     UnseenWatch(decoder).see(batches.take(observations, slice(10 * WATCHED)))
-    starts = range(0, batches.length(observations), CHUNK)
-    parts = (batches.take(observations, slice(start, start + CHUNK)) for start in starts)
-    return np.concatenate([decoder.predict(part) for part in parts]).astype(np.int64)
+    parts = streaming.walk(decoder.predict, observations, WIDTH)
+    return np.concatenate([states for _, states in parts]).astype(np.int64)
 
 
 def completed(episodes: decoders.Episodes, states: np.ndarray) -> np.ndarray:

@@ -1,15 +1,20 @@
 """Episodes in memory, with what the simulator knows about them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from bmdp_gym.emissions import Emission
+from decoders.data import batches
 from decoders.data.batches import Batch
 from decoders.data.episodes import Episodes
+from decoders.data.pile import Pile
+
+COLUMNS = "lengths", "actions", "rewards", "terminated", "truncated", "latent_states"
 
 
 class Touched(NamedTuple):
@@ -43,6 +48,19 @@ class Rollouts:
     latent_states: np.ndarray | None = None
     emission: Emission | None = None
     touched: Touched | None = None
+
+    @staticmethod
+    def joined(parts: Iterable["Rollouts"], pile: Pile) -> "Rollouts":
+        """The episodes of all the clean parts of one run. Their observations go on the `pile`."""
+        held: dict[str, Any] = {name: [] for name in COLUMNS}
+        for part in parts:
+            pile.add(part.observations)
+            for name in COLUMNS:
+                held[name].append(getattr(part, name))
+        for name, values in held.items():  # one at a time, so that each is freed in turn
+            is_known = all(value is not None for value in values)
+            held[name] = batches.concatenate(values) if is_known else None
+        return replace(part, observations=pile.joined(), **held)
 
     @cached_property
     def episodes(self) -> Episodes:

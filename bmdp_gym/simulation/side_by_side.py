@@ -1,6 +1,6 @@
 """Run many episodes of the uniform policy at once, as arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import gymnasium as gym
 import numpy as np
@@ -14,41 +14,21 @@ LONG_WORK = 10**6  # steps, from which a progress bar is worth drawing
 
 
 def run_side_by_side(
-    model: BlockMDP, episodes: int, horizon: int, rng: np.random.Generator
-) -> Rollouts:
-    sizes: Iterable[int] = np.diff([*range(0, episodes, GROUP), episodes]).tolist()
+    model: BlockMDP, episodes: int, horizon: int, group: int, rng: np.random.Generator
+) -> Iterator[Rollouts]:
+    """The episodes, a `group` at a time."""
+    starts: Iterable[int] = range(0, episodes, group)
     steps: Iterable[int] = range(horizon)
-    if episodes > GROUP:
-        sizes = track(sizes, "Simulating")
+    if episodes > group:
+        starts = track(starts, "Simulating")
     elif episodes * horizon >= LONG_WORK:
         steps = track(steps, "Simulating")
-    groups = [run_group(model, size, steps, rng) for size in sizes]
-
-    def joined(name: str) -> np.ndarray:
-        parts = [group.pop(name) for group in groups]  # popped, so that each is freed in turn
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-    lengths = joined("lengths")
-    return Rollouts(
-        observations=joined("observations"),
-        lengths=lengths,
-        actions=joined("actions"),
-        rewards=joined("rewards"),
-        terminated=joined("terminated"),
-        truncated=lengths == horizon,
-        observation_space=model.emission.space(),
-        action_space=gym.spaces.Discrete(model.n_actions),
-        latent_states=joined("latent_states"),
-        emission=model.emission,
-    )
+    return (run_group(model, min(group, episodes - at), horizon, steps, rng) for at in starts)
 
 
 def run_group(
-    model: BlockMDP,
-    episodes: int,
-    steps: Iterable[int],
-    rng: np.random.Generator,
-) -> dict[str, np.ndarray]:
+    model: BlockMDP, episodes: int, horizon: int, steps: Iterable[int], rng: np.random.Generator
+) -> Rollouts:
     emission = model.emission
     running = np.arange(episodes)
     states = model.draw_starts(episodes, rng)
@@ -77,14 +57,18 @@ def run_group(
             if not len(running):
                 break
     lengths[running] = len(taken)
-    return {
-        "observations": by_episode(seen, owners, lengths + 1),
-        "latent_states": by_episode(visited, owners, lengths + 1),
-        "actions": by_episode(taken, owners[1:], lengths),
-        "rewards": by_episode(paid, owners[1:], lengths),
-        "lengths": lengths,
-        "terminated": terminated,
-    }
+    return Rollouts(
+        observations=by_episode(seen, owners, lengths + 1),
+        lengths=lengths,
+        actions=by_episode(taken, owners[1:], lengths),
+        rewards=by_episode(paid, owners[1:], lengths),
+        terminated=terminated,
+        truncated=lengths == horizon,
+        observation_space=emission.space(),
+        action_space=gym.spaces.Discrete(model.n_actions),
+        latent_states=by_episode(visited, owners, lengths + 1),
+        emission=emission,
+    )
 
 
 def by_episode(steps: list[np.ndarray], owners: list[np.ndarray], sizes: np.ndarray) -> np.ndarray:

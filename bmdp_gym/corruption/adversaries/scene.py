@@ -9,6 +9,7 @@ import numpy as np
 import decoders
 from bmdp_gym.simulation import Rollouts
 from decoders.data import batches
+from decoders.data.hashing import numbered
 from decoders.data.vocabulary import Vocabulary
 
 # With more distinct observations than this share, there are no contexts to misplace.
@@ -42,12 +43,13 @@ class Scene:
     def of(cls, rollouts: Rollouts) -> "Scene":
         if any(part.dtype.kind == "f" for part in batches.leaves(rollouts.actions)):
             raise ValueError("the actions are continuous; an attack needs discrete actions")
-        vocabulary, contexts = Vocabulary.encode(rollouts.observations)
-        if len(vocabulary) > MOSTLY_DISTINCT * len(contexts):
+        kinds = numbered(rollouts.observations)  # which holds none of a large log's frames
+        if (n_distinct := kinds.max() + 1) > MOSTLY_DISTINCT * len(kinds):
             raise ValueError(
-                f"an attack needs contexts that recur, but {len(vocabulary):,} of the "
-                f"{len(contexts):,} observations are distinct; random corruption works on any data"
+                f"an attack needs contexts that recur, but {n_distinct:,} of the "
+                f"{len(kinds):,} observations are distinct; random corruption works on any data"
             )
+        vocabulary, contexts = Vocabulary.encode(rollouts.observations)
         ends = np.cumsum(rollouts.lengths)
         last_rows = ends + np.arange(len(ends))
         ongoing = np.delete(contexts, last_rows[rollouts.terminated])

@@ -15,8 +15,10 @@ from bmdp_gym.recording.storage.writing import FORMAT
 from bmdp_gym.simulation import Rollouts, Touched
 from bmdp_gym.wrappers import BlockObservation, wrapper_emission
 from decoders.data.batches import apply, leaves
+from decoders.data.streaming import held
 from decoders.sources.minari.folder import DAMAGE as BROKEN
 from decoders.sources.minari.folder import MinariFiles, spaces_of
+from decoders.sources.minari.frames import Frames, too_large
 from decoders.sources.minari.spaces import REWARDS, TERMINATIONS, Leaf, parse_space
 from decoders.support.progress import track
 
@@ -69,7 +71,10 @@ def provenance_of(dataset: minari.MinariDataset) -> dict[str, Any]:
 
 
 def read_rollouts(source: minari.MinariDataset | str) -> Rollouts:
-    """The episodes of a dataset, with the true states and marks of corruption if it has them."""
+    """The episodes of a dataset, with the true states and marks of corruption if it has them.
+
+    The frames of a large one stay on disk.
+    """
     dataset = open_dataset(source)
     if not len(dataset):
         raise ValueError(f"no transitions: the dataset {dataset.id} has no episodes")
@@ -77,7 +82,8 @@ def read_rollouts(source: minari.MinariDataset | str) -> Rollouts:
         files = MinariFiles(dataset.storage.data_path, spaces_of(dataset))
         seen = parse_space(files.observation_space, "observations")
         taken = parse_space(files.action_space, "actions")
-        values = [*leaves(seen), *leaves(taken)]
+        unread = too_large(files, seen)
+        values = [leaf for leaf in leaves((seen, taken)) if leaf not in unread]
         indices = np.asarray(dataset.episode_indices).tolist()
         stored = files.episodes(indices, [*values, TERMINATIONS, TRUNCATIONS, STATES, *MARKS])
         episodes = list(track(stored, "Reading", len(indices)))
@@ -86,8 +92,11 @@ def read_rollouts(source: minari.MinariDataset | str) -> Rollouts:
     lengths = np.array([len(episode[REWARDS]) for episode in episodes])
     if indices == list(range(files.total_episodes)) and lengths.sum() != files.total_steps:
         raise damaged(dataset.id, "the lengths of its arrays do not agree with its metadata")
+    arrays: dict[Leaf, Any]
     arrays = {leaf: np.concatenate([e[leaf] for e in episodes]) for leaf in (REWARDS, *values)}
-    observations, touched = apply(arrays.get, seen), marks_of(episodes, lengths)
+    frames = Frames(files, dataset.id, np.array(indices), lengths)
+    arrays |= {leaf: frames.of(leaf) for leaf in unread}
+    observations, touched = held(apply(arrays.get, seen)), marks_of(episodes, lengths)
     states, emission = truth_of(dataset, observations, stored_states(episodes), touched)
     return Rollouts(
         observations=observations,

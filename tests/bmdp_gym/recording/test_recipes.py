@@ -62,7 +62,7 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
         (MINIMAL + "horizon = " + "9" * 400, "more than 64 bits"),
         (MINIMAL + "[keywords]\nepsilon = [" + "9" * 400 + "]", "more than 64 bits"),
         (MINIMAL.replace("TwoState", r"a\nb"), "on one line"),
-        (MINIMAL.replace("TwoState", "FrozenLake-v1").replace("2", "2" * 18), "memory"),
+        (MINIMAL.replace("TwoState", "FrozenLake-v1").replace("2", "2" * 18), "GB free"),
         ("a." * 100_000 + "a = 1", "more than 32 parts"),
         ("[" + r""""\"" . '.'.""" * 100_000 + "a]", "more than 32 parts"),
         (" " * (10**7 + 1), "too large"),

@@ -237,8 +237,8 @@ def test_an_interrupted_write_changes_nothing(dataset_id, minari_store, monkeypa
     bmdp_gym.record(small(), "run-v0", episodes=1)
     before = contents(minari_store)
 
-    def interrupted(items, _):
-        yield items[0]
+    def interrupted(items, *_):
+        yield next(items)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(writing, "track", interrupted)
@@ -258,7 +258,7 @@ from bmdp_gym.recording.storage import writing
 rename = pathlib.Path.rename
 pathlib.Path.rename = lambda path, to: os._exit(9) if path.name == "new" else rename(path, to)
 if {moment == "writing"}:
-    writing.track = lambda items, _: (os._exit(9) if item == 2 else item for item in items)
+    writing.track = lambda items, *_: (os._exit(9) if k == 2 else x for k, x in enumerate(items))
 bmdp_gym.record(gymnasium.make("bmdp_gym/TwoState-v0"), "lab/run-v0", episodes=5, overwrite=True)
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 9
