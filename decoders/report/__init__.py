@@ -9,7 +9,17 @@ from decoders.abstraction.result import Abstraction
 from decoders.data.episodes import Episodes
 from decoders.decoding import assess
 from decoders.encoders.base import StateMap
-from decoders.report import checks, control, dynamics, findings, graph, partition, states
+from decoders.report import (
+    checks,
+    control,
+    dynamics,
+    findings,
+    graph,
+    partition,
+    states,
+    strips,
+    timing,
+)
 from decoders.report.markup import Markup, tag
 from decoders.report.survey import Survey
 from decoders.sources import gather, stream
@@ -40,9 +50,9 @@ def write_report(
         data = (stream if getattr(abstraction, "has_memory", False) else gather)(data, **options)
         if not isinstance(abstraction, Abstraction):
             abstraction = assess(data, abstraction)
-        if isinstance(data, Episodes):
-            data = abstraction.prepare(data)
-        survey, drawing = Survey.of(abstraction, data), graph.Graph.of(abstraction)
+        prepared = abstraction.prepare(data) if isinstance(data, Episodes) else data
+        survey, groups = Survey.of(abstraction, prepared), timing.Groups.of(abstraction)
+        drawing = graph.Graph.of(abstraction, groups)
         title = title or "Decoded states"
         head = tag(
             "head",
@@ -59,6 +69,8 @@ def write_report(
             findings.verdict(abstraction),
             checks.checks(abstraction.verdict),
             graph.latent_graph(abstraction, drawing),
+            strips.strips(abstraction, data, groups),
+            timing.timescales(abstraction, groups),
             partition.partition(survey, drawing),
             states.state_table(abstraction, survey),
             control.rewards_and_coverage(abstraction),

@@ -78,9 +78,11 @@ def verdict(abstraction: Abstraction) -> Markup:
     )
 
 
-def number_of_states(abstraction: Abstraction) -> Markup:
+def number_of_states(abstraction: Abstraction) -> Markup | None:
     evidence = {n: nats for n, nats in abstraction.state_evidence.items() if np.isfinite(nats)}
     used = abstraction.n_states
+    if len(evidence) < 2 and abstraction.has_memory:  # their number is never given
+        return None
     if len(evidence) < 2:
         words = f"No number but {used:,} was tried. Decode without one to compare others."
         return section("evidence", "The number of states", note(words))

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from decoders.data.batches import Batch
 from decoders.data.placeholders import RARE
 from decoders.report import pictures
@@ -27,15 +25,8 @@ def _parts(batch: Batch) -> list[Any]:
     if isinstance(batch, tuple):
         return [("(", _listed(row), ")") for row in zip(*map(_parts, batch), strict=True)]
     if batch.dtype != object and batch.size > LONGEST_VECTOR * len(batch):
-        scaled = batch.astype(np.float32) - float(batch.min())
-        scaled /= scaled.max() or 1
-        return [_drawn(row) for row in scaled]
+        return pictures.drawn(batch)
     return [tag("bdi", _shortened(_as_text(value))) for value in batch.tolist()]
-
-
-def _drawn(array: np.ndarray) -> Markup:
-    image = pictures.as_image(array)
-    return pictures.barcode(array.ravel()) if image is None else pictures.thumbnail(image)
 
 
 def _listed(parts: Any) -> Markup:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
@@ -50,23 +51,50 @@ def scatter(points: np.ndarray, states: np.ndarray) -> Markup:
     return _embedded(image, "observations, coloured by state", "points")
 
 
-def as_image(array: np.ndarray) -> np.ndarray | None:
-    """One observation as (H, W) or (H, W, 3), or None if it is not shaped like an image."""
-    if array.ndim == 3:
-        channels = min((2, 0), key=lambda axis: array.shape[axis])
-        array = np.moveaxis(array, channels, 2)
-        array = array[..., :3] if array.shape[2] in (3, 4) else array.mean(axis=2)
-    return array if array.ndim in (2, 3) and min(array.shape[:2]) >= 3 else None
+def drawn(arrays: np.ndarray) -> list[Markup]:
+    """Each array of a batch as an image or, if it is not shaped like one, as a strip of shades."""
+    if (frames := _frames(arrays)) is None:
+        return [_barcode(row.ravel()) for row in _scaled(arrays)]
+    # Each channel has its own scale of brightness, or depth would vanish beside colour.
+    return list(map(_thumbnail, np.stack(list(map(_scaled, frames.swapaxes(0, 1))), axis=1)))
 
 
-def thumbnail(values: np.ndarray) -> Markup:
-    """An image whose values are from 0 to 1."""
-    image = Image.fromarray((values * 255).round().astype(np.uint8))
-    image.thumbnail((THUMBNAIL, THUMBNAIL))
-    return _embedded(image, "an image observation", "thumbnail")
+def _frames(arrays: np.ndarray) -> np.ndarray | None:
+    """A batch of images as (N, frames, H, W, 1 or 3). Channels that are not RGB become frames."""
+    if arrays.ndim not in (3, 4, 5):
+        return None
+    arrays = arrays[..., None] if arrays.ndim == 3 else arrays
+    first, middle, last = arrays.shape[-3:]
+    if (middle == last != first) or (first != middle and first < last):
+        arrays = np.moveaxis(arrays, -3, -1)
+    if arrays.shape[-1] != 3:
+        arrays = np.moveaxis(arrays, -1, -3)[..., None]
+    shape = arrays.shape[-3:]
+    return arrays.reshape(len(arrays), -1, *shape) if min(shape[:2]) >= 3 else None
 
 
-def barcode(values: np.ndarray) -> Markup:
+def _scaled(arrays: np.ndarray) -> np.ndarray:
+    scaled = arrays.astype(np.float32) - np.nanmin(arrays).astype(np.float32)
+    return np.nan_to_num(scaled / (np.nanmax(scaled) or 1))
+
+
+def _thumbnail(frames: np.ndarray) -> Markup:
+    """Frames whose values are from 0 to 1, side by side in rows."""
+    n_rows = max(math.isqrt(len(frames) // 2), 1)
+    across, side = -(-len(frames) // n_rows), THUMBNAIL // min(len(frames), 2)
+    tiles = []
+    for pixels in (frames * 255).round().astype(np.uint8):
+        tiles.append(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
+        tiles[-1].thumbnail((side, side), Image.Resampling.BOX)
+    width, height = tiles[0].width + 1, tiles[0].height + 1
+    sheet = Image.new(tiles[0].mode, (across * width - 1, n_rows * height - 1), "white")
+    for at, tile in enumerate(tiles):
+        sheet.paste(tile, (at % across * width, at // across * height))
+    kind = "thumbnail" if n_rows == 1 else "thumbnail tall"
+    return _embedded(sheet, "an image observation", kind)
+
+
+def _barcode(values: np.ndarray) -> Markup:
     """A vector whose values are from 0 to 1, as a strip of shades."""
     image = Image.fromarray(shades(values[None]))
     image = image.resize((min(len(values), THUMBNAIL), 1), Image.Resampling.BOX)

@@ -1,5 +1,6 @@
 """The section that says what each state consists of."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,12 @@ from decoders.abstraction.result import Abstraction
 from decoders.data import batches
 from decoders.report.markup import Markup, bar, counted, folded, note, percent, section, table, tag
 from decoders.report.observations import show_all
-from decoders.report.pictures import state_chip
+from decoders.report.pictures import THUMBNAIL, state_chip
 from decoders.report.survey import Survey
 
 OPEN_STATES = 30
 TYPICAL, DOUBTFUL = 8, 3
-MOST_EXAMPLES = 4_000
+MOST_EXAMPLES, MOST_PIXELS = 4_000, 5_000_000
 SURE = 0.9995
 
 
@@ -39,14 +40,14 @@ def state_table(abstraction: Abstraction, survey: Survey) -> Markup:
             (bar(shares[state] / shares.max()), percent(shares[state])),
             f"{sizes[state]:,}",
             "the end" if abstraction.terminal[state] else _successors(flows[state]),
-            [shown[item] for item in typical[state]],
-            [with_doubt(item) for item in doubtful[state]],
+            dict.fromkeys(shown[item] for item in typical[state]),
+            dict.fromkeys(map(with_doubt, doubtful[state])),
         ]
         for state in range(n_states)
     ]
     header = ["State", "Share of visits", "Sampled" if survey.is_sample else "Contexts"]
     header += ["Leads to", "Typical", "Least seen" if ranks_rarity else "Least certain"]
-    if survey.is_sample and not has_doubts:
+    if not (lists_doubts := any(map(len, doubtful))):
         header, rows = header[:-1], [row[:-1] for row in rows]
     rest = []
     if n_states > OPEN_STATES:
@@ -54,10 +55,10 @@ def state_table(abstraction: Abstraction, survey: Survey) -> Markup:
         rows, rest = rows[:OPEN_STATES], rows[OPEN_STATES:]
 
     doubts = "Beside each of the least certain is the probability that it belongs to the state."
-    if ranks_rarity:
-        doubts = "The method doubts no context, so the least seen are listed instead."
-    elif not has_doubts:
+    if not lists_doubts:
         doubts = "The method doubts none of them."
+    elif ranks_rarity:
+        doubts = "The method doubts no context, so the least seen are listed instead."
     return section(
         "states",
         "The states",
@@ -75,16 +76,18 @@ def _examples(
     survey: Survey, n_states: int, ranks_rarity: bool
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """The typical items of each state, and its least certain or least seen ones."""
-    scale = min(MOST_EXAMPLES / (n_states * (TYPICAL + DOUBTFUL)), 1)
+    pixels = sum(min(part[:1].size, 3 * THUMBNAIL**2) for part in batches.leaves(survey.items))
+    room = min(MOST_EXAMPLES, MOST_PIXELS / max(pixels, 1))
+    scale = min(room / (n_states * (TYPICAL + DOUBTFUL)), 1)
     typical, doubtful = [], []
     order = np.argsort(survey.state, kind="stable")
     for members in np.split(order, np.searchsorted(survey.state[order], np.arange(1, n_states))):
         visits, confidence = survey.visits[members], survey.confidence[members]
-        best = np.argsort(-visits * confidence, kind="stable")[: int(TYPICAL * scale)]
+        best = np.argsort(-visits * confidence, kind="stable")[: math.ceil(TYPICAL * scale)]
         worst = np.argsort(visits if ranks_rarity else confidence, kind="stable")
         worst = worst[~np.isin(worst, best) if ranks_rarity else confidence[worst] < SURE]
         typical.append(members[best])
-        doubtful.append(members[worst[: int(DOUBTFUL * scale)]])
+        doubtful.append(members[worst[: math.ceil(DOUBTFUL * scale)]])
     return typical, doubtful
 
 

@@ -15,6 +15,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.spatial import Delaunay
 
 from decoders import Counts, Episodes, Verdict
 from decoders.data.log import Log
@@ -23,6 +24,8 @@ from decoders.encoders.table import ContextTable
 from decoders.methods.fit import Fit
 from decoders.report import write_report
 from decoders.report.matrices import Axis
+from decoders.report.observations import show_all
+from tests.decoders.worlds import roll_out, without_last
 
 CHROMIUM = shutil.which("chromium")
 HOSTILE = [
@@ -117,7 +120,71 @@ def test_a_method_without_findings_claims_none(report):
     assert "Least seen" in page.text["states"]
     assert "not judged" in page.text["episodes"]
     assert "expected error" not in page.text["top"]
-    assert report(abstraction, Counts.from_episodes(episodes)).elements == page.elements
+    counted = report(abstraction, Counts.from_episodes(episodes))
+    assert counted.text == {name: text for name, text in page.text.items() if name != "time"}
+    assert np.array_equal(counted.images("counts"), page.images("counts"))
+
+
+def tips(page):
+    """The step, state, probability and reward that each bar of the strips tells."""
+    return re.findall(r"step (\d+): state (\d+), (\S+%)(?:, reward (\S+))?", page.text["time"])
+
+
+def test_strips_show_the_smoothed_states_and_the_rewards_of_a_few_episodes(report):
+    abstraction, episodes = truth(
+        cycle(steps=200), 3, episode_reliability=1.0 * (np.arange(10) > 0)
+    )
+    episodes = dataclasses.replace(episodes, rewards=np.repeat(-np.arange(10), 20) * 1.0)
+    page = report(abstraction, episodes)
+    shown = re.findall(r"Episode +(\d) 20 steps; return (-?\d+)(; distrusted)?", page.text["time"])
+    assert (len(shown), shown[0], shown[-1]) == (5, ("9", "-180", ""), ("0", "0", "; distrusted"))
+    step, state, _, reward = zip(*tips(page)[:21], strict=True)
+    assert list(map(int, step)) == list(range(21))
+    assert list(map(int, state)) == (episodes.observations[-21:] % 3).tolist()
+    assert reward == ("-9",) * 20 + ("",)
+    assert sum(attributes.get("class") == "loss" for _, attributes in page.elements) == 4 * 20
+
+
+def test_one_long_episode_goes_on_through_the_strips_and_doubts_show(report):
+    ids = np.random.default_rng(0).integers(2, size=(1, 2_000))
+    abstraction, episodes = truth(Episodes.from_arrays(ids), 2)
+    abstraction.encoder.posterior[1] = 0.25, 0.75
+    page = report(abstraction, without_last(episodes))
+    assert [int(tip[0]) for tip in tips(page)] == list(range(500))
+    veils = [float(a["height"]) for _, a in page.elements if a.get("class") == "veil"]
+    assert len(veils) == ids[0, 1:500].sum()  # the start is certain
+    assert np.mean(veils) == pytest.approx(36 / 4, abs=1)
+
+
+def test_long_lived_groups_are_listed_and_drawn_apart(report):
+    rooms = np.kron(0.98 * np.eye(2) + 0.01, np.full((3, 3), 1 / 3))
+    states = roll_out(rooms[:, None], 1, 20, 200).states
+    abstraction, episodes = truth(Episodes.from_arrays(states), 6)
+    page = report(abstraction, episodes)
+    assert f"1 {abstraction.timescales[0]:.1f} 2 " in page.text["timescales"]
+    groups = re.findall(r"[AB] \S+% (\S+) (\d)\s+(\d)\s+(\d)", page.text["timescales"])
+    assert ["".join(group[1:]) for group in groups] == ["012", "345"]
+    assert [float(group[0]) for group in groups] == pytest.approx([100, 100], rel=0.4)
+    drawn = [(tag, a) for tag, a in page.elements if a["section"] == "graph"]
+    nodes = [(int(a["x"]), int(a["y"])) for tag, a in drawn if tag == "text"][2:]
+    hulls = [re.findall(r"(\d+),(\d+)", a["points"]) for _, a in drawn if "opacity" in a]
+    inside = [Delaunay(np.array(hull, int)).find_simplex(nodes) >= 0 for hull in hulls]
+    assert np.array_equal(inside, np.eye(2).repeat(3, axis=1))
+    assert "Group" not in report(*truth(cycle(), 3)).text["timescales"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((8, 9, 2), 2), ((8, 9, 4), 2), ((4, 8, 9), 0), ((7, 7, 20), 2), ((4, 8, 9, 3), 0)],
+)
+def test_a_picture_shows_every_channel_however_faint(shape, axis):
+    batch = np.zeros((shape[axis] + 1, *shape))
+    for channel in range(shape[axis]):
+        np.moveaxis(batch[channel], axis, 0)[channel] = 10.0**channel
+    *lit, dark = Page("".join(show_all(batch))).images("top")
+    changed = np.array(lit) - dark == 255
+    assert changed.sum(axis=(1, 2)).tolist() == [49 if 7 in shape else 72] * shape[axis]
+    assert changed.sum(axis=0).max() == 1
 
 
 def block_brightness(picture):
@@ -154,7 +221,7 @@ def test_bins_follow_the_order_and_never_straddle_states(items, bins):
 def test_any_number_of_states_and_actions(report, tmp_path, n_states, n_actions):
     page = report(*truth(cycle(n_states, 2 * n_states, n_actions, steps=20_000), n_states))
     rows = [tag for tag, attributes in page.elements if attributes["section"] == "states"]
-    assert rows.count("td") == 6 * n_states
+    assert rows.count("td") == 5 * n_states
     shown = [attributes["section"] for tag, attributes in page.elements if tag == "figure"]
     left_out = re.findall(r"The (\d+) rarest", page.text["transitions"]) or [0]
     assert shown.count("transitions") + int(left_out[0]) == n_actions
@@ -181,10 +248,10 @@ def test_text_stays_text(report):
     assert [image.shape for image in page.images("states")] == [(6, 6)] * 6
 
 
-class Brightness:
+class Brightness(Encoder):
     """A classifier of observations that never repeat: the state is their rounded mean."""
 
-    window, inputs = 1, Encoder.inputs
+    n_states, unseen, to_tree = 3, None, None
 
     def predict_proba(self, observations):
         means = observations.reshape(len(observations), -1).mean(axis=1)
