@@ -4,6 +4,7 @@ from typing import Any
 
 from decoders.data.batches import Batch
 from decoders.data.placeholders import RARE
+from decoders.data.windows import NO_ACTION
 from decoders.report import pictures
 from decoders.report.markup import Markup, join, tag
 
@@ -15,6 +16,17 @@ LONGEST_VECTOR = 6  # longer ones are drawn
 def show_all(batch: Batch) -> list[Markup]:
     """Each value of a batch. Its pictures share one scale of brightness."""
     return [tag("span", parts, class_="value") for parts in _parts(batch)]
+
+
+def show_windows(windows: Batch, actions: Batch) -> list[Markup]:
+    """Each window as its observations in time order, with the action that led to each."""
+    names = _parts(actions)
+    arrows = [tag("i", " ", name if len(names) > 1 else None, "→ ") for name in names]
+    shown = [[latest] for latest in _parts(windows["observations"][0])]
+    for seen, taken in zip(windows["observations"][1:], windows["actions"], strict=True):
+        for parts, earlier, action in zip(shown, _parts(seen), taken, strict=True):
+            parts[:0] = [earlier, arrows[action]] if action != NO_ACTION else []
+    return [tag("span", parts, class_="value") for parts in shown]
 
 
 def _parts(batch: Batch) -> list[Any]:

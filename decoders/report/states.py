@@ -8,7 +8,7 @@ import numpy as np
 from decoders.abstraction.result import Abstraction
 from decoders.data import batches
 from decoders.report.markup import Markup, bar, counted, folded, note, percent, section, table, tag
-from decoders.report.observations import show_all
+from decoders.report.observations import show_all, show_windows
 from decoders.report.pictures import THUMBNAIL, state_chip
 from decoders.report.survey import Survey
 
@@ -24,7 +24,9 @@ def state_table(abstraction: Abstraction, survey: Survey) -> Markup:
     ranks_rarity = not has_doubts and not survey.is_sample
     typical, doubtful = _examples(survey, n_states, ranks_rarity)
     picked = np.concatenate(typical + doubtful)
-    shown = dict(zip(picked, show_all(batches.take(survey.items, picked)), strict=True))
+    items = batches.take(survey.items, picked)
+    drawn = show_windows(items, abstraction.actions) if abstraction.history > 1 else show_all(items)
+    shown = dict(zip(picked, drawn, strict=True))
 
     def with_doubt(item: int) -> Markup:
         rarity = f"×{survey.visits[item]:,}"

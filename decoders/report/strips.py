@@ -52,12 +52,13 @@ def strips(
     rewards = np.concatenate([whole.reward for whole in wholes])
     low, high = min(rewards.min(), 0), max(rewards.max(), 0)
 
-    figures, is_judged = [], np.shape(abstraction.episode_reliability) == data.lengths.shape
+    figures, trust = [], abstraction.episode_reliability
+    is_judged = trust is not None and len(trust) == data.n_episodes
     names = show_all(data.episode_names[runs])
     for run, name, whole, length in zip(runs, names, wholes, lengths, strict=True):
         facts = (
             counted(data.lengths[run], "step"),
-            ", of which the first are shown" if length < data.lengths[run] else None,
+            ", shown in part" if length < data.lengths[run] else None,
             None if data.rewards is None else f"; return {returns[run]:.4g}",
             "; terminated" if data.has_terminated[run] else None,
             "; distrusted" if is_judged and run in abstraction.distrusted_episodes else None,
@@ -122,7 +123,8 @@ def _drawn(strip: Strip, size: int, groups: Groups | None, low: float, high: flo
         x = f"{(begin + end) / 2 / size:.3%}"
         return tag("text", text, x=x, y=y, class_=kind) if room > LETTER else None
 
-    shapes, top = [], GROUP_HEIGHT + 2 if groups else 0
+    shapes: list[Markup | None] = []
+    top = GROUP_HEIGHT + 2 if groups else 0
     if groups:
         for group, begin, end in _stays(np.append(groups.of_state, UNKNOWN)[strip.state]):
             shapes.append(box(begin, end, 0, GROUP_HEIGHT, fill=group_colour(group)))
@@ -141,7 +143,7 @@ def _drawn(strip: Strip, size: int, groups: Groups | None, low: float, high: flo
         scale = REWARD_HEIGHT / (high - low)
         zero, top = top + 3 + high * scale, top + 3 + REWARD_HEIGHT
         shapes.append(box(0, len(strip.step), zero, 1, fill="#d9dee5"))
-        for at in np.flatnonzero(strip.reward):
+        for at in np.flatnonzero(strip.reward).tolist():
             height, half = max(abs(strip.reward[at]) * scale, 1), min(0.4, 5 * size / WIDTH)
             y, kind = (zero - height, "gain") if strip.reward[at] > 0 else (zero, "loss")
             shapes.append(box(at + 0.5 - half, at + 0.5 + half, y, height, class_=kind))

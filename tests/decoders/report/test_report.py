@@ -19,12 +19,13 @@ from scipy.spatial import Delaunay
 
 from decoders import Counts, Episodes, Verdict
 from decoders.data.log import Log
+from decoders.data.windows import windowed
 from decoders.encoders.base import Encoder
 from decoders.encoders.table import ContextTable
 from decoders.methods.fit import Fit
 from decoders.report import write_report
 from decoders.report.matrices import Axis
-from decoders.report.observations import show_all
+from decoders.report.observations import show_all, show_windows
 from tests.decoders.worlds import roll_out, without_last
 
 CHROMIUM = shutil.which("chromium")
@@ -185,6 +186,12 @@ def test_a_picture_shows_every_channel_however_faint(shape, axis):
     changed = np.array(lit) - dark == 255
     assert changed.sum(axis=(1, 2)).tolist() == [49 if 7 in shape else 72] * shape[axis]
     assert changed.sum(axis=0).max() == 1
+
+
+def test_a_window_reads_in_the_order_of_time():
+    windows = windowed(Episodes.from_arrays([list("abc")]), np.array([1, 0]), 3).observations
+    shown = show_windows(windows, np.array(["up", "down"], object))
+    assert [re.sub("<.*?>", "", one) for one in shown] == ["a", "a down→ b", "a down→ b up→ c"]
 
 
 def block_brightness(picture):
