@@ -37,6 +37,8 @@ OVERHEAD = 5_000
 # Costs, in sweeps over the edges.
 FACTOR_SWEEPS, GIBBS_SWEEPS = 120, 100
 MAX_CHAINS = 5
+# Fewer weak states than this are left to belief propagation.
+MANY_STATES = 4
 
 
 @dataclass
@@ -145,7 +147,10 @@ def sample_from_factors(best: Partition, turn: Round) -> Proposals:
     graph = best.graph
     wanted = turn.n_states or min(2 * FIRST_GUESS, graph.n_contexts // 10, most_states(graph))
     is_dense = graph.n_edges >= 5 * graph.n_contexts  # or else the factors are far from Gaussian
-    if wanted < 4 or not is_dense or not (best.gain <= 0 or has_spare_state(best)):
+    if wanted < MANY_STATES or not is_dense:
+        return
+    is_unsure = best.is_weak if best.n_states >= MANY_STATES else best.gain <= 0
+    if not (is_unsure or has_spare_state(best)):
         return
     if not turn.spend(FACTOR_SWEEPS * factors.sweep_cost(graph) + GIBBS_SWEEPS):
         return
