@@ -1,14 +1,14 @@
 """Decoding under random corruption.
 
-A point is (δ1, δ2, δ3): the shares of episodes that are corrupted, and of their contexts and
-actions that are replaced. With two states there are 100 contexts, T = 30, H = 100 and ε = 0.35, and
-15 points of 16 runs vary each share in turn over 0.1, 0.3, … 0.9, around (0.7, 0.2, 0.2). The
-larger problem is `Random` with 8 states, 1,000 contexts, T = 400 and H = 100, in 2 runs. Every
-decoder meets the same data, without rewards, and is told the number of states. The AUC is that of
-`1 - episode_reliability` as a score for the corrupted episodes, in runs with an error up to 0.1.
+A point gives the shares of episodes that are corrupted, and of their contexts and actions that are
+replaced. Two states: 100 contexts, T = 30, ε = 0.35; 15 points of 16 runs vary each share around
+(0.7, 0.2, 0.2). Eight: `Random`, 1,000 contexts, T = 400, 4 runs. H is 100, rewards are withheld,
+and S is told unless "chosen". The AUC is `episode_reliability`'s, in runs with errors up to 0.1.
 """
 
 import dataclasses
+from collections import defaultdict
+from functools import partial
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -70,16 +70,24 @@ def rivals(errors):
 
 
 def eight_state_row(case, repeats=2, **damage):
-    errors = dict.fromkeys(DECODERS, 0.0)
+    """Besides the usual rivals, `auto` chooses S, and `told` decodes the clean episodes alone."""
+    errors = defaultdict(float)
     for seed in range(repeats):
         env = BlockEnv("Random", 100, n_states=8, n_contexts=1_000, instance_seed=seed)
         clean = simulate(env, 400, seed=seed)
         clean = dataclasses.replace(clean, rewards=np.zeros_like(clean.rewards))
-        data = without_rewards(corrupt_rollouts(clean, seed=seed, **damage))
-        for method, settings in DECODERS.items():
-            abstraction = decoders.decode(data, 8, seed=seed, verdict=False, **settings)
+        rollouts = corrupt_rollouts(clean, seed=seed, **damage)
+        data = without_rewards(rollouts)
+        decode = partial(decoders.decode, seed=seed, verdict=False)
+        found = {method: decode(data, 8, **settings) for method, settings in DECODERS.items()}
+        found["chosen"] = decode(data)
+        if not rollouts.touched.episodes.all():
+            found["told"] = decode(data.select(~rollouts.touched.episodes), 8)
+        for method, abstraction in found.items():
             errors[method] += decoding_error(env.model, abstraction) / repeats
-    return Row(f"8 states, error {case}", f"{errors['robust']:.3f}", rivals(errors))
+    measured = "{robust:.3f}; S chosen {chosen:.3f}".format(**errors)
+    told = f", told the clean episodes {errors['told']:.3f}" if "told" in errors else ""
+    return Row(f"8 states, error {case}", measured, rivals(errors) + told)
 
 
 def run(repeats=16):
@@ -100,4 +108,4 @@ def run(repeats=16):
     yield Row(case, f"{auc:.3f}", f"the true model {true_auc:.3f}")
     for point in (0.5, 0.9, 0.2), (0.7, 0.5, 0.2):
         rates = dict(zip(("episodes", "contexts", "actions"), point, strict=True))
-        yield eight_state_row(f"at {point}", **rates)
+        yield eight_state_row(f"at {point}", 4, **rates)

@@ -56,7 +56,7 @@ def sampler_error(model: bmdp_gym.BlockMDP, data: decoders.Episodes, seed: int) 
     counts, rng = decoders.Counts.from_episodes(data), np.random.default_rng(seed)
     truth = model.decoding[counts.contexts.values]
     start = Partition(Fitter.of(counts, model.n_states, 1, rng).graph(), truth)
-    return decoders.misclassification(truth, sample(start, 100, rng)[0].argmax(1))
+    return decoders.misclassification(truth, sample(start, 100, rng).proba.argmax(1))
 
 
 def measure(settings: list[dict[str, Any]]) -> np.recarray:

@@ -7,12 +7,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
+from decoders.methods.counting import factors, spectral
 from decoders.methods.counting.fitting import Fitter
 from decoders.methods.counting.graph import Graph
 from decoders.methods.counting.merges import has_spare_state, merge_path
 from decoders.methods.counting.objective import affinity
 from decoders.methods.counting.partition import Partition
 from decoders.methods.counting.posterior import Posterior, even_walk
+from decoders.methods.counting.proposers import FACTOR_SWEEPS, FIRST_GUESS
 from decoders.methods.counting.reliability import assess
 from decoders.methods.counting.steps import Steps
 from decoders.model.evidence import DECISIVE
@@ -28,7 +30,11 @@ INFLUENCE = 1.5
 LEAST_BOUNDED, MOST_BOUNDED = 0.05, 0.75
 # The joint search for states and sound episodes gets this many rounds for each step a context,
 # since only ample data has a part that is enough alone. Its budget is in steps × states.
-JOINT_ROUNDS, JOINT_WORK = 100, 1.5e7
+JOINT_ROUNDS, JOINT_WORK = 100, 2e7
+# It looks at its progress after so many rounds.
+STAGE = 10
+# Unless it is told their number, it tries a state for so many contexts.
+JOINT_MEMBERS = 100
 # Shorter episodes say too little about themselves to guide a search.
 JOINT_LENGTH = 15
 
@@ -126,41 +132,34 @@ def _judge_transitions(
 def _search_jointly(
     fitter: Fitter, start: Partition, steps: Steps, weighted: Callable[[np.ndarray], Graph]
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """Where all episodes together show no clear states, look for some that do.
+    """Where all episodes together show no states, look for up to half of them that do.
 
     This samples the labels and a set of sound episodes in turns, taking the others for pure noise.
+    It starts from learned factors, which pick up fainter traces of states than labels can.
     """
-    episodes, rng = steps.episodes, fitter.rng
-    n_states, n_actions = max(start.n_states, 2), start.graph.n_actions
-    size = max(episodes.n_steps, episodes.n_episodes * n_states * n_actions) * n_states
-    n_rounds = int(
-        min(JOINT_ROUNDS * (episodes.n_steps / len(start.labels) - 8), JOINT_WORK / size)
-    )
+    graph, episodes, rng = start.graph, steps.episodes, fitter.rng
+    n_states = fitter.n_states or int(np.clip(graph.n_contexts // JOINT_MEMBERS, 2, FIRST_GUESS))
+    size = max(episodes.n_steps, episodes.n_episodes * n_states * graph.n_actions) * n_states
+    n_rounds = min(JOINT_ROUNDS * (episodes.n_steps / graph.n_contexts - 8), JOINT_WORK / size)
     n_rounds = int(n_rounds * fitter.effort)
     is_long = episodes.n_steps >= JOINT_LENGTH * episodes.n_episodes and episodes.n_episodes > 2
-    if n_rounds < 300 or not is_long or is_convincing(start):
+    if n_rounds < STAGE or not is_long or start.is_beyond_chance:
         return None
-    if start.n_states == 1 and (fitter.n_states or start.graph.n_contexts < 2):
+    if not 1 < n_states <= graph.n_contexts:
         return None
 
-    episode, source, action, target = steps.moves
-    shape = episodes.n_episodes, n_states, n_actions, n_states
-    labels = start.labels if start.n_states > 1 else np.arange(start.graph.n_contexts) % 2
-    turns = np.tile(np.arange(len(labels)), 3)
-    sound = np.ones(episodes.n_episodes)
+    embedding = factors.embed(graph, n_states - 1, FACTOR_SWEEPS // 2, rng)
+    labels = spectral.clustered(graph, embedding, n_states, rng).labels
+    turns, sound = np.tile(np.arange(len(labels)), 2), np.ones(episodes.n_episodes)
     needed = max(start.gain, 0) + DECISIVE + episodes.n_episodes * math.log(2)
-    for done in range(n_rounds):
+    for done in range(1, n_rounds + 1):
         walk = even_walk(Partition(weighted(sound), labels))
         walk.sweep(turns, rng)
         labels = walk.labels
-        if done % 10 == 0 and walk.partition().gain > needed:
-            return sound, labels
-        cells = np.ravel_multi_index((episode, labels[source], action, labels[target]), shape)
-        own = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
-        others = np.tensordot(sound, own, 1) - sound[:, None, None, None] * own + 1
-        arrivals = others.sum(axis=(1, 2), keepdims=True)
-        lift = others / others.sum(axis=3, keepdims=True) * arrivals.sum(axis=3, keepdims=True)
-        odds = (own * np.log(lift / arrivals)).sum(axis=(1, 2, 3))
-        drawn = rng.random(len(odds)) < expit(odds)
+        if done % STAGE == 0 and (best := walk.partition().polished()).gain > needed:
+            return sound, best.labels
+        odds = steps.log_odds(labels, sound)
+        # Labels flatter the episodes that they were drawn for, so that all of those seem sound.
+        drawn = rng.random(len(odds)) < expit(odds - max(np.median(odds), 0))
         sound = drawn.astype(float) if drawn.any() else sound
     return None

@@ -1,6 +1,7 @@
 """From the best labelling to probabilities, with as much work as its doubt calls for."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -24,12 +25,28 @@ ODDS_OF_NOISE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """The labelling found, each context's posterior (n, S), and the expected flows (S, A, S)."""
+    """The labelling found, and how sure it is.
+
+    Attributes:
+        beliefs, flows: Each context's posterior (n, S) and the expected counts (S, A, S), given
+            that the states exist.
+        log_odds_of_noise: That they do not.
+    """
 
     partition: Partition
-    proba: np.ndarray
+    beliefs: np.ndarray
     flows: np.ndarray
+    log_odds_of_noise: float = -np.inf
     state_evidence: dict[int, float] = field(default_factory=dict)
+
+    @cached_property
+    def proba(self) -> np.ndarray:
+        """The beliefs, mixed with the chance of no states at all. The likeliest ones stay so."""
+        if not (chance := np.float32(min(expit(self.log_odds_of_noise), 0.99))):
+            return self.beliefs
+        allowed = self.partition.graph.kinds[:, None] == self.partition.blocks.kinds
+        guess = (allowed / allowed.sum(axis=1, keepdims=True)).astype(np.float32)
+        return self.beliefs + chance * (guess - self.beliefs)
 
     def expected_error(self, rng: np.random.Generator) -> float:
         """`doubt`, less what the best matching of names wins back when few contexts are guessed."""
@@ -73,10 +90,9 @@ def infer(partition: Partition, effort: float, rng: np.random.Generator) -> Post
     is_modelled = graph.n_contexts > WELL_LEARNED * n_states and can_propagate(graph, n_states)
     is_worth_it = graph.n_contexts <= SMALL or (partition.is_beyond_chance and not is_modelled)
     if is_worth_it and n_sweeps >= FEWEST_SWEEPS:
-        proba, flows = sample(partition, n_sweeps, rng)
-        sampled = Partition.likeliest(graph, proba, blocks.kinds)
-        sampled.propagation = partition.propagation
-        return Posterior(sampled, proba, flows)
+        sampled = sample(partition, n_sweeps, rng)
+        sampled.partition.propagation = partition.propagation
+        return sampled
 
     if partition.propagation and partition.is_beyond_chance:
         partition = Partition.believed(
@@ -86,13 +102,11 @@ def infer(partition: Partition, effort: float, rng: np.random.Generator) -> Post
         partition = partition.propagated(round(2 + 4 * effort))  # good labels need only be softened
     run = partition.propagation
     proba, flows = (run.beliefs, run.flows) if run else (proba, blocks.flows)
-    return Posterior(partition, hedged(proba, partition, -partition.evidence), flows)
+    return Posterior(partition, proba, flows, -partition.evidence)
 
 
-def sample(
-    start: Partition, n_sweeps: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The posterior and mean flows by Gibbs sampling, where states may dissolve and trade names."""
+def sample(start: Partition, n_sweeps: int, rng: np.random.Generator) -> Posterior:
+    """The posterior by Gibbs sampling, where states may dissolve and trade names."""
     walk, n_batches = even_walk(start), min(n_sweeps // 4, 100)
     turns = np.tile(np.arange(len(start.labels)), n_sweeps // n_batches)
     batches, blocks = [], []
@@ -109,19 +123,13 @@ def sample(
     # The mean of P(data | one state) / P(data | labels) is the Bayes factor for no structure.
     log_ratios = start.blocks.pooled.likelihood - np.array([part.likelihood for part in blocks])
     log_odds = logsumexp(log_ratios) + np.log(ODDS_OF_NOISE / len(log_ratios))
-    return hedged(proba, start, log_odds), np.mean(flows, axis=0)
+    likeliest = Partition.likeliest(start.graph, proba, start.blocks.kinds)
+    return Posterior(likeliest, proba, np.mean(flows, axis=0), float(log_odds))
 
 
 def even_walk(start: Partition) -> Walk:
     """A walk in which states do not wither away where the data say little."""
     return Walk(start, min(25, len(start.labels) / (2 * start.n_states)))
-
-
-def hedged(proba: np.ndarray, partition: Partition, log_odds_of_noise: float) -> np.ndarray:
-    """Mix in the chance that the states are not there at all. The likeliest ones stay so."""
-    allowed = partition.graph.kinds[:, None] == partition.blocks.kinds
-    guess = (allowed / allowed.sum(axis=1, keepdims=True)).astype(np.float32)
-    return proba + np.float32(min(expit(log_odds_of_noise), 0.99)) * (guess - proba)
 
 
 def align(batches: list[np.ndarray]) -> list[np.ndarray]:

@@ -67,14 +67,28 @@ class Steps:
         rewards = None if episodes.rewards is None else episodes.rewards[kept]
         return Outcomes.tally(source, self.action[kept], rewards, episodes.step_ends_episode[kept])
 
+    def log_odds(self, labels: np.ndarray, sound: np.ndarray) -> np.ndarray:
+        """That each episode follows the model of the other `sound` ones, and is not noise."""
+        episode, source, action, target = self.moves
+        shape = len(sound), labels.max() + 1, self.counts.n_actions, labels.max() + 1
+        cells = np.ravel_multi_index((episode, labels[source], action, labels[target]), shape)
+        own = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+        others = np.tensordot(sound, own, 1) - sound[:, None, None, None] * own + 1
+        arrivals = others.sum(axis=(1, 2), keepdims=True)
+        lift = others / others.sum(axis=3, keepdims=True) * arrivals.sum(axis=3, keepdims=True)
+        return (own * np.log(lift / arrivals)).sum(axis=(1, 2, 3))
+
     def transition_lifts(self, found: Posterior, episode_weight: np.ndarray) -> tuple[Lifts, float]:
-        """How much likelier each step's arrival is than under one state, and the least possible."""
+        """How much likelier each step's arrival is than under one state, and the least possible.
+
+        The states are taken as real, since corrupted episodes may be why they are in doubt.
+        """
         factor = _lifts(found.flows, found.partition.n_states / 2)
 
         def lifts_of(run: Run) -> tuple[np.ndarray, np.ndarray]:
             lifts = np.empty(run.offsets[-1], np.float32)
             steps = self.codes[run.rows], self.action[run.steps], episode_weight[run.episodes]
-            arguments = run.offsets, *steps, found.proba, factor, lifts
+            arguments = run.offsets, *steps, found.beliefs, factor, lifts
             over_contexts(_transition_lifts, run.offsets, *arguments)
             return lifts, run.offsets
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from decoders import decode
-from tests.decoders.worlds import roll_out, two_state
+from tests.decoders.worlds import dirichlet, roll_out, two_state
 
 
 def scrambled(n_corrupted, seed=0):
@@ -22,6 +22,15 @@ def test_corrupted_episodes_are_named_and_left_out_of_the_model(n_corrupted):
     assert world.error(abstraction) <= 0.03
     assert abstraction.transition[0, 0, 1] == pytest.approx(0.85, abs=0.06)
     assert abstraction.verdict.helps
+
+
+def test_states_that_only_a_few_sound_episodes_show_are_found_and_counted():
+    world = roll_out(dirichlet(4, seed=1), 100, 160, 100)
+    world.observations[50:] = np.random.default_rng(0).integers(400, size=(110, 101))
+    abstraction = decode(world.episodes(), verdict=False)
+    assert abstraction.n_states == 4
+    assert world.error(abstraction) <= 0.05
+    assert abstraction.distrusted_episodes.tolist() == list(range(50, 160))
 
 
 def test_the_plain_decoder_judges_no_episodes():

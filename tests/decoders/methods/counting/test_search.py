@@ -97,7 +97,7 @@ def test_without_blocks_no_context_would_predict_better_in_another_state():
 
 def test_every_state_that_is_asked_for_is_used(monkeypatch):
     def blurred(found, *_):
-        return replace(found, proba=found.proba * [1, 0.1, 0.1] * 0.5 + [0.4, 0.03, 0.03])
+        return replace(found, beliefs=found.beliefs * [1, 0.1, 0.1] * 0.5 + [0.4, 0.03, 0.03])
 
     monkeypatch.setattr(
         "decoders.methods.counting.decoder.defences.with_bounded_influence",
