@@ -68,9 +68,7 @@ def rewards_and_coverage(abstraction: Abstraction) -> Markup | None:
 
 
 def _tries(count: float, shade: float) -> Markup:
-    colour = (
-        "#f6c9c2" if count < 1.5 else "rgb({},{},{})".format(*pictures.shades(np.array(shade / 2)))
-    )
+    colour = "#f6c9c2" if count < 1.5 else pictures.shade(shade / 3)
     return tag("span", f"{count:,.0f}", class_="tries", style=f"background:{colour}")
 
 

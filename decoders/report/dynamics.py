@@ -111,9 +111,8 @@ def _was_tried(abstraction: Abstraction, action: int) -> np.ndarray:
 
 def _matrix_of_numbers(abstraction: Abstraction, action: int) -> Markup:
     def cell(probability: float) -> Markup:
-        red, green, blue = pictures.shades(np.array(probability))
         ink = "#fff" if probability > 0.55 else "inherit"
-        style = f"background:rgb({red},{green},{blue});color:{ink}"
+        style = f"background:{pictures.shade(probability)};color:{ink}"
         return tag("td", f"{probability:.2f}" if probability >= 0.005 else "·", style=style)
 
     # Soft labels leak traces of each reward into other states, which would print as 1e-12.

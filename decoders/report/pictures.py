@@ -29,6 +29,14 @@ def shades(values: np.ndarray) -> np.ndarray:
     return np.stack([np.interp(values, stops, channel) for channel in RAMP.T], -1).astype(np.uint8)
 
 
+def shade(value: float) -> str:
+    """One of the `shades`, for a style sheet."""
+    return _SHADES[round(min(max(value, 0), 1) * (len(_SHADES) - 1))]
+
+
+_SHADES = [f"#{bytes(colour).hex()}" for colour in shades(np.linspace(0, 1, 256))]
+
+
 def heatmap(values: np.ndarray, description: str, states: np.ndarray | None = None) -> Markup:
     """A square of shades, with each row's and column's state as a strip of colour beside it."""
     pixels = shades(values)

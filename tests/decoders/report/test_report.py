@@ -44,15 +44,16 @@ class Page(HTMLParser):
 
     def __init__(self, html):
         super().__init__()
-        self.text, self.elements, self.section = {}, [], "top"
+        self.words, self.elements, self.section = {}, [], "top"
         self.feed(html)
+        self.text = {section: " ".join(words) for section, words in self.words.items()}
 
     def handle_starttag(self, tag, attrs):
         self.elements.append((tag, dict(attrs) | {"section": self.section}))
         self.section = dict(attrs).get("id", self.section)
 
     def handle_data(self, data):
-        self.text[self.section] = f"{self.text.get(self.section, '')} {data}"
+        self.words.setdefault(self.section, []).append(data)
 
     def images(self, section):
         sources = [a["src"] for t, a in self.elements if t == "img" and a["section"] == section]
