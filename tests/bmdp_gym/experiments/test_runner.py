@@ -155,6 +155,11 @@ def test_curves_are_summarised_and_drawn_point_by_point(tmp_path, note):
     assert read_csv(tmp_path / "results.csv")[0]["note"] == f"'{note}"
 
 
+def test_a_comparison_of_version_1_still_opens():
+    results = Results.load(FIXTURES / "comparison-v1").where(method="svd-kmeans")
+    assert results.column("accuracy") == pytest.approx([1, 0.982], abs=0.001)
+
+
 def test_version_1_still_opens_but_takes_no_runs_of_another_release(tmp_path):
     folder = shutil.copytree(FIXTURE, tmp_path / "old")
     results = run(toy(), folder, repeats=1)

@@ -24,3 +24,27 @@ def test_coarse_states_keep_their_groups():
     found = decoders.load(FIXTURES / "abstraction-format-3-coarse.npz")
     assert decoders.accuracy([0, 0, 1, 1], found.predict([[0.0], [4], [10], [14]])) == 1
     assert found.verdict.lag > 1
+
+
+def test_a_table_keeps_its_classifier_and_its_distrust():
+    found = decoders.load(FIXTURES / "abstraction-format-3-table-and-vectors.npz")
+    assert decoders.accuracy([0, 1], found.predict([[0.111, 0.7], [4.111, 0.7]])) == 1
+    assert found.distrusted_episodes.tolist() == [0] and len(found.distrusted_fingerprints) == 1
+
+
+QUIET, LOUD = [0.1, -0.2, 0.1, 0.1, 0.2, -0.1], [5.0, -4, 5, 6, -3, 4]
+STRIPE = np.outer([0.0, 1, 0, 0], np.ones(4))
+
+
+@pytest.mark.parametrize(
+    ("kind", "observations", "code"),
+    [
+        ("noise", [[np.nan, *QUIET[1:]], [np.nan, *LOUD[1:]]], {}),
+        ("damped", [QUIET, LOUD], {}),
+        ("pictures", [STRIPE, STRIPE.T], {}),
+        ("encoder", [np.zeros((2, 2)), np.full((2, 2), 4.0)], {"encoder": lambda x: x.mean(2)}),
+    ],
+)
+def test_classifiers_keep_their_repairs_networks_and_encoders(kind, observations, code):
+    found = decoders.load(FIXTURES / f"abstraction-format-3-{kind}.npz", **code)
+    np.testing.assert_allclose(found.predict_proba(observations), np.eye(2), atol=0.06)
