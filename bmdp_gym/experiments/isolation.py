@@ -102,13 +102,12 @@ class _Sandbox:
             try:
                 kind, sent_at, content = self.messages.get(timeout=GLANCE_SECONDS)
             except queue.Empty:
-                kind, sent_at = "silence", time.time()
+                kind, sent_at = "silence", time.monotonic()
             if sent_at > deadline:
                 return Answer(fallback, TIMED_OUT, dict(self.inputs))
             if kind == "used":
-                stamp = self.workplace.stamp(content, sent_at)
-                is_steady = self.inputs.get(content, stamp) == stamp
-                self.inputs[content] = stamp if is_steady else UNKNOWN
+                name, stamp = content[0], self.workplace.stamp(*content)
+                self.inputs[name] = stamp if self.inputs.get(name, stamp) == stamp else UNKNOWN
             elif kind == "guard":
                 deadline, fallback = sent_at + content[0], content[1]
             elif kind == "returned":
@@ -166,10 +165,10 @@ def serve() -> None:
 
     def send(kind: str, content: Any) -> None:
         with suppress(OSError, ValueError):  # nobody listens any longer
-            replies.write(pickle.dumps((kind, time.time(), content)))
+            replies.write(pickle.dumps((kind, time.monotonic(), content)))
             replies.flush()
 
-    watch_inputs(lambda name: send("used", name))
+    watch_inputs(lambda name: send("used", (name, time.time())))
     while requests.peek(1):
         function, arguments = pickle.load(requests)
         try:

@@ -67,7 +67,8 @@ class Workplace:
         return _hash(contents) if contents else MISSING
 
     def _code_of(self, module: str) -> dict[str, Path]:
-        specs = (finder.find_spec(module, [*self.paths, *sys.path]) for finder in sys.meta_path)
+        finders = (one for one in sys.meta_path if hasattr(one, "find_spec"))
+        specs = (finder.find_spec(module, [*self.paths, *sys.path]) for finder in finders)
         if (spec := next(filter(None, specs), None)) is None:
             return {}
         if spec.submodule_search_locations is None:

@@ -160,7 +160,7 @@ class Problem:
 
     def read(self) -> tuple[Episodes, np.ndarray | None]:
         """All of the dataset as decoders see it, and its true states if it stores them."""
-        episodes = numbered(filled(decoders.read(self.dataset).unbroken()), self.action_levels)
+        episodes = numbered(filled(decoders.stream(self.dataset).unbroken()), self.action_levels)
         shown = episodes if self.shows_rewards else replace(episodes, rewards=None)
         return shown, _stored_states(self.dataset, episodes)
 

@@ -7,7 +7,7 @@ import numpy as np
 from bmdp_gym.model import BlockMDP
 from bmdp_gym.support import checks
 from decoders import Abstraction, Episodes
-from decoders.data import batches
+from decoders.data import streaming
 from decoders.model.tallies import tally
 
 WRONG, UNCLAIMED, RIGHT = 0.2, 0.15, 0.05  # errors
@@ -45,7 +45,7 @@ def held_out_gain(abstraction: Abstraction, log: Episodes, held_out: Episodes) -
     # A map that saw the observations in order, or a state with memory, could echo the past.
     order = np.random.default_rng(0).permutation(both.n_positions)
     looks = np.empty(len(order), np.int64)
-    looks[order] = abstraction.encoder.memoryless.predict(batches.take(both.observations, order))
+    looks[order] = abstraction.encoder.memoryless.predict(streaming.view(both.observations, order))
     states = abstraction.filter(both).argmax(axis=1) if abstraction.has_memory else looks
     pair = both.encode_actions()[1].astype(np.int64) * size + both.before_and_after(states)[0]
     pair = np.unique(pair, return_inverse=True)[1]

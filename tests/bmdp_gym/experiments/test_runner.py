@@ -80,7 +80,7 @@ def test_a_journal_cut_anywhere_resumes_without_repeating_work(tmp_path_factory,
 
 
 def test_the_command_resumes_after_a_kill(tmp_path):
-    options = ["--sweep", "horizon", "--method", "oracle", "--jobs", "1", "--repeats", "9999"]
+    options = ["--sweep", "horizon", "--method", "oracle", "--jobs", "1", "--repeats", "999"]
     command = [sys.executable, "-m", "bmdp_gym", "experiment", "two-state", *options]
     journal = tmp_path / "results" / "two-state" / "runs.jsonl"
     with subprocess.Popen(command, cwd=tmp_path) as process:

@@ -3,12 +3,14 @@ import pickle
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from bmdp_gym import cli
-from bmdp_gym.experiments import Comparison, Problem, Results, compare
+from bmdp_gym.experiments import PROBLEMS, Comparison, Problem, Results, compare
 from bmdp_gym.experiments.comparison import trial
 from bmdp_gym.experiments.definition import Run
 from bmdp_gym.experiments.isolation import CRASHED, TIMED_OUT, Answer, Isolation
@@ -60,8 +62,27 @@ def mine(tmp_path, monkeypatch):
         sys.modules.pop(name, None)
 
 
-def test_the_command_scores_a_users_methods_and_resumes(mine, capfd):
-    methods = ["mine:parity", "mine:raises", "mine:declines", "mine:helped", "svd-kmeans"]
+@pytest.fixture
+def scheduler(mine):
+    """A cluster whose worker will be killed within a run, or None without Dask."""
+    if find_spec("distributed") is None:
+        yield None
+        return
+    from distributed import LocalCluster
+
+    Path("fuse").touch()
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", silence_logs=50, **options) as cluster:
+        yield cluster.scheduler_address
+
+
+def attempted(problem, method, told=True):
+    one = Run.of({"told": told, "time_limit": 60}, method, 0)
+    return trial.attempt(pickle.dumps(problem), pickle.dumps(method), one, lambda *_: None).rows[0]
+
+
+def test_the_command_scores_a_users_methods_as_if_here_and_resumes(mine, scheduler, capfd):
+    methods = ["mine:helped", "svd-kmeans", "mine:parity", "mine:raises", "mine:declines"]
     command = [
         "compare",
         "--problem",
@@ -76,10 +97,12 @@ def test_the_command_scores_a_users_methods_and_resumes(mine, capfd):
         "here",
     ]
     command += [f"--method={name}" for name in methods]
-    assert cli.main(command) == 0
+    assert cli.main(command + [f"--scheduler={scheduler}"] * bool(scheduler)) == 0
+    assert not Path("fuse").exists()
+    assert run(toy(), "there", scheduler=scheduler) == run(toy(), "local")
     output, errors = capfd.readouterr()
     assert "chatter" not in output and "failed on two-state: SystemExit: no luck" in errors
-    parity, raises, declines, helped, svd = csv.DictReader(
+    _, svd, parity, raises, declines = csv.DictReader(
         Path("here/summary.csv").read_text().splitlines()
     )
     assert float(parity["accuracy"]) < 0.65 and float(svd["accuracy"]) > 0.97
@@ -96,39 +119,16 @@ def test_the_command_scores_a_users_methods_and_resumes(mine, capfd):
 
     loaded = Results.load("here")
     assert len(loaded) == 5 and loaded.where(method="mine:raises").summary()[0]["failed"] == 1
-    assert loaded.where(method="mine:helped").column("accuracy") == pytest.approx(
-        float(helped["accuracy"])
-    )
+    for method in methods[:2]:
+        [row] = loaded.where(method=method).rows
+        here = attempted(replace(PROBLEMS["two-state"], steps=3_000), method)
+        assert row | here | {"seconds": row["seconds"]} == row
 
     Path("helper.py").write_text("raise OSError('changed')")
-    rows = compare("two-state", methods[3:], seeds=1, steps=3_000, out="here").rows
+    rows = compare("two-state", methods[:2], seeds=1, steps=3_000, out="here").rows
     assert [row["reason"] for row in rows] == ["OSError: changed", ""]
     assert Path("here/runs.jsonl").read_bytes().count(b"\n") == journal.count(b"\n") + 1
     assert Results.load("here").where(method="mine:helped").column("accuracy") == [0]
-
-
-@pytest.mark.filterwarnings("ignore:.*has no workers")
-def test_a_cluster_gives_the_local_results_although_a_worker_is_killed(mine):
-    distributed = pytest.importorskip("distributed")
-    problem = Problem("small", "TwoState", steps=300, horizon=500, shows_rewards=False)
-    expected = [
-        trial.attempt(
-            pickle.dumps(problem.with_score()),
-            pickle.dumps("mine:helped"),
-            Run.of({"told": True, "time_limit": 60}, "", seed),
-            lambda *_: None,
-        ).rows[0]
-        for seed in range(2)
-    ]
-    Path("fuse").touch()
-    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
-    with distributed.LocalCluster(host="127.0.0.1", silence_logs=50, **options) as cluster:
-        found = compare(problem, "mine:helped", seeds=2, scheduler=cluster.scheduler_address)
-        results = run(toy(), "cluster", scheduler=cluster.scheduler_address)
-    assert results == run(toy(), "local")
-    assert not Path("fuse").exists()
-    for row, local in zip(found.rows, expected, strict=True):
-        assert row | local | {"seconds": row["seconds"]} == row
 
 
 @pytest.mark.parametrize("stopped", [TIMED_OUT, CRASHED])
@@ -232,9 +232,7 @@ def test_methods_with_memory_are_scored_by_their_filter(monkeypatch):
     monkeypatch.setattr("decoders.methods.baselines.remembering.MOST_STARTS", 1)
     maze = Problem("maze", "TMaze", {"length": 1, "emission": "states"}, steps=600, horizon=3)
     for method in ["auto", *trial.WITH_MEMORY]:
-        one = Run.of({"told": method in ("stacked", "baum-welch"), "time_limit": 60}, method, 0)
-        outcome = trial.attempt(pickle.dumps(maze), pickle.dumps(method), one, lambda *_: None)
-        [row] = outcome.rows
+        row = attempted(maze, method, told=method in ("stacked", "baum-welch"))
         assert row["status"] == trial.FINISHED
         if method != "baum-welch":  # which one start may leave at a local optimum
             assert (row["return"] == 1) == (method != "auto")

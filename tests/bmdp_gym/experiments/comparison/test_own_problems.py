@@ -98,6 +98,26 @@ def test_a_dataset_is_split_by_the_seed_and_known_by_its_contents():
     assert scores["accuracy"] == 1 and scores["likelihood"] > 0.05
 
 
+@pytest.mark.filterwarnings("ignore:the log is too large")
+def test_frames_that_stay_on_disk_score_the_same(little_memory):
+    env = gym.make("bmdp_gym/TwoState-v0", horizon=20, emission="gaussian", dimension=4)
+    problem = Problem("", dataset=bmdp_gym.record(env, "my/log-v0", episodes=50)).with_score()
+
+    def scores():
+        instance = Instance.of(problem, 0)
+        found = abstraction(instance.log, lambda seen: seen[:, 0] > 0)
+        return (
+            type(instance.fresh.observations),
+            instance.scores(found),
+            running._packed(problem).key,
+        )
+
+    held = scores()
+    little_memory(200)
+    stored = scores()
+    assert stored[0] is not held[0] and stored[1:] == held[1:]
+
+
 def test_logged_continuous_actions_are_numbered():
     rng = np.random.default_rng(0)
     log = decoders.Episodes.from_arrays(rng.random((9, 21, 2)), rng.random((9, 20, 24)))
