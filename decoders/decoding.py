@@ -117,6 +117,7 @@ def decode(
         if remembers:
             from decoders.methods.memory.decoder import with_memory
 
+            sample = log.held  # the past shows in more steps than single observations do
             fit = with_memory(fit, sample.independent, None if memory else history, seed)
         found = fit.abstraction(log, call.name)
         judged = _verdict(found, fit, sample, trials) if verdict else None

@@ -270,6 +270,14 @@ class Episodes:
         part = self.first_rows // n_positions
         yield from (self.select(part == number) for number in np.unique(part))
 
+    def cut(self, n_steps: int) -> "Episodes":
+        """The same steps, in runs of at most so many."""
+        if self.lengths.max(initial=0) <= n_steps:
+            return self
+        run, part = ranges(np.maximum(-(-self.lengths // n_steps), 1))
+        begin = self.first_rows[run] + part * n_steps
+        return self.stretches(begin, np.minimum(begin + n_steps, self.last_rows[run]))
+
     def unbroken(self) -> "Episodes":
         """The same observations, with only the steps that lead from one of them to another."""
         if self.unlogged is None:

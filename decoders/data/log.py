@@ -98,6 +98,11 @@ class Log:
         return self.episodes is not None and streaming.is_large(self.observations)
 
     @property
+    def can_be_listed(self) -> bool:
+        """Whether its distinct observations can be held."""
+        return not self.is_large or self.repeats
+
+    @property
     def is_sparse(self) -> bool:
         """Whether measurements recur so seldom that their looks may tell more than their counts."""
         if not self.has_measurements or not self.repeats:
@@ -183,14 +188,11 @@ class Log:
         is_first = (np.cumsum(self.is_original) - 1) % self.episodes.overlap == 0
         return np.repeat(self.is_original & is_first, self.episodes.lengths)
 
-    def spread(
-        self, share: float = 1, allowed: np.ndarray | None = None, seed: int = 0
-    ) -> np.ndarray:
-        """Flags for independent steps from all over a large log, which fill a share of memory."""
+    def spread(self, n_rows: int, allowed: np.ndarray | None = None) -> np.ndarray:
+        """Flags for steps from all over the log, by default among the independent ones."""
         assert self.episodes is not None
         allowed = self.is_independent if allowed is None else allowed
-        n_rows = int(share * streaming.most_rows(self.observations))
-        return sampling.spread(self.episodes, allowed, n_rows, seed)
+        return sampling.spread(self.episodes, allowed, n_rows)
 
     def of_steps(self, chosen: np.ndarray) -> "Log":
         """The log of some of the independent steps."""
@@ -200,7 +202,9 @@ class Log:
     @property
     def held(self) -> "Log":
         """The log, or a sample in memory if it is large and cannot be counted."""
-        return self.of_steps(self.spread()) if self.is_large and not self.repeats else self
+        if self.can_be_listed:
+            return self
+        return self.of_steps(self.spread(int(streaming.most_rows(self.observations))))
 
 
 def are_measurements(observations: Batch) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from decoders.data.stored import Fetch, given, row_bytes, spans
+from decoders.support.files import Unchanged
 
 
 class Scratch:
@@ -44,24 +45,27 @@ class NoScratchRoom(OSError):
 class RawRows:
     """An array in C order, from the byte `offset` of a file on. It is a `Piece`."""
 
-    file: Path | Scratch
+    file: Unchanged | Scratch
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype
 
     @property
     def is_shared(self) -> bool:
-        return isinstance(self.file, Path)
+        return isinstance(self.file, Unchanged)
 
     def fetch(self, rows: np.ndarray) -> Fetch:
         read = partial(self._read, spans(rows))
-        return read if self.is_shared else given(read())
+        if isinstance(self.file, Scratch):
+            return given(read())
+        self.file.check()  # here, since a worker may have a copy of another date
+        return read
 
     def _read(self, ranges: list[tuple[int, int]]) -> np.ndarray:
         if isinstance(self.file, Scratch):
             with self.file.lock:
                 return self._read_from(self.file.file, ranges)
-        with self.file.open("rb") as file:
+        with self.file.path.open("rb") as file:
             return self._read_from(file, ranges)
 
     def _read_from(self, file: Any, ranges: list[tuple[int, int]]) -> np.ndarray:
@@ -72,6 +76,6 @@ class RawRows:
         for start, stop in ranges:
             file.seek(self.offset + start * size)
             if (found := file.readinto(free[: (stop - start) * size])) < (stop - start) * size:
-                raise ValueError(f"{self.file}: the file was cut short after it was opened")
+                raise ValueError(f"{file.name} is cut short")
             free = free[found:]
         return values

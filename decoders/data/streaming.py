@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 HELD_BYTES, HELD_ROWS = 1 << 28, 20_000
 # The chunks of one task on a cluster: if it reads them itself, and if they are sent to it.
 READ_CHUNKS, SENT_CHUNKS = 16, 2
+MOST_TASKS = 4_096  # that read their chunks, since each is sent the function anew
 
 
 def is_wide(part: Any) -> bool:
@@ -98,7 +99,8 @@ def walk(
     if len(rows) < 2 or not is_large(batch):
         return zip(rows, results, strict=True)
     if (parts := _stored_parts(batch)) and (scheduler := parts[0].scheduler) is not None:
-        size = READ_CHUNKS if all(part.is_shared for part in parts) else SENT_CHUNKS
+        is_shared = all(part.is_shared for part in parts)
+        size = max(READ_CHUNKS, len(rows) // MOST_TASKS) if is_shared else SENT_CHUNKS
         tasks = (
             [batches.apply(partial(_fetch, some), batch) for some in rows[start : start + size]]
             for start in range(0, len(rows), size)

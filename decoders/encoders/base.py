@@ -61,6 +61,10 @@ class Encoder(ABC):
             states[rows] = proba.argmax(axis=1)
         return states
 
+    def novelty(self, observations: Batch) -> np.ndarray:
+        """How unlike the data each observation is: above 1 for those that are `unseen`."""
+        return 2.0 * self.unseen(observations)
+
     def beliefs(self, observations: Batch) -> np.ndarray:
         """`predict_proba` in single precision, with little memory besides."""
         proba = np.empty((batches.length(observations), self.n_states), np.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -67,17 +68,27 @@ class VectorClassifier(Encoder):
         return proba
 
     def unseen(self, observations: Any) -> np.ndarray:
+        return self.novelty(observations) > 1
+
+    def novelty(self, observations: Any) -> np.ndarray:
         batch = self._conform(observations)
-        flags = np.zeros(batches.length(batch), bool)
-        for rows, centred in self._centred(batch) if self.regions else ():
-            flags[rows] = np.any([region.excludes(centred) for region in self.regions], axis=0)
+        found = np.zeros(batches.length(batch))
+        is_bytes = all(part.dtype.itemsize == 1 for part in batches.leaves(batch))
+        is_single = is_bytes and self.network is None and self.encoder is None
+        regions = self._single_regions if is_single else self.regions
+        for rows, centred in self._centred(batch) if regions else ():
+            centred = centred.astype(np.float32) if is_single else centred
+            found[rows] = np.max([region.excess(centred) for region in regions], axis=0)
             if self.repair is not None:  # one wild cell is a fault, and many are something new
                 vectors = self._vectors(batches.take(batch, rows))
-                flags[rows] |= (
-                    np.mean((vectors < self.repair.low) | (vectors > self.repair.high), axis=1)
-                    >= 0.5
-                )
-        return flags
+                is_wild = (vectors < self.repair.low) | (vectors > self.repair.high)
+                found[rows][is_wild.mean(axis=1) >= 0.5] = np.inf
+        return found
+
+    @cached_property
+    def _single_regions(self) -> list[Region]:
+        """In single precision, which is twice as quick, and enough for pictures of bytes."""
+        return [Region(p.astype("f"), c.astype("f"), reach) for p, c, reach in self.regions]
 
     def _centred(self, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
         for rows in chunks(

@@ -17,25 +17,25 @@ class Labels(NamedTuple):
     Attributes:
         states: The most probable state.
         beliefs: (N, S), in single precision. Those of a large log, or many, are `Stored`.
-        unseen: Whether the encoder knows nothing about it, or None if that was not asked.
+        novelty: How unlike the encoder's data it is, or 0 if that was not asked.
     """
 
     states: np.ndarray
     beliefs: Any
-    unseen: np.ndarray | None
+    novelty: np.ndarray
 
     @classmethod
     def of(cls, encoder: Encoder, observations: Batch, *, screens: bool = True) -> "Labels":
-        """`screens` asks for `unseen` too."""
+        """`screens` asks for the novelty too."""
         states = np.empty(batches.length(observations), np.int64)
-        unseen = np.zeros(len(states), bool)
+        novelty = np.zeros(len(states), np.float32)
         pile = Pile(room=0 if streaming.is_large(observations) else None)
         label = partial(_label, encoder, screens)
-        for rows, (beliefs, flags) in streaming.walk(label, observations, encoder.n_states):
-            states[rows], unseen[rows] = beliefs.argmax(axis=1), flags
+        for rows, (beliefs, found) in streaming.walk(label, observations, encoder.n_states):
+            states[rows], novelty[rows] = beliefs.argmax(axis=1), np.minimum(found, 1e30)
             pile.add(beliefs)
-        return cls(states, pile.joined(), unseen if screens else None)
+        return cls(states, pile.joined(), novelty)
 
 
 def _label(encoder: Encoder, screens: bool, batch: Batch) -> tuple[np.ndarray, Any]:
-    return encoder.predict_proba(batch).astype(np.float32), screens and encoder.unseen(batch)
+    return encoder.predict_proba(batch).astype(np.float32), screens and encoder.novelty(batch)

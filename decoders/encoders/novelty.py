@@ -32,5 +32,8 @@ class Region(NamedTuple):
     def distances(self, centred: np.ndarray) -> np.ndarray:
         return squared_distances(self.project(centred), self.centres).min(axis=1)
 
-    def excludes(self, centred: np.ndarray) -> np.ndarray:
-        return self.distances(centred) > self.reach
+    def excess(self, centred: np.ndarray) -> np.ndarray:
+        """Each point's distance as a multiple of the reach, so above 1 outside the region."""
+        if self.reach <= 0:
+            return np.where(self.distances(centred) > self.reach, np.inf, 0)
+        return self.distances(centred) / self.reach

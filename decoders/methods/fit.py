@@ -132,7 +132,7 @@ class Fit:
         is_counted = isinstance(encoder, ContextTable) and (
             self.expected_error is not None or encoder.posterior.max(axis=1).min() > 1 - SURE
         )
-        if log.episodes is not None and not (is_counted and (not log.is_large or log.repeats)):
+        if log.episodes is not None and not (is_counted and log.can_be_listed):
             observations = encoder.inputs(log.episodes, log.action)
             states, beliefs, _ = self.labels or Labels.of(encoder, observations, screens=False)
             return fitted(beliefs, states, log.episodes, log.action, len(log.actions))

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     Fitter = Callable[[Log], tuple[Fit, Trials]]
 
+MOST_ROWS = 100_000  # since a method would thin out a larger sample, and its rare steps with it
 MOST_REFITS = 2
 ADDED = 0.25  # of the sample, which each refit gives to the strange steps
 FEW = 10  # steps, from which nothing can be learned
@@ -32,7 +33,8 @@ FEW = 10  # steps, from which nothing can be learned
 
 def fitted_by_sample(log: Log, fitter: "Fitter", may_refit: bool) -> tuple[Fit, Log, "Trials"]:
     """The fit with the labels of the whole log, an even sample to judge it on, and its trials."""
-    sample = log.of_steps(shown := log.spread())
+    size = int(min(streaming.most_rows(log.observations), MOST_ROWS))
+    sample = log.of_steps(shown := log.spread(size))
     fit, trials = fitter(sample)
     if not may_refit:
         warn(
@@ -46,24 +48,31 @@ def fitted_by_sample(log: Log, fitter: "Fitter", may_refit: bool) -> tuple[Fit, 
 
     labels, added = Labels.of(fit.encoder, log.observations), np.zeros_like(shown)
     for refits in range(1, MOST_REFITS + 1):
-        if not (strange := _around_strange_steps(log, labels, shown)).any():
+        if not (strange := _around_strange_steps(log, labels, shown, int(ADDED * size))).any():
             break
-        wider = log.spread(1 - refits * ADDED) | added | strange
+        wider = log.spread(int((1 - refits * ADDED) * size)) | added | strange
         found, tried = fitter(log.of_steps(wider))
         if not _has_new_state(log, labels, found, wider, strange):
             break
         fit, trials, shown, added = found, tried, wider, added | strange
         labels = Labels.of(fit.encoder, log.observations)
-    else:
+    if n_far := _beyond_noise(labels.novelty):
         warn(
-            "the log is too large to hold, and each sample of it showed more rare states; "
-            "some may still be missing, and `unseen` flags their observations",
+            f"{n_far:,} observations are far from all the states that samples of this large log "
+            "showed, and may be those of rare states that are missing; `unseen` flags them",
             stacklevel=3,
         )
     if added.any():  # steps that were chosen for what happens in them would mislead the checks
         unshown = log.is_independent & ~shown
-        sample = log.of_steps(log.spread(allowed=unshown)) if unshown.any() else sample
+        sample = log.of_steps(log.spread(size, unshown)) if unshown.any() else sample
     return _of_whole(fit, labels), sample, trials
+
+
+def _beyond_noise(novelty: np.ndarray) -> int:
+    """How many observations lie far out, where noise would thin and they grow denser instead."""
+    counts = np.histogram(novelty, [*np.sqrt(2) ** np.arange(1, 20), np.inf])[0]
+    rises = np.flatnonzero(counts[1:] >= 2 * counts[:-1] + FEW)
+    return int(counts[rises[0] + 1 :].sum()) if len(rises) else 0
 
 
 def _of_whole(fit: Fit, labels: Labels | None) -> Fit:
@@ -71,10 +80,10 @@ def _of_whole(fit: Fit, labels: Labels | None) -> Fit:
     return replace(fit, labels=labels, episode_reliability=None, flows=None)
 
 
-def _around_strange_steps(log: Log, labels: Labels, shown: np.ndarray) -> np.ndarray:
+def _around_strange_steps(log: Log, labels: Labels, shown: np.ndarray, n_rows: int) -> np.ndarray:
     """Steps near observations that are unlike the sample's, or near outcomes that it lacks."""
     episodes, allowed = log.episodes, log.is_independent
-    assert episodes is not None and labels.unseen is not None
+    assert episodes is not None
     state, following = episodes.before_and_after(labels.states)
     outcome = (state + 1) * len(log.actions) + log.action
     for column in following - UNKNOWN, episodes.step_ends_episode:
@@ -83,13 +92,17 @@ def _around_strange_steps(log: Log, labels: Labels, shown: np.ndarray) -> np.nda
         outcome = outcome * ((level := reward_levels(episodes.rewards)).max() + 1) + level
     outcome = np.unique(outcome, return_inverse=True)[1]
     in_log, in_sample = np.bincount(outcome, allowed), np.bincount(outcome, shown)
-    is_lacking = ((in_sample < FEW) & (in_log >= in_sample + FEW))[outcome]
-    is_unseen = np.any(np.equal(episodes.before_and_after(labels.unseen), True), axis=0)
+    lacking = np.flatnonzero(allowed & ((in_sample < FEW) & (in_log >= in_sample + FEW))[outcome])
+    lacking = lacking[sampling.in_turns(outcome[lacking])]
 
-    found, n_rows = np.zeros_like(shown), int(ADDED / 2 * streaming.most_rows(log.observations))
-    for flags, kinds in (is_unseen, state), (is_lacking, outcome):
-        if len(steps := np.flatnonzero(flags & allowed & ~shown)) >= FEW:
-            found |= sampling.around(episodes, steps, kinds[steps], n_rows)
+    # A few in a thousand ordinary observations are unseen too, but only just.
+    novelty = np.fmax(*episodes.before_and_after(labels.novelty))
+    novel = np.flatnonzero(allowed & (novelty > 1))
+    novel = novel[np.argsort(-novelty[novel], kind="stable")]
+    found = np.zeros_like(shown)
+    for steps in novel, lacking:
+        if np.count_nonzero(~shown[steps]) >= FEW:
+            found |= sampling.around(episodes, steps, n_rows // 2)
     return found
 
 

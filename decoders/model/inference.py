@@ -13,7 +13,7 @@ from decoders.model.filtering import NONE, Dynamics, Inference, Runs, forward, f
 from decoders.model.latent_model import LatentModel
 from decoders.model.tallies import Tallies, tally
 from decoders.support.chunking import chunks
-from decoders.support.limits import BELIEFS_AT_ONCE, MAX_BELIEFS, require_at_most
+from decoders.support.limits import BELIEFS_AT_ONCE
 
 # Each row of a model is given so many steps of the usual kind, so that nothing is impossible.
 IMAGINED_STEPS = 0.5
@@ -97,7 +97,7 @@ def fitted(
         return model
     # By Bayes' rule, p(observation | state) goes as the posterior over the state's share.
     prior = (np.array(shares) + 1e-12).astype(np.float32)
-    evidence = Stored.of([proba]).through(lambda part: part / prior)
+    evidence = proba.through(lambda p: p / prior) if isinstance(proba, Stored) else proba / prior
     rounds = int(np.clip(MOST_WORK / (proba.size * shape[0]), 2, MOST_ROUNDS))
     return refitted(model, evidence, episodes, action, rounds)
 
@@ -107,10 +107,10 @@ def refitted(
 ) -> LatentModel:
     """The model after at most so many rounds of EM. The other arguments are those of `infer`."""
     runs = replace(episodes, observations=np.arange(len(evidence)), actions=action)
-    parts, before = list(runs.in_parts(BELIEFS_AT_ONCE // model.n_states)), -np.inf
+    size = BELIEFS_AT_ONCE // model.n_states
+    parts, before = list(runs.cut(size).in_parts(size)), -np.inf
 
     def totals(part: Episodes) -> tuple[np.ndarray, ...]:
-        require_at_most(part.n_positions * model.n_states, MAX_BELIEFS, "probabilities of states")
         taken: Any = part.actions
         found = infer(model, evidence[part.observations], part, taken, smooth=True)
         tallies = Tallies.of_beliefs(part, found.beliefs, taken, found.flows.swapaxes(0, 1))

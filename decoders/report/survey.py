@@ -46,8 +46,7 @@ class Survey:
         if not (data.n_steps if isinstance(data, Episodes) else data.n_transitions):
             raise ValueError("no transitions: there is nothing to report on")
         if isinstance(data, Episodes):
-            is_listed = not Log(data).is_large or Log(data).repeats
-            if not (isinstance(abstraction.encoder, ContextTable) and is_listed):
+            if not (isinstance(abstraction.encoder, ContextTable) and Log(data).can_be_listed):
                 return cls._of_sample(abstraction, data)
             data = Counts.from_episodes(data)
         items, edges = data.contexts.values, (data.source, data.action, data.target, data.count)

@@ -21,6 +21,7 @@ from decoders.sources.tables import columns
 from decoders.sources.tables.files import CHUNK_NUMBERS, Columns, TableFile, Warn
 from decoders.sources.tables.roles import OBSERVATIONS, positions
 from decoders.support.checks import require_room
+from decoders.support.files import Unchanged
 
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, TokenError, SyntaxError),  # from NumPy
@@ -78,9 +79,8 @@ class Arrays(TableFile):
             if isinstance(entry, Mapping):
                 return None
             offset = entry.offset if isinstance(entry, np.memmap) else entry.id.get_offset()
-            return (
-                None if offset is None else RawRows(self.source, offset, entry.shape, entry.dtype)
-            )
+            file = Unchanged(self.source)
+            return None if offset is None else RawRows(file, offset, entry.shape, entry.dtype)
 
     @property
     def _suffix(self) -> str | None:

@@ -35,7 +35,9 @@ class DaskCluster:
 
     def submit(self, function: Callable[[Any], Any], item: Any) -> Any:
         # In a closure, Dask cannot mistake a tuple or a string in the item for a task of its own.
-        with self._connected():
+        # It may hold a whole classifier, and Dask's advice on large tasks is of no use to a user.
+        with self._connected(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
             return self.client.submit(lambda: function(item), pure=False)
 
     def first_done(self, futures: list[Any]) -> Any:

@@ -27,6 +27,22 @@ def check_writable(path: PathLike) -> Path:
     return path
 
 
+class Unchanged:
+    """Notes a file as it is now. Its `check` refuses to go on reading one that has changed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._stamp = self._now()
+
+    def check(self) -> None:
+        if self._now() != self._stamp:
+            raise ValueError(f"{self.path} has changed since it was opened: read it again")
+
+    def _now(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, and rename it to `path` on success."""

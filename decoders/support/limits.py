@@ -7,7 +7,7 @@ MAX_ACTIONS = 2_000
 MAX_STATES = 1_000
 MAX_PAIRS = 2**31  # contexts × actions: a pair and an edge's index share 63 bits
 MAX_BELIEFS = 500_000_000  # contexts × states
-BELIEFS_AT_ONCE = 1 << 23  # steps × states that are smoothed together, unless one run has more
+BELIEFS_AT_ONCE = 1 << 23  # steps × states that are smoothed together
 MAX_MODEL_SIZE = 50_000_000  # states × actions × states
 
 

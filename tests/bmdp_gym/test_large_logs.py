@@ -12,9 +12,10 @@ from bmdp_gym import agents
 from bmdp_gym.corruption import corrupt_rollouts
 from bmdp_gym.recording.storage import read_rollouts
 from decoders.data import stored, streaming
+from decoders.data.log import Log
 from decoders.report import write_report
 
-HELD = 2_000
+HELD = 1_000
 
 
 def world(**settings):
@@ -45,7 +46,7 @@ def assert_same(first, second):
         np.testing.assert_equal(np.array(list(ours)) if name == "observations" else ours, theirs)
 
 
-@pytest.mark.parametrize(("episodes", "horizon"), [(70, 30), (2, 2_100)])
+@pytest.mark.parametrize(("episodes", "horizon"), [(35, 30), (1, 1_100)])
 def test_what_is_written_in_parts_equals_what_is_made_in_memory(strict, episodes, horizon):
     dataset = bmdp_gym.record(world(horizon=horizon), "clean-v0", episodes=episodes)
     played = bmdp_gym.simulate(world(horizon=horizon), episodes)
@@ -56,8 +57,8 @@ def test_what_is_written_in_parts_equals_what_is_made_in_memory(strict, episodes
 
 
 def test_everything_works_without_holding_the_frames(strict, tmp_path, monkeypatch):
-    source = bmdp_gym.record(world(), "log-v0", episodes=150)
-    played = bmdp_gym.simulate(world(), 150)
+    source = bmdp_gym.record(world(horizon=100), "log-v0", episodes=16)
+    played = bmdp_gym.simulate(world(horizon=100), 16)
     found = decoders.decode(source)
     states = found.predict(played.observations)
     assert decoders.misclassification(played.latent_states, states) == 0
@@ -78,12 +79,12 @@ def test_everything_works_without_holding_the_frames(strict, tmp_path, monkeypat
         copy = bmdp_gym.export_decoded(source, found, "states-v0", overwrite=True)
         tables = [(tmp_path / name).read_text() for name in ("steps.csv", "labels.csv")]
         model = decoders.assess(source, found).transition
-        return (policy.q, value, found.filter(source), model, copy[149].observations), tables
+        return (policy.q, value, found.filter(source), model, copy[15].observations), tables
 
     write_report(found, source, tmp_path / "report.html")
-    assert decoders.coarsen(source, found, 2).pair_counts.sum() == pytest.approx(150 * 30)
+    assert decoders.coarsen(source, found, 2).pair_counts.sum() == pytest.approx(1_600)
     with monkeypatch.context() as patched:
-        patched.setattr("decoders.abstraction.labels.BELIEFS_AT_ONCE", 3_000)
+        patched.setattr("decoders.abstraction.labels.BELIEFS_AT_ONCE", 2_000)
         streamed, written = results(source)
     monkeypatch.setattr(streaming, "HELD_ROWS", 10**6)
     held, expected = results(source)
@@ -92,19 +93,23 @@ def test_everything_works_without_holding_the_frames(strict, tmp_path, monkeypat
         np.testing.assert_allclose(ours, theirs, atol=1e-6)
 
 
-@pytest.mark.parametrize("n_states", [None, 4])
-def test_a_rare_state_late_in_the_log_is_found(strict, n_states):
-    played = bmdp_gym.simulate(world(), 1_500)
+def test_a_late_state_that_the_sample_misses_is_found(little_memory, monkeypatch):
+    little_memory(4_000, chunk_bytes=1 << 18)
+    played = bmdp_gym.simulate(world(), 4_000)
     frames = np.column_stack([played.observations, np.zeros(len(played.observations))])
-    rewards, rare = played.rewards.copy(), 31 * np.arange(1_420, 1_500) + 9
+    is_shown = Log(played.episodes).spread(4_000).reshape(-1, 30).any(axis=1)
+    rewards, rare = played.rewards.copy(), 31 * np.flatnonzero(~is_shown)[-50:] + 9
     frames[rare], rewards[rare - rare // 31] = [0, 0, 0, 0, 0, 1], 5
     frames += np.random.default_rng(0).normal(0, 0.05, frames.shape)
     log = dataclasses.replace(played.episodes, observations=frames, rewards=rewards)
     truth = played.latent_states.copy()
     truth[rare] = 3
-    found = decoders.decode(log, n_states)
+    found = decoders.decode(log)
     assert decoders.misclassification(truth, found.predict(frames)) < 20 / len(truth)
     assert found.n_states == 4 and found.reward[found.predict(frames[rare[:1]])[0]].min() > 4.5
+    monkeypatch.setattr("decoders.methods.sampled.MOST_REFITS", 0)
+    with pytest.warns(UserWarning, match=r"[45]\d observations are far from all the states"):
+        assert decoders.decode(log, verdict=False).n_states == 3
 
 
 def test_unsure_labels_and_missing_cells_give_one_model_wherever_the_frames_lie(
@@ -128,17 +133,17 @@ def test_unsure_labels_and_missing_cells_give_one_model_wherever_the_frames_lie(
     expected = decoders.assess(path, Nearest()).transition
     little_memory(HELD, chunk_bytes=1_000)
     monkeypatch.setattr("decoders.model.inference.BELIEFS_AT_ONCE", 2_000)
-    with pytest.warns(UserWarning, match=r"shown 1,\d\d\d of its 3,000 steps"):
+    with pytest.warns(UserWarning, match=r"shown \d\d\d of its 3,000 steps"):
         found = decoders.decode(path, 3, method=lambda *_: Nearest())
     np.testing.assert_allclose(found.transition, expected, atol=1e-5)
 
 
 def test_frames_that_repeat_are_all_counted(little_memory, monkeypatch):
     little_memory(HELD)
-    source = bmdp_gym.record(world(noise=0, distractors=0), "log-v0", episodes=100)
-    found = decoders.decode(source)
+    source = bmdp_gym.record(world(noise=0, distractors=0, horizon=399), "log-v0", episodes=3)
+    found = decoders.decode(source, 3)
     policy = agents.plan(source, found, horizon=3)
     monkeypatch.setattr(streaming, "HELD_ROWS", 10**6)
-    expected = decoders.decode(source)
-    assert found.visits.sum() == 3_100 and np.array_equal(found.transition, expected.transition)
+    expected = decoders.decode(source, 3)
+    assert found.visits.sum() == 1_200 and np.array_equal(found.transition, expected.transition)
     assert np.array_equal(policy.q, agents.plan(source, expected, horizon=3).q)

@@ -12,6 +12,7 @@ from decoders.data.stored import Fetch, Stored, spans
 from decoders.sources.logs import blaming
 from decoders.sources.minari.folder import DAMAGE, FORMATS, MinariFiles, require_rows
 from decoders.sources.minari.spaces import Leaf, Space
+from decoders.support.files import Unchanged
 
 # An episode's index in the dataset, its number of steps, and the ranges of rows to read from it.
 Request = tuple[int, int, list[slice]]
@@ -35,13 +36,14 @@ class Frames:
 
     def of(self, leaf: Leaf) -> Stored:
         """One part of their observations."""
-        return Stored.of([_Part(self, leaf)])
+        return Stored.of([_Part(self, leaf, Unchanged(self.files.folder / "metadata.json"))])
 
 
 @dataclass(frozen=True, eq=False)
 class _Part:
     frames: Frames
     leaf: Leaf
+    metadata: Unchanged
     is_shared = True
 
     @cached_property
@@ -58,6 +60,7 @@ class _Part:
         return self.fetch(np.arange(1))().dtype
 
     def fetch(self, rows: np.ndarray) -> Fetch:
+        self.metadata.check()
         frames, wanted = self.frames, dict[int, list[slice]]()
         for start, stop in spans(rows, self.starts):
             first = int(self.starts[episode := int(self.starts.searchsorted(start, "right")) - 1])

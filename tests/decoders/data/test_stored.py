@@ -13,6 +13,7 @@ from decoders.data.pile import Pile
 from decoders.data.raw_rows import RawRows
 from decoders.data.stored import Stored
 from decoders.data.vocabulary import Vocabulary
+from decoders.support.files import Unchanged
 
 
 def piled(parts):
@@ -43,21 +44,24 @@ def test_a_pile_reads_as_the_array_that_it_stands_for(little_memory, sizes, seed
 def test_a_fetch_from_a_file_travels_without_its_rows_and_notices_a_cut(tmp_path):
     array = np.arange(40_000.0).reshape(100, -1)
     array.tofile(path := tmp_path / "rows")
-    fetch = pickle.dumps(Stored.of([RawRows(path, 0, array.shape, array.dtype)]).fetch([99, 3, 4]))
+    stored = Stored.of([RawRows(Unchanged(path), 0, array.shape, array.dtype)])
+    fetch = pickle.dumps(stored.fetch([99, 3, 4]))
     assert len(fetch) < array[0].nbytes
     assert np.array_equal(pickle.loads(fetch)(), array[[99, 3, 4]])
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(ValueError, match="cut short"):
         pickle.loads(fetch)()
+    with pytest.raises(ValueError, match="has changed since it was opened"):
+        stored[0]
 
 
-@given(st.lists(st.integers(0, 3_000), min_size=1, max_size=6), st.integers(0, 9))
-def test_a_sample_is_bounded_and_reaches_every_part_of_a_log(little_memory, lengths, seed):
+@given(st.lists(st.integers(0, 3_000), min_size=1, max_size=6))
+def test_a_sample_is_bounded_and_reaches_every_part_of_a_log(little_memory, lengths):
     little_memory(1_000)
     lengths = np.array([*lengths, 4_000])
     place = np.arange(lengths.sum() + len(lengths))
     log = Log(Episodes(np.column_stack([place, place]) + 0.5, lengths))
-    sample = log.of_steps(log.spread(seed=seed))
+    sample = log.held
     assert 800 < sample.episodes.n_positions <= 1_000
     assert np.histogram(sample.observations[:, 0], 20, (0, len(place)))[0].min() > 0
     before, after = sample.episodes.before_and_after(sample.observations[:, 0])
@@ -65,8 +69,21 @@ def test_a_sample_is_bounded_and_reaches_every_part_of_a_log(little_memory, leng
     assert not np.isin(before - 0.5, log.episodes.last_rows).any()
 
 
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=6), st.integers(1, 12))
+def test_parts_of_cut_runs_hold_every_step_start_and_ending_once(lengths, size):
+    lengths = np.array(lengths)
+    rows = np.arange(lengths.sum() + len(lengths))
+    whole = Episodes(rows, lengths, terminated=lengths % 2 == 1)
+    parts = list(whole.cut(size).in_parts(size))
+    assert max(part.n_positions for part in parts) <= 2 * size
+    joined = Episodes.concatenate(parts)
+    assert np.array_equal(*(e.before_and_after(e.observations) for e in (joined, whole)))
+    assert np.array_equal(joined.step_ends_episode, whole.step_ends_episode)
+    assert joined.is_start.sum() == len(lengths)
+
+
 def test_a_common_kind_of_step_leaves_room_for_a_rare_one():
     episodes = Episodes(np.zeros(10_001), np.array([10_000]))
     steps = np.append(np.arange(0, 9_000, 20), 9_998)
-    chosen = sampling.around(episodes, steps, 1 * (steps == 9_998), n_rows=24)
+    chosen = sampling.around(episodes, steps[sampling.in_turns(steps == 9_998)], n_rows=24)
     assert chosen[9_993:].all() and chosen.sum() == 7 + 11

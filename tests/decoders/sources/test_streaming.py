@@ -66,7 +66,10 @@ def test_an_episode_with_too_few_frames_is_named_when_it_is_read():
     with h5py.File(dataset.storage.data_path / "main_data.hdf5", "a") as file:
         file["episode_1/observations/frame"].resize(20, axis=0)
     with pytest.raises(ValueError, match="frames-v0, episode 1: it has 30 rewards but 20 obs"):
-        decoders.stream("frames-v0").observations["frame"][35]
+        (frames := decoders.stream("frames-v0").observations["frame"])[35]
+    dataset.storage.update_metadata({"description": "Other episodes."})
+    with pytest.raises(ValueError, match="has changed since it was opened"):
+        frames[0]
 
 
 @pytest.mark.parametrize("compression", [None, "gzip"])

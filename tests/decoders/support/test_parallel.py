@@ -7,6 +7,7 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -126,6 +127,35 @@ def test_counts_are_the_local_ones_although_a_worker_is_killed(
 
     monkeypatch.setattr(logs, "map_in_order", with_one_death)
     assert everything(decoders.count(shards, scheduler=scheduler)) == expected
+    assert marker.exists()
+
+
+@pytest.mark.parametrize("name", ["read by the workers.h5", "sent to them.npz"])
+def test_labels_are_the_local_ones_although_a_worker_is_killed(
+    scheduler, name, tmp_path, little_memory
+):
+    little_memory(500, chunk_bytes=2_000)
+    states = np.random.default_rng(0).integers(2, size=3_000).cumsum() % 3
+    frames = np.random.default_rng(1).normal(np.eye(3)[states], 0.4)
+    path, marker, caller = tmp_path / name, tmp_path / "killed", os.getpid()
+    if is_read := name.endswith("h5"):
+        with h5py.File(path, "w") as file:
+            file["observations"] = frames
+    else:
+        np.savez(path, observations=frames)
+
+    class Nearest:
+        n_states = 3
+
+        def predict(self, batch):
+            if os.getpid() != caller and frames[1_500, 0] in batch and not marker.exists():
+                marker.touch()
+                if is_read:
+                    os.kill(os.getpid(), 9)
+            return batch.argmax(axis=1)
+
+    local, shared = (decoders.assess(path, Nearest(), scheduler=s) for s in (None, scheduler))
+    assert np.array_equal(local.transition, shared.transition) and local.verdict == shared.verdict
     assert marker.exists()
 
 
