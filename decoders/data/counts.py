@@ -144,6 +144,13 @@ class Counts:
         """The steps that lead from one logged observation to another."""
         return int(self.count.sum(dtype=np.int64))
 
+    @cached_property
+    def arrivals(self) -> np.ndarray:
+        """The moves that lead to each context."""
+        totals = np.zeros(self.n_contexts, self.count.dtype)
+        np.add.at(totals, self.target, self.count)  # `bincount` would widen copies of both
+        return totals.astype(float)
+
     @property
     def n_transitions(self) -> int:
         """All the steps."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from decoders.data.edge_list import Edges
-from decoders.support.compiled import kernel
+from decoders.support.compiled import kernel, lean_kernel
 from decoders.support.integers import type_holding
 from decoders.support.sorting import sort_by_bits
 
@@ -64,7 +64,7 @@ def _trimmed(edges: Edges) -> Edges:
     return edges
 
 
-@kernel
+@lean_kernel
 def _count_runs(keys: np.ndarray, context_bits: int, action_bits: int, edges: Edges) -> None:
     """Each key of a run rewrites the run's edge, which is quicker than branching on its end."""
     offsets, action, target, count = edges

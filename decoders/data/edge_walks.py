@@ -1,66 +1,49 @@
-"""Kernels that search, sum and reverse a list of edges."""
+"""Kernels that search and reverse a list of edges."""
 
 import numpy as np
 
 from decoders.data.edge_list import Edges
-from decoders.support.compiled import in_threads, kernel, over_contexts
+from decoders.data.edges import MANY
+from decoders.support.compiled import in_threads, kernel, lean_kernel, over_contexts
 
 # Edges are reversed in buckets of targets, so many that their ends stay in the cache.
 BUCKET_BITS = 9
 
 
-@kernel
 def find(
     edges: Edges, context: np.ndarray, action: np.ndarray, neighbour: np.ndarray
 ) -> np.ndarray:
     """The places of edges that are known to be listed."""
-    offsets, actions, neighbours, _ = edges
-    found = np.empty(len(context), np.int32)
-    for wanted, x in enumerate(context):
-        low, high = offsets[x], offsets[x + 1]
-        while low < high:
-            middle = (low + high) // 2
-            if (actions[middle], neighbours[middle]) < (action[wanted], neighbour[wanted]):
-                low = middle + 1
-            else:
-                high = middle
-        found[wanted] = low
+    _bisect(edges, context, action, neighbour, found := np.empty(len(context), np.int32))
     return found
 
 
-@kernel
-def totals(edges: Edges) -> np.ndarray:
-    """The weight of each context's edges."""
-    offsets, _, _, weight = edges
-    sums = np.empty(len(offsets) - 1)
-    for x in range(len(sums)):
-        total = 0.0
-        for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
-            total += weight[edge]
-        sums[x] = total
-    return sums
-
-
-@kernel
-def sum_by_action(edges: Edges, n_actions: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The data, indices and index pointers of each context's weight for each action."""
-    offsets, action, _, weight = edges
-    size = min(len(weight), (len(offsets) - 1) * n_actions)
-    sums, actions = np.empty(size, np.float32), np.empty(size, np.int32)
-    rows, entry, total = np.zeros(len(offsets), np.int32), -1, np.float32(0)
-    for x in range(len(offsets) - 1):
-        previous = -1
-        for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
-            is_same, previous = action[edge] == previous, action[edge]
-            entry, total = entry + 1 - is_same, total * np.float32(is_same) + weight[edge]
-            actions[np.uint64(entry)], sums[np.uint64(entry)] = previous, total
-        rows[x + 1] = entry + 1
-    return sums[: entry + 1], actions[: entry + 1], rows
+@lean_kernel
+def _bisect(
+    edges: Edges, context: np.ndarray, action: np.ndarray, neighbour: np.ndarray, found: np.ndarray
+) -> None:
+    offsets, actions, neighbours, _ = edges
+    for at in range(len(context)):
+        low, high = offsets[context[at]], offsets[context[at] + 1]
+        wanted = action[at] << 32 | neighbour[at]
+        while low < high:
+            middle = (low + high) >> 1
+            if actions[middle] << 32 | neighbours[middle] < wanted:
+                low = middle + 1
+            else:
+                high = middle
+        found[at] = low
 
 
 def reverse(leaving: Edges, n_actions: int) -> Edges:
     """The same edges by target: dealt into buckets, and then sorted within each in the cache."""
     offsets, n_contexts, n_edges = leaving.offsets, len(leaving.offsets) - 1, len(leaving.weight)
+    if n_edges < MANY:  # which spares compiling
+        pair = leaving.neighbour.astype(np.int64) * n_actions + leaving.action
+        order = np.sort(pair << 32 | np.arange(n_edges)) & 0xFFFFFFFF
+        offsets = np.append(0, np.bincount(leaving.neighbour, minlength=n_contexts).cumsum())
+        return Edges(offsets, leaving.action[order], leaving.owner[order], leaving.weight[order])
+
     shift = max(n_contexts.bit_length() - BUCKET_BITS, 6)
     pieces = over_contexts(_bucket_sizes, offsets, leaving, shift)
     sizes = np.array([sizes for _, _, sizes in pieces])

@@ -8,6 +8,7 @@ import numpy as np
 
 from decoders.data.edge_list import Edges
 from decoders.data.vocabulary import number_integers
+from decoders.support.integers import type_holding
 
 # Sums of larger rewards could overflow.
 LARGEST_REWARD = 1e290
@@ -41,32 +42,33 @@ class Outcomes:
         ended: np.ndarray | None,
     ) -> "Outcomes":
         """Sum up single steps."""
-        contexts, actions, row = _number_pairs(context, action)
-        steps, totals, squares = np.zeros((3, len(contexts)))
-        np.add.at(steps, row, 1.0)
-        ends = np.bincount(row[:0] if ended is None else row[ended], minlength=len(steps))
-        if rewards is None:
-            return cls(contexts, actions, steps, ends, totals, squares, None)
-        extremes = float(rewards.min()), float(rewards.max())
-        if abs(largest := max(extremes, key=abs)) > LARGEST_REWARD:
+        extremes = None if rewards is None else (float(rewards.min()), float(rewards.max()))
+        if abs(largest := max(extremes or [0], key=abs)) > LARGEST_REWARD:
             raise ValueError(f"a reward of {largest:g} is too large to add up; rescale the rewards")
         origin, unit = _scale_of_squares(extremes)
-        for begin in range(0, len(row), _CHUNK):
-            paid = rewards[begin : begin + _CHUNK].astype(float)
-            np.add.at(totals, row[begin : begin + _CHUNK], paid)
-            np.add.at(squares, row[begin : begin + _CHUNK], ((paid - origin) / unit) ** 2)
-        return cls(contexts, actions, steps, ends, totals, squares, extremes)
+        pairs, width, row = _number_pairs(context, action)
+        steps = np.zeros(len(pairs), type_holding(len(row)))
+        np.add.at(steps, row, steps.dtype.type(1))
+        # As the parts of a complex number, both sums are reached by one visit to memory.
+        sums = np.zeros(len(pairs), complex)
+        for begin in range(0, len(row), _CHUNK) if rewards is not None else ():
+            paid = rewards[begin : begin + _CHUNK].astype(complex)  # type: ignore[index]
+            paid.imag = ((paid.real - origin) / unit) ** 2
+            np.add.at(sums, row[begin : begin + _CHUNK], paid)
+        ends = np.bincount(row[:0] if ended is None else row[ended], minlength=len(steps))
+        del row
+        found = cls(
+            *_unpaired(pairs, width), steps.astype(float), ends, sums.real, sums.imag, extremes
+        )
+        return found.select(steps > 0)
 
     @classmethod
     def uneventful(cls, edges: Edges) -> "Outcomes":
         """Sum up counted steps that have no rewards and ended nothing."""
-        changes = np.flatnonzero(edges.action[1:] != edges.action[:-1]) + 1
-        firsts = np.sort(np.append(changes, edges.offsets))
-        firsts = firsts[:-1][np.diff(firsts) > 0]
-        context = np.searchsorted(edges.offsets, firsts, "right").astype(np.int32) - 1
-        steps = np.add.reduceat(edges.weight, firsts, dtype=edges.weight.dtype).astype(float)
-        ends, totals, squares = np.zeros((3, len(firsts)))
-        return cls(context, edges.action[firsts], steps, ends, totals, squares, None)
+        offsets, action, steps, _ = edges.by_action()
+        context = np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+        ends, totals, squares = np.zeros((3, len(steps)))
+        return cls(context, action, steps.astype(float), ends, totals, squares, None)
 
     @classmethod
     def merge(cls, parts: Sequence["Outcomes"]) -> "Outcomes | None":
@@ -79,11 +81,14 @@ class Outcomes:
         def joined(name: str) -> np.ndarray:
             return np.concatenate([getattr(part, name) for part in parts])
 
-        context, action, row = _number_pairs(joined("context"), joined("action"))
+        pairs, width, row = _number_pairs(joined("context"), joined("action"))
         steps, ended, sums = (np.bincount(row, joined(n)) for n in ("steps", "ended", "reward_sum"))
         extremes = (float(np.min(ranges)), float(np.max(ranges))) if ranges else None
         squares = np.concatenate([part.rescaled(*_scale_of_squares(extremes))[1] for part in parts])
-        return cls(context, action, steps, ended, sums, np.bincount(row, squares), extremes)
+        found = cls(
+            *_unpaired(pairs, width), steps, ended, sums, np.bincount(row, squares), extremes
+        )
+        return found.select(steps > 0)
 
     def rescaled(self, origin: float, unit: float) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's sum of (reward − origin) / unit, and of its squares."""
@@ -155,13 +160,20 @@ def _scale_of_squares(extremes: tuple[float, float] | None) -> tuple[float, floa
     return low, span or size
 
 
-def _number_pairs(
-    context: np.ndarray, action: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct pairs as two columns, and the row of each given pair."""
+def _number_pairs(context: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, int, np.ndarray]:
+    """Sorted numbers `context * width + action`, the width, and each given pair's row among them.
+
+    Where pairs are few, those that are not given have a row too, which spares looking rows up.
+    """
     width = int(action.max()) + 1
     pair = context.astype(np.int32)
     pair *= width
     pair += action
+    if (top := int(pair.max())) < len(pair) / 2:
+        return np.arange(top + 1, dtype=np.int32), width, pair
     distinct, row = number_integers(pair)
-    return (distinct // width).astype(np.int32), (distinct % width).astype(np.int16), row
+    return distinct, width, row
+
+
+def _unpaired(pairs: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    return (pairs // width).astype(np.int32), (pairs % width).astype(np.int16)

@@ -17,23 +17,21 @@ from numba.core import event
 # Starting threads costs more than a loop over fewer edges than this.
 EDGES_PER_PIECE = 100_000
 MAX_PIECES = 32
-# Sums over states or vectors are formed this many at a time, in registers.
-LANES = 4
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, keep the result on disk, and let threads run it side by side."""
     try:
-        return numba.njit(function, cache=True, **_OPTIONS)
+        return numba.njit(function, cache=True, **_OPTIONS, **options)
     except RuntimeError:  # neither the install nor the home folder can be written to
-        return numba.njit(function, **_OPTIONS)
+        return numba.njit(function, **_OPTIONS, **options)
 
 
-def whole_lanes(width: int) -> int:
-    """The width, rounded up to a multiple of LANES."""
-    return -(-width // LANES) * LANES
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that makes no arrays. It counts no references, and compiles in half the time."""
+    return kernel(function, _nrt=False, no_rewrites=True)
 
 
 def n_cores() -> int:

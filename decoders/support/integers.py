@@ -15,6 +15,13 @@ def renumbered(codes: np.ndarray, new: np.ndarray, dtype: DTypeLike) -> np.ndarr
     return codes.astype(dtype, copy=False) if is_same else new.astype(dtype)[codes]
 
 
+def range_sums(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The sum of each `values[offsets[i]:offsets[i + 1]]`, for offsets that span the values."""
+    sums, is_filled = np.zeros(len(offsets) - 1), offsets[1:] > offsets[:-1]
+    sums[is_filled] = np.add.reduceat(values, offsets[:-1][is_filled], dtype=values.dtype)
+    return sums
+
+
 def ranges(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For ranges of these sizes laid end to end, each item's range and its place there."""
     owner = np.repeat(np.arange(len(sizes)), sizes)

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from decoders.support.compiled import in_threads, kernel
+from decoders.support.compiled import in_threads, lean_kernel
 from decoders.support.integers import type_holding
 
 DIGIT_BITS = 11  # the ends of so many buckets stay in the cache
@@ -39,21 +39,21 @@ def stable_order(codes: np.ndarray) -> np.ndarray:
     return order
 
 
-@kernel
+@lean_kernel
 def _place(codes: np.ndarray, places: np.ndarray, order: np.ndarray) -> None:
     for row, code in enumerate(codes):
         order[places[code]] = row
         places[code] += 1
 
 
-@kernel
+@lean_kernel
 def _count_digits(keys: np.ndarray, shift: int, sizes: np.ndarray) -> None:
     mask = len(sizes) - 1
     for key in keys:
         sizes[np.uint32(key >> shift & mask)] += 1
 
 
-@kernel
+@lean_kernel
 def _deal(keys: np.ndarray, shift: int, places: np.ndarray, out: np.ndarray) -> None:
     mask = len(places) - 1
     for key in keys:

@@ -196,8 +196,7 @@ def _arrivals(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Among the other steps' arrivals, the share of each tested one's context and of each state."""
     assert tested.items.context is not None
-    arrivals = np.bincount(counts.target, counts.count, counts.n_contexts)
-    arrivals = arrivals + 0.5 * (arrivals > 0)
+    arrivals = counts.arrivals + 0.5 * (counts.arrivals > 0)
     by_state, total = np.zeros(encoder.n_states), arrivals.sum() - 1
     for rows in chunks(len(arrivals), encoder.n_states):
         by_state += arrivals[rows] @ encoder.predict_proba(

@@ -160,7 +160,7 @@ class Sufficiency:
         target, moves = self._next_state, self.steps.moves
         assert moves.items.context is not None
         context = moves.items.context[moves.after]
-        arrivals = np.bincount(counts.target, counts.count, counts.n_contexts)
+        arrivals = counts.arrivals
         emission = arrivals[context] / np.bincount(labels, arrivals)[labels[context]]
         limit = 2 * target.limit - TOLERANCE * np.log(emission).mean()  # two labels can be wrong
         return target._replace(

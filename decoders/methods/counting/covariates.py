@@ -40,6 +40,11 @@ class Covariates:
         return Covariates(sparse.hstack([self.tallies, other.tallies], format="csr"), variable)
 
     @property
+    def entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For kernels: where each context's entries begin, and their categories and tallies."""
+        return self.tallies.indptr, self.tallies.indices, self.tallies.data
+
+    @property
     def n_variables(self) -> int:
         return int(self.variable[-1]) + 1
 

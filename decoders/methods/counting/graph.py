@@ -8,8 +8,9 @@ from scipy.sparse import csr_array
 
 from decoders.data.counts import Counts
 from decoders.data.edge_list import Edges
-from decoders.data.edge_walks import reverse, sum_by_action, totals
+from decoders.data.edge_walks import reverse
 from decoders.methods.counting.covariates import Covariates
+from decoders.support.integers import range_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +52,14 @@ class Graph:
     @cached_property
     def arrivals(self) -> np.ndarray:
         """The weight that enters each context."""
-        return totals(self.entering)
+        return range_sums(self.entering.weight, self.entering.offsets)
 
     @cached_property
     def degree(self) -> np.ndarray:
         """The weight that enters or leaves each context."""
-        return self.arrivals + totals(self.leaving)
+        return self.arrivals + range_sums(self.leaving.weight, self.leaving.offsets)
 
     def by_action(self, edges: Edges) -> csr_array:
         """Each context's weight for each action on one side, as (n, A)."""
-        entries = sum_by_action(edges, self.n_actions)
-        return csr_array(entries, shape=(len(edges.offsets) - 1, self.n_actions))
+        offsets, action, weight, _ = edges.by_action()
+        return csr_array((weight, action, offsets), shape=(self.n_contexts, self.n_actions))

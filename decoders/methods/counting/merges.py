@@ -11,7 +11,7 @@ from decoders.methods.counting.objective import PSEUDO_ARRIVALS, PSEUDO_MEMBERS,
 from decoders.methods.counting.partition import Partition
 from decoders.model.evidence import log_rising
 from decoders.model.merging import merges
-from decoders.support.compiled import kernel
+from decoders.support.compiled import lean_kernel
 
 # Up to this many states, all costs are computed anew after each merge. Past it, only the costs
 # of the merged state are: the others change little.
@@ -74,7 +74,8 @@ def merge_costs(blocks: Blocks, states: np.ndarray, pseudo: float) -> np.ndarray
         return together - apart[states, None] - apart
 
     mass = pseudo * len(blocks.sizes)
-    gain = _cell_gains(blocks.flows, states, pseudo)
+    gain = np.zeros((len(states), len(blocks.sizes)))
+    _cell_gains(blocks.flows, states, pseudo, gain)
     gain -= pooling_gain(lambda rows: log_rising(mass, rows).sum(axis=-1), blocks.flows.sum(axis=2))
     gain -= pooling_gain(partial(log_rising, PSEUDO_ARRIVALS), blocks.flows.sum(axis=(0, 1)))
     gain += pooling_gain(blocks.covariates.log_evidence, blocks.tallies)
@@ -84,12 +85,12 @@ def merge_costs(blocks: Blocks, states: np.ndarray, pseudo: float) -> np.ndarray
     return -gain
 
 
-@kernel
-def _cell_gains(flows: np.ndarray, states: np.ndarray, pseudo: float) -> np.ndarray:
-    """The change in Σ ln Γ(flows + pseudo) from pooling the rows and the columns of two states."""
+@lean_kernel
+def _cell_gains(flows: np.ndarray, states: np.ndarray, pseudo: float, gains: np.ndarray) -> None:
+    """Add the change in Σ ln Γ(flows + pseudo) from pooling two states' rows and columns."""
     n_states, n_actions, _ = flows.shape
-    gains = np.zeros((len(states), n_states))
-    for row, one in enumerate(states):
+    for row in range(len(states)):
+        one = states[row]
         for a in range(n_actions):
             for third in range(n_states):
                 leaving, entering = flows[one, a, third], flows[third, a, one]
@@ -104,10 +105,9 @@ def _cell_gains(flows: np.ndarray, states: np.ndarray, pseudo: float) -> np.ndar
                 for part in flows[one, a, other], flows[other, a, one], flows[other, a, other]:
                     gains[row, other] += _pooled(inside, part, pseudo)
                     inside += part
-    return gains
 
 
-@kernel
+@lean_kernel
 def _pooled(one: float, other: float, pseudo: float) -> float:
     if one == 0 or other == 0:
         return 0.0

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from decoders.data.edge_list import Edges
-from decoders.support.compiled import LANES, kernel
+from decoders.support.compiled import lean_kernel
 
 # So many counts can be multiplied between two checks for overflow. Logarithms are far slower.
 MULTIPLIED = 14
+# The scores of so many states are summed at a time, in registers.
+LANES = 4
 
 
 class Tables(NamedTuple):
@@ -31,7 +33,29 @@ class Tables(NamedTuple):
     n_actions: int
 
 
-@kernel
+class Scratch(NamedTuple):
+    """What a move works in.
+
+    Attributes:
+        own, filled: The moving context's counts in each row, and the rows in which it has any.
+        seen: For each row of flows, the state at their other end.
+        products, scores: The odds of each state: a numerator, a denominator and a logarithm.
+    """
+
+    own: np.ndarray
+    filled: np.ndarray
+    seen: np.ndarray
+    products: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def of(cls, tables: Tables) -> "Scratch":
+        n_rows, n_states = tables.counts.shape
+        rows = np.zeros(n_rows), np.empty(n_rows + 1, np.uint32), np.arange(n_rows) % n_states
+        return cls(*rows, np.empty((2, n_states)), np.empty(n_states))
+
+
+@lean_kernel
 def log_rise(base: float, steps: float) -> float:
     """ln Γ(base + steps) − ln Γ(base), by one logarithm wherever that is accurate to 0.001."""
     if base > 2 and steps * (steps * steps + 1) < 0.024 * base * base:
@@ -39,7 +63,7 @@ def log_rise(base: float, steps: float) -> float:
     return math.lgamma(base + steps) - math.lgamma(base)
 
 
-@kernel
+@lean_kernel
 def move(
     contexts: np.ndarray,
     uniforms: np.ndarray,
@@ -47,23 +71,20 @@ def move(
     covariates: tuple[np.ndarray, np.ndarray, np.ndarray],
     labels: np.ndarray,
     tables: Tables,
+    scratch: Scratch,
     proba: np.ndarray,
 ) -> int:
     """Take each context out of the tables and put it back, and return how many changed state.
 
     Its exact conditional posterior is added to its row of `proba`. It goes to a draw from that,
-    or without `uniforms` to its best state. No state is left empty. The steps are inner functions
-    because Numba inlines those, and so counts no references to their arrays.
+    or without `uniforms` to its best state. No state is left empty.
     """
     counts, total, sizes, members, kinds, n_actions = tables
     starts, category, tally = covariates
     n_states = len(sizes)
     n_flows = n_actions * n_states
     first_category, arrivals = 2 * n_flows + n_actions, len(total) + n_actions
-    # The moving context's own counts in each row, and the rows in which it has any.
-    own, filled = np.zeros(len(counts)), np.empty(len(counts) + 1, np.uint32)
-    seen = np.arange(2 * n_flows) % n_states
-    products, scores = np.empty((2, n_states)), np.empty(n_states)
+    own, filled, seen, products, scores = scratch
 
     def add(row: int, weight: float, n_filled: int) -> int:
         filled[n_filled] = at = np.uint32(row)
@@ -166,67 +187,49 @@ def move(
     return n_moved
 
 
-@kernel
-def _neighbours_states(edges: Edges, begin: int, end: int, labels: np.ndarray) -> np.ndarray:
-    """In a loop without branches, the processor waits for many labels at once."""
-    neighbours = edges.neighbour[edges.offsets[begin] : edges.offsets[end]]
-    states = np.empty(len(neighbours), np.uint16)
-    for edge in range(len(neighbours)):
-        states[edge] = labels[np.uint32(neighbours[edge])]
-    return states
+@lean_kernel
+def count(
+    begin: int,
+    end: int,
+    leaving: Edges,
+    covariates: tuple[np.ndarray, np.ndarray, np.ndarray],
+    labels: np.ndarray,
+    flows: np.ndarray,
+    tallies: np.ndarray,
+) -> None:
+    """Add some contexts to the counts of their states.
 
-
-@kernel
-def count_flows(
-    begin: int, end: int, leaving: Edges, labels: np.ndarray, shape: tuple
-) -> np.ndarray:
-    offsets, action, _, weight = leaving
-    flows, seen = np.zeros(shape), _neighbours_states(leaving, begin, end, labels)
-    first = np.uint64(offsets[begin])  # unsigned indices spare the tests for counting from the end
-    for x in range(begin, end):
-        for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
-            flows[np.uint16(labels[x]), np.uint16(action[edge]), seen[edge - first]] += weight[edge]
-    return flows
-
-
-@kernel
-def count_tallies(covariates: tuple, labels: np.ndarray, tallies: np.ndarray) -> None:
+    Indices are unsigned, here and elsewhere, to spare the tests for counting from the end.
+    """
+    offsets, action, target, weight = leaving
     starts, category, tally = covariates
-    for x in range(len(labels)):
-        for entry in range(starts[x], starts[x + 1]):
-            tallies[labels[x], category[entry]] += tally[entry]
+    for x in range(begin, end):
+        state = np.uint16(labels[x])
+        for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
+            seen = np.uint16(labels[np.uint32(target[edge])])
+            flows[state, np.uint16(action[edge]), seen] += weight[edge]
+        for entry in range(np.uint64(starts[x]), np.uint64(starts[x + 1])):
+            tallies[state, np.uint32(category[entry])] += tally[entry]
 
 
-@kernel
+@lean_kernel
 def add_scores(
     begin: int, end: int, edges: Edges, labels: np.ndarray, table: np.ndarray, scores: np.ndarray
 ) -> None:
     """Add Σ weight·table[action, the neighbour's state] to each context's row of scores.
 
-    The table's last axis is padded to a multiple of LANES.
+    The last axes of both are padded to a multiple of LANES.
     """
-    offsets, action, _, weight = edges
-    seen, first = _neighbours_states(edges, begin, end, labels), np.uint64(offsets[begin])
+    offsets, action, neighbour, weight = edges
     for x in range(begin, end):
         for lane in range(0, scores.shape[1], LANES):
             s0 = s1 = s2 = s3 = np.float32(0)
             for edge in range(np.uint64(offsets[x]), np.uint64(offsets[x + 1])):
-                a, t, w = np.uint16(action[edge]), seen[edge - first], weight[edge]
+                a, w = np.uint16(action[edge]), weight[edge]
+                t = np.uint16(labels[np.uint32(neighbour[edge])])
                 s0, s1 = s0 + w * table[a, t, lane], s1 + w * table[a, t, lane + 1]
                 s2, s3 = s2 + w * table[a, t, lane + 2], s3 + w * table[a, t, lane + 3]
-            sums = s0, s1, s2, s3
-            for state in range(lane, min(lane + LANES, scores.shape[1])):
-                scores[x, state] += sums[state - lane]
-
-
-@kernel
-def rivals(begin: int, end: int, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Take each context's score for its own state off its row, and give the best other score."""
-    best = np.full(end - begin, -np.inf, np.float32)
-    for x in range(begin, end):
-        own = scores[x, labels[x]]
-        for state in range(scores.shape[1]):
-            scores[x, state] -= own
-            if state != labels[x]:
-                best[x - begin] = max(best[x - begin], scores[x, state])
-    return best
+            scores[x, lane] += s0
+            scores[x, lane + 1] += s1
+            scores[x, lane + 2] += s2
+            scores[x, lane + 3] += s3

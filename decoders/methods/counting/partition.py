@@ -7,6 +7,7 @@ import numpy as np
 from decoders.methods.counting import moves
 from decoders.methods.counting.covariates import PSEUDO_TALLY
 from decoders.methods.counting.graph import Graph
+from decoders.methods.counting.moves import LANES
 from decoders.methods.counting.objective import (
     PSEUDO_ARRIVALS,
     PSEUDO_MEMBERS,
@@ -16,7 +17,7 @@ from decoders.methods.counting.objective import (
 )
 from decoders.methods.counting.propagation import CONVERGENCE_SWEEPS, Propagation, suits_propagation
 from decoders.model.evidence import DECISIVE
-from decoders.support.compiled import over_contexts, whole_lanes
+from decoders.support.compiled import over_contexts
 
 # Past this many edges, all contexts move at once, on all cores, before any take turns.
 LARGE = 1_000_000
@@ -54,12 +55,17 @@ class Partition:
 
     @cached_property
     def blocks(self) -> Blocks:
-        graph, labels = self.graph, self.labels
-        arguments = graph.leaving, labels, (self.n_states, graph.n_actions, self.n_states)
-        flows = reduce(np.add, over_contexts(moves.count_flows, graph.leaving.offsets, *arguments))
-        table, kinds = graph.covariates.tallies, np.zeros(self.n_states, np.int16)
-        tallies = np.zeros((self.n_states, table.shape[1]))
-        moves.count_tallies((table.indptr, table.indices, table.data), labels, tallies)
+        graph, labels, n_states = self.graph, self.labels, self.n_states
+
+        def count(begin: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+            flows = np.zeros((n_states, graph.n_actions, n_states))
+            tallies = np.zeros((n_states, len(graph.covariates.variable)))
+            moves.count(begin, end, graph.leaving, graph.covariates.entries, labels, flows, tallies)
+            return flows, tallies
+
+        pieces = over_contexts(count, graph.leaving.offsets)
+        flows, tallies = (reduce(np.add, part) for part in zip(*pieces, strict=True))
+        kinds = np.zeros(n_states, np.int16)
         kinds[labels] = graph.kinds
         return Blocks(flows, tallies, np.bincount(labels), kinds, graph.covariates)
 
@@ -88,15 +94,21 @@ class Partition:
         most that another state may be ahead, since a frozen model flatters a context's own."""
         graph, blocks, n_states = self.graph, self.blocks, self.n_states
         scores = own_scores(graph, blocks.tallies, blocks.sizes + PSEUDO_MEMBERS, blocks.kinds)
+        if n_states % LANES:
+            scores = np.pad(scores, ((0, 0), (0, -n_states % LANES)))
         table = np.log(affinity(flows := blocks.flows + blocks.pseudo_flow))
-        padded = np.zeros((graph.n_actions, n_states, whole_lanes(n_states)), np.float32)
+        padded = np.zeros((graph.n_actions, n_states, scores.shape[1]), np.float32)
         for edges, axes in (graph.leaving, (1, 2, 0)), (graph.entering, (1, 0, 2)):
             padded[..., :n_states] = table.transpose(axes)
             over_contexts(moves.add_scores, edges.offsets, edges, self.labels, padded, scores)
-        ahead = np.concatenate(over_contexts(moves.rivals, edges.offsets, scores, self.labels))
+        own = np.arange(0, scores.size, scores.shape[1]) + self.labels
+        cells, scores = scores.reshape(-1), scores[:, :n_states]
+        scores -= cells[own, None]
+        cells[own] = -np.inf
+        ahead = reduce(np.maximum, scores.T, -np.inf) if n_states < 2 * LANES else scores.max(1)
+        cells[own] = 0
         volume = (flows.sum(axis=(0, 1)) + flows.sum(axis=(1, 2)))[self.labels]
-        ahead += graph.degree * (graph.degree + 2 * flows[0].size) / volume
-        return scores, ahead
+        return scores, ahead + graph.degree * (graph.degree + 2 * flows[0].size) / volume
 
     def unsettled(self, margin: float = SETTLED) -> np.ndarray:
         """The contexts for which another state may come within `margin` nats of their own."""
@@ -172,11 +184,9 @@ class Walk:
     def sweep(self, contexts: np.ndarray, rng: np.random.Generator | None = None) -> int:
         """Move each of the contexts in turn: to its best state, or with `rng` by Gibbs sampling."""
         uniforms = np.empty(0) if rng is None else rng.random(len(contexts))
-        table, sides = self.graph.covariates.tallies, (self.graph.leaving, self.graph.entering)
-        covariates = table.indptr, table.indices, table.data
-        return moves.move(
-            contexts, uniforms, sides, covariates, self.labels, self.tables, self.proba
-        )
+        graph, scratch = self.graph, moves.Scratch.of(self.tables)
+        data = (graph.leaving, graph.entering), graph.covariates.entries
+        return moves.move(contexts, uniforms, *data, self.labels, self.tables, scratch, self.proba)
 
     def partition(self) -> Partition:
         result = Partition(self.graph, self.labels)

@@ -11,7 +11,7 @@ import numpy as np
 
 from decoders.methods.counting.graph import Graph
 from decoders.methods.counting.objective import PSEUDO_MEMBERS, affinity, own_scores
-from decoders.support.compiled import kernel
+from decoders.support.compiled import lean_kernel
 
 PSEUDO_FLOW = 0.1
 CONVERGENCE_SWEEPS = 40
@@ -165,23 +165,15 @@ class Propagation:
         return self.gain - float(price) * (n_states - 1)
 
 
-@kernel
 def _cavity(beliefs: np.ndarray, contexts: np.ndarray, messages: np.ndarray) -> np.ndarray:
     """What each edge's end would believe without that edge's message, as (S, edges)."""
-    cavity, total = np.empty_like(messages), np.zeros(len(contexts), np.float32)
-    for state in range(len(beliefs)):
-        for edge in range(len(contexts)):
-            cavity[state, edge] = beliefs[state, np.uint32(contexts[edge])]
-        for edge in range(len(contexts)):
-            cavity[state, edge] /= messages[state, edge]
-            total[edge] += cavity[state, edge]
-    for state in range(len(beliefs)):
-        for edge in range(len(contexts)):
-            cavity[state, edge] /= total[edge]
+    cavity = beliefs.take(contexts, axis=1, mode="clip")  # the quickest mode
+    cavity /= messages
+    cavity /= cavity.sum(axis=0)
     return cavity
 
 
-@kernel
+@lean_kernel
 def _add_to(sums: np.ndarray, contexts: np.ndarray, logs: np.ndarray, repeats: np.ndarray) -> None:
     for state in range(len(sums)):
         for edge in range(len(contexts)):

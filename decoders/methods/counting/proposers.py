@@ -28,7 +28,7 @@ Proposals = Iterator[Partition]
 
 # When it chooses the number of states, the search starts from this many.
 FIRST_GUESS = 8
-SHALLOW_DEPTH, KRYLOV_DEPTH = 2, 6
+SHALLOW_DEPTH, KRYLOV_DEPTH = 1, 6
 # The budget is this many visits to an edge for each context, counting contexts within these
 # bounds. So sparse data gets the most sweeps, and it is there that the spectrum misses most.
 VISITS, BUDGETED_CONTEXTS = 5_000, (2_000, 20_000)

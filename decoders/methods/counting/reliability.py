@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from decoders.support.compiled import kernel, over_contexts
+from decoders.support.integers import range_sums, ranges
 
 SHARES = np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85])
 # The two fidelities are learned from about this many episodes.
@@ -21,8 +21,6 @@ SAMPLE = 1_000
 CONVINCING = 6.0
 # Otherwise an episode is doubted only if that would wrong one clean dataset in this many.
 FALSE_ALARMS = 200
-# So many likelihoods can be multiplied without underflow.
-AT_ONCE = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +41,15 @@ def assess(runs: Iterable[tuple[np.ndarray, np.ndarray]], least_lift: float) -> 
     # A model fitted to a mixture is blurred, so sound episodes can have a fidelity above 1.
     highest = min(0.99 / (1 - min(least_lift, 0.9)), 4.0)
     levels = np.append(np.linspace(0, 1, 9), np.linspace(1, max(highest, 1), 5)[1:])
-    logs = np.concatenate([_by_fidelity(*run, levels) for run in runs])
+    runs = list(runs)
+    n_episodes = sum(len(offsets) - 1 for _, offsets in runs)
 
-    sample = logs[:: len(logs) // SAMPLE + 1]
+    def log_odds(low: int, high: int) -> np.ndarray:
+        both = np.concatenate([_by_fidelity(*run, levels[[low, high]]) for run in runs])
+        return both[:, 1] - both[:, 0]
+
+    some = (_thinned(*run, n_episodes // SAMPLE + 1) for run in runs)
+    sample = np.concatenate([_by_fidelity(*run, levels) for run in some])
     likelihood = np.exp(np.maximum(sample - sample.max(axis=1, keepdims=True), -700))
     low, high = np.nonzero(levels[:, None] < levels)
     mixtures = [
@@ -54,38 +58,25 @@ def assess(runs: Iterable[tuple[np.ndarray, np.ndarray]], least_lift: float) -> 
     ]
     single = np.log(likelihood).sum(axis=0)
     if np.max(mixtures) < single.max() + CONVINCING:
-        odds = logs[:, single.argmax()] - logs[:, 0]
-        return Reliability(expit(odds + math.log(FALSE_ALARMS * len(logs))), 0.0)
+        odds = log_odds(0, int(single.argmax()))
+        return Reliability(expit(odds + math.log(FALSE_ALARMS * n_episodes)), 0.0)
 
     which, pair = np.unravel_index(np.argmax(mixtures), np.shape(mixtures))
-    odds, share = logs[:, high[pair]] - logs[:, low[pair]], SHARES[which]
+    odds, share = log_odds(low[pair], high[pair]), SHARES[which]
     for _ in range(10):
         sound = expit(odds - logit(share))
         share = (np.sum(1 - sound) + 0.5) / (len(sound) + 1)
     return Reliability(sound, float(levels[low[pair]] / levels[high[pair]]))
 
 
+def _thinned(lifts: np.ndarray, offsets: np.ndarray, every: int) -> tuple[np.ndarray, np.ndarray]:
+    """One episode in so many."""
+    lengths = np.diff(offsets)[::every]
+    episode, step = ranges(lengths)
+    return lifts[offsets[::every][episode] + step], np.append(0, lengths.cumsum())
+
+
 def _by_fidelity(lifts: np.ndarray, offsets: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    logs = np.zeros((len(offsets) - 1, len(levels)))
-    over_contexts(_log_likelihoods, offsets, offsets, lifts, levels, logs)
-    return logs
-
-
-@kernel
-def _log_likelihoods(
-    begin: int,
-    end: int,
-    offsets: np.ndarray,
-    lifts: np.ndarray,
-    levels: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    product = np.ones(len(levels))
-    for episode in range(begin, end):
-        for first in range(offsets[episode], offsets[episode + 1], AT_ONCE):
-            for step in range(first, min(first + AT_ONCE, offsets[episode + 1])):
-                for level in range(len(levels)):
-                    product[level] *= max(1 + levels[level] * (lifts[step] - 1), 1e-9)
-            for level in range(len(levels)):
-                out[episode, level] += math.log(product[level])
-                product[level] = 1
+    """The log-likelihood of each episode at each level."""
+    likelihoods = (np.maximum(1 - level + level * lifts, 1e-9) for level in levels.tolist())
+    return np.column_stack([range_sums(np.log(steps), offsets) for steps in likelihoods])

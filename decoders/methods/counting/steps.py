@@ -1,6 +1,5 @@
 """The numbered steps of the episodes, and how well the states found explain each of them."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,12 +11,15 @@ from decoders.data.log import Log
 from decoders.data.outcomes import Outcomes
 from decoders.methods.counting.posterior import Posterior
 from decoders.model.evidence import reward_cuts, shrunk
-from decoders.support.compiled import kernel, over_contexts
+from decoders.support.chunking import chunks
+from decoders.support.compiled import in_threads
 
-# Episodes are judged in runs of about this many steps, so that no score is held for all steps.
-STEPS_AT_ONCE = 2_000_000
+# Episodes are judged in runs of about this many steps, whose scratch stays in the cache.
+STEPS_AT_ONCE = 250_000
+# A context is sure if its doubt would stay under this without any one of its steps.
+SURE = 0.1
 
-Lifts = Iterator[tuple[np.ndarray, np.ndarray]]
+Lifts = list[tuple[np.ndarray, np.ndarray]]
 
 
 class Run(NamedTuple):
@@ -27,6 +29,12 @@ class Run(NamedTuple):
     steps: slice
     rows: slice
     offsets: np.ndarray
+
+    def ends(self, by_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From a value for each of the run's observations, those before and after each step."""
+        is_left = np.ones(len(by_row), bool)
+        is_left[self.offsets[1:] + np.arange(len(self.offsets) - 1)] = False
+        return by_row[is_left], by_row[1:][is_left[:-1]]
 
 
 class Steps:
@@ -84,15 +92,32 @@ class Steps:
         The states are taken as real, since corrupted episodes may be why they are in doubt.
         """
         factor = _lifts(found.flows, found.partition.n_states / 2)
+        beliefs, (n_states, n_actions, _) = np.ascontiguousarray(found.beliefs), factor.shape
+        # Between sure contexts, the lift is looked up. Two more labels mean unsure and unlogged.
+        labels = beliefs.argmax(axis=1)
+        doubt = 1 - beliefs[np.arange(len(labels)), labels]
+        labels[doubt * factor.max() > SURE * factor.min()] = n_states
+        labels = np.append(labels, n_states + 1).astype(np.min_scalar_type(n_states + 1))
+        table = np.ones((n_states + 2, n_actions, n_states + 2), np.float32)
+        table[:-1, :, :-1], table[:-2, :, :-2] = np.nan, factor
 
         def lifts_of(run: Run) -> tuple[np.ndarray, np.ndarray]:
-            lifts = np.empty(run.offsets[-1], np.float32)
-            steps = self.codes[run.rows], self.action[run.steps], episode_weight[run.episodes]
-            arguments = run.offsets, *steps, found.beliefs, factor, lifts
-            over_contexts(_transition_lifts, run.offsets, *arguments)
+            codes, action = self.codes[run.rows], self.action[run.steps]
+            source, target = run.ends(labels.take(codes))
+            lifts = table.take((source * np.int32(n_actions) + action) * len(table) + target)
+            unsure = np.flatnonzero(np.isnan(lifts))
+            unsure = unsure[np.argsort(action[unsure], kind="stable")]
+            episodes = np.repeat(np.arange(len(run.offsets) - 1), np.diff(run.offsets))
+            for group in np.split(unsure, np.flatnonzero(np.diff(action[unsure])) + 1):
+                for steps in (group[some] for some in chunks(len(group), 8 * n_states)):
+                    rows = steps + episodes[steps]
+                    ends = (beliefs.take(codes[end], axis=0).T.copy() for end in (rows, rows + 1))
+                    weight = episode_weight[run.episodes][episodes[steps]].astype(np.float32)
+                    lifts[steps] = _cavity_lifts(table[:-2, action[steps[0]], :-2], weight, *ends)
             return lifts, run.offsets
 
-        return map(lifts_of, self._runs), float(factor.min())
+        tasks = [(run,) for run in self._runs]
+        return in_threads(lifts_of, tasks, self.offsets[-1]), float(factor.min())
 
     def reward_lifts(self, found: Posterior, episode_weight: np.ndarray) -> tuple[Lifts, float]:
         """The same for each step's reward, in coarse bins, given the most probable state."""
@@ -102,17 +127,17 @@ class Steps:
         shape = found.partition.n_states, self.counts.n_actions, len(cuts) + 1
         table, cells = np.zeros(np.prod(shape) + 1), []
         for run in self._runs:
-            last_rows = run.offsets[1:] + np.arange(len(run.offsets) - 1)
-            source = np.delete(self.codes[run.rows], last_rows)
-            cell = labels[source].astype(np.int32)
+            source = run.ends(self.codes[run.rows])[0]
+            cell = labels.take(source).astype(np.int32)
             cell = (cell * shape[1] + self.action[run.steps]) * shape[2]
             for cut in cuts:
                 cell += rewards[run.steps] > cut
             cell[source < 0] = len(table) - 1  # these say nothing
-            _add_by_episode(run.offsets, episode_weight[run.episodes], cell, table)
+            weight = np.repeat(episode_weight[run.episodes], np.diff(run.offsets))
+            table += np.bincount(cell, weight, len(table))
             cells.append((cell.astype(np.min_scalar_type(len(table))), run.offsets))
         factor = np.append(_lifts(table[:-1].reshape(shape), 1), 1).astype(np.float32)
-        return ((factor[cell], offsets) for cell, offsets in cells), float(factor.min())
+        return [(factor.take(cell), offsets) for cell, offsets in cells], float(factor.min())
 
     @cached_property
     def _runs(self) -> list[Run]:
@@ -135,57 +160,16 @@ def _lifts(counts: np.ndarray, strength: float) -> np.ndarray:
     return shrunk(counts, usual, strength) / usual
 
 
-@kernel
-def _add_by_episode(
-    offsets: np.ndarray, weight: np.ndarray, cell: np.ndarray, table: np.ndarray
-) -> None:
-    for episode in range(len(weight)):
-        for step in range(offsets[episode], offsets[episode + 1]):
-            table[cell[step]] += weight[episode]
+def _cavity_lifts(
+    factor: np.ndarray, weight: np.ndarray, source: np.ndarray, target: np.ndarray
+) -> np.ndarray:
+    """The mean `factor` (S, S) under the beliefs (S, steps) at the two ends of some steps.
 
-
-@kernel
-def _transition_lifts(
-    begin: int,
-    end: int,
-    offsets: np.ndarray,
-    codes: np.ndarray,
-    action: np.ndarray,
-    episode_weight: np.ndarray,
-    beliefs: np.ndarray,
-    factor: np.ndarray,
-    lifts: np.ndarray,
-) -> None:
-    """A step has pulled on the beliefs at its two ends, and must not be credited for that."""
-    n_states = beliefs.shape[1]
-    source, target = np.empty(n_states), np.empty(n_states)
-    first = offsets[begin] + begin
-    proba = np.empty((offsets[end] + end - first, n_states), np.float32)
-    for row in range(len(proba)):  # without branches, the processor waits for many at once
-        for s in range(n_states):
-            proba[row, s] = beliefs[codes[first + row], s]
-    for episode in range(begin, end):
-        weight = episode_weight[episode]
-        for step in range(offsets[episode], offsets[episode + 1]):
-            x, a, y = step + episode - first, action[step], step + episode - first + 1
-            if codes[first + x] < 0 or codes[first + y] < 0:
-                lifts[step] = 1
-                continue
-            for s in range(n_states):
-                source[s] = target[s] = 1 - weight + 1e-6
-            for s in range(n_states):
-                if proba[x, s] > 1e-6:
-                    for t in range(n_states):
-                        source[s] += weight * factor[s, a, t] * proba[y, t]
-                        target[t] += weight * factor[s, a, t] * proba[x, s]
-            lift = source_total = target_total = 0.0
-            for t in range(n_states):
-                target[t] = proba[y, t] / target[t]
-                target_total += target[t]
-            for s in range(n_states):
-                if proba[x, s] > 1e-6:
-                    belief = proba[x, s] / source[s]
-                    source_total += belief
-                    for t in range(n_states):
-                        lift += belief * factor[s, a, t] * target[t]
-            lifts[step] = lift / (source_total * target_total)
+    A step has pulled on those beliefs with its `weight`, and must not be credited for that.
+    """
+    unmoved = 1 - weight + 1e-6
+    source, target = (
+        source / (unmoved + weight * (factor @ target)),
+        target / (unmoved + weight * (factor.T @ source)),
+    )
+    return (source * (factor @ target)).sum(axis=0) / (source.sum(axis=0) * target.sum(axis=0))

@@ -19,7 +19,7 @@ from decoders.methods.counting.graph import Graph
 from decoders.methods.counting.partition import Partition, Walk
 from decoders.methods.counting.propagation import Propagation
 from decoders.methods.counting.side_information import starts_and_endings
-from decoders.methods.counting.steps import Steps
+from decoders.methods.counting.steps import Steps, _lifts
 from decoders.support import compiled
 
 seeds = st.integers(0, 1_000)
@@ -62,8 +62,8 @@ def test_both_sides_of_a_graph_agree_through_every_change(seed):
     assert np.array_equal(graph.by_action(graph.leaving).toarray(), whole.sum(axis=2))
 
 
-@given(seeds, st.sampled_from([1, 63, 64, 1_000, 70_000]), st.integers(1, 4))
-def test_edges_are_reversed_in_order(seed, n_contexts, n_actions):
+@given(seeds, st.sampled_from([1, 63, 64, 1_000, 70_000]), st.integers(1, 4), st.booleans())
+def test_edges_are_reversed_in_order(seed, n_contexts, n_actions, are_few):
     rng = np.random.default_rng(seed)
     source, target = rng.choice([0, n_contexts - 1, *rng.integers(n_contexts, size=9)], (2, 300))
     action = rng.integers(n_actions, size=300).astype(np.int16)
@@ -71,7 +71,10 @@ def test_edges_are_reversed_in_order(seed, n_contexts, n_actions):
         count_steps([x.astype(np.int32), action, y.astype(np.int32)], n_contexts, n_actions)
         for x, y in ((source, target), (target, source))
     )
-    with patch.object(compiled, "EDGES_PER_PIECE", 20):
+    with (
+        patch.object(compiled, "EDGES_PER_PIECE", 20),
+        patch.object(edge_walks, "MANY", 999 * are_few),
+    ):
         found = edge_walks.reverse(forward._replace(weight=forward.weight.astype("f4")), n_actions)
     assert all(map(np.array_equal, found, backward))
 
@@ -156,7 +159,8 @@ def test_the_cell_gains_of_a_merge_are_exact(seed):
         return sum(math.lgamma(count + 0.3) - math.lgamma(0.3) for count in flows.ravel())
 
     expected = cells(merges.merged(blocks, 1, 3).flows) - cells(blocks.flows)
-    assert merges._cell_gains(blocks.flows, np.array([1]), 0.3)[0, 3] == pytest.approx(expected)
+    merges._cell_gains(blocks.flows, np.array([1]), 0.3, gains := np.zeros((1, 4)))
+    assert gains[0, 3] == pytest.approx(expected)
 
 
 def test_propagation_is_exact_on_a_tree(monkeypatch):
@@ -193,6 +197,25 @@ def test_edge_weights_count_the_chosen_episodes(seed):
     before, after = chosen.before_and_after(chosen.observations)
     np.add.at(expected, (before, chosen.actions, after), 1)
     assert np.array_equal(dense(graph.reweighted(weights).leaving), expected)
+
+
+@given(seeds)
+def test_a_lift_is_the_mean_affinity_under_beliefs_that_lack_the_step(seed):
+    episodes, rng = random_episodes(seed), np.random.default_rng(seed)
+    beliefs, weights = rng.dirichlet(np.ones(3), 7).astype(np.float32), rng.random(4)
+    beliefs[:3] = np.eye(3)
+    partition = Partition(graph_of(episodes), beliefs.argmax(axis=1))
+    found, steps = (
+        posterior.Posterior(partition, beliefs, partition.blocks.flows),
+        Steps(Log(episodes)),
+    )
+    factor, expected = _lifts(found.flows, 1.5), []
+    for episode, x, a, y in zip(*steps.moves, strict=True):
+        pulled = 1 - weights[episode] + weights[episode] * factor[:, a]
+        source, target = beliefs[x] / (pulled @ beliefs[y]), beliefs[y] / (beliefs[x] @ pulled)
+        expected.append(source @ factor[:, a] @ target / source.sum() / target.sum())
+    [(lifts, _)], _ = steps.transition_lifts(found, weights)
+    np.testing.assert_allclose(lifts, expected, rtol=1e-3)
 
 
 def test_episodes_of_noise_are_told_from_episodes_of_the_model():
