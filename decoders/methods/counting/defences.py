@@ -139,7 +139,8 @@ def _search_jointly(
     """
     graph, episodes, rng = start.graph, steps.episodes, fitter.rng
     n_states = fitter.n_states or int(np.clip(graph.n_contexts // JOINT_MEMBERS, 2, FIRST_GUESS))
-    size = max(episodes.n_steps, episodes.n_episodes * n_states * graph.n_actions) * n_states
+    n_rows = max(episodes.n_episodes * n_states, graph.n_contexts) * graph.n_actions
+    size = max(episodes.n_steps, n_rows) * n_states
     n_rounds = min(JOINT_ROUNDS * (episodes.n_steps / graph.n_contexts - 8), JOINT_WORK / size)
     n_rounds = int(n_rounds * fitter.effort)
     is_long = episodes.n_steps >= JOINT_LENGTH * episodes.n_episodes and episodes.n_episodes > 2
