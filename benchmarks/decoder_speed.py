@@ -1,11 +1,15 @@
 """Speed and memory of the counting decoder.
 
-From arrays to a finished abstraction, with its verdict and checks, by the clock. A build is
-SciPy making one CSR matrix of the same transitions, in the same process. Memory is the peak of a
-new process, with its input arrays of 24 bytes a step. The large problems are `Random` with S = 4
-given, A = 3 and rewards. The ratings are simulated: 943 users whose tastes drift.
+Processor time, on all cores together, from arrays to an abstraction with its verdict. A build is
+SciPy making one CSR matrix of the same transitions. Memory is a new process's peak, with 0.5 GB of
+input. The large problem is `Random` with S = 4 given, A = 3 and rewards. The ratings are simulated.
+The first command has an empty Numba cache.
 """
 
+import os
+import resource
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 from scipy.sparse import csr_array
 
 import bmdp_gym
@@ -25,9 +31,9 @@ HORIZON, N_STATES = 100, 4
 
 
 def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[float, Any]:
-    start = time.perf_counter()
+    start = time.process_time()
     result = work(*arguments, **keywords)
-    return time.perf_counter() - start, result
+    return time.process_time() - start, result
 
 
 def draw(folder: Path, n_contexts: int) -> None:
@@ -46,7 +52,7 @@ def decode(folder: Path, method: str) -> str:
         episodes = decoders.Episodes.from_arrays(**arrays)
         return decoders.decode(episodes, N_STATES, method=method, verdict=method == "auto")
 
-    work({name: array[:2_500] % 100 for name, array in arrays.items()})  # loads the kernels
+    work({name: array[:3_000] % 10_000 for name, array in arrays.items()})  # loads the kernels
     (seconds, found), gigabytes = timed(work, arrays), peak_gigabytes()
     error = decoders.misclassification(truth, found.predict(np.arange(len(truth))))
     ends = arrays["observations"][:, :-1].ravel(), arrays["observations"][:, 1:].ravel()
@@ -76,6 +82,32 @@ def ratings(n_items: int = 1_700, n_users: int = 943) -> decoders.Episodes:
     return decoders.Episodes.from_arrays(items, rewards=stars)
 
 
+def first_command() -> Row:
+    """The better of two first runs of `bmdp decode`, against the better of the runs after them."""
+    episodes = bmdp_gym.simulate(BlockEnv("Random", HORIZON), 50).episodes
+    table = {
+        "episode": np.repeat(np.arange(episodes.n_episodes), HORIZON),
+        "observation": episodes.before_and_after(episodes.observations)[0],
+        "action": episodes.actions,
+        "reward": episodes.rewards,
+    }
+
+    def seconds(path: Path, cache: Path) -> float:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        command = [sys.executable, "-m", "bmdp_gym", "decode", path]
+        settings = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+        subprocess.run(command, env=settings, check=True, capture_output=True)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    with tempfile.TemporaryDirectory() as folder:
+        csv.write_csv(pa.table(table), path := Path(folder, "log.csv"))
+        runs = [[seconds(path, Path(folder, cache)) for _ in range(2)] for cache in "ab"]
+    first, later = np.min(runs, axis=0)
+    measured = f"{first:.1f} s, {first / later:.1f} times"
+    return Row("The first `bmdp decode` of a CSV of 5,000 rows", measured, f"later: {later:.1f} s")
+
+
 def run() -> Iterator[Row]:
     ours, rival = measure(10**6, "auto", "svd-kmeans")
     yield Row("n = 10⁶, 2 × 10⁷ transitions", ours, f"`svd-kmeans`, unchecked: {rival}")
@@ -93,3 +125,4 @@ def run() -> Iterator[Row]:
     seconds, found = timed(decoders.decode, data := ratings())
     case = f"{data.n_steps:,} ratings of 1,700 items, S chosen"
     yield Row(case, f"{seconds:.1f} s, {found.n_states} states")
+    yield first_command()

@@ -1,15 +1,15 @@
 """Counting a large log.
 
-Parquet files of 10⁸ rows with the columns `episode`, `observation` and `action`: 10⁴ contexts,
-4 actions and 250 successors of each pair, so 10⁷ distinct transitions, in episodes of 100 rows.
-The time is a ratio to `pyarrow.parquet.read_table` of the same columns, each the best of two runs
-in a process of its own, on the same cores. In the interleaved log, 10,000 episodes run at once.
-The cluster has two worker processes on this machine, one of which is killed while it counts.
+Parquet files of 10⁸ rows of `episode`, `observation` and `action`: 10⁴ contexts, 4 actions, and
+episodes of 100 rows, of which 10,000 run at once if interleaved. Times are ratios to
+`pyarrow.parquet.read_table`, each the best of three runs in a process of its own. The cluster has
+two local workers, one of which is killed while it counts.
 """
 
 import hashlib
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import decoders
-from benchmarks.harness import Row, best_seconds, in_new_process, peak_gigabytes
+from benchmarks.harness import Row, in_new_process, peak_gigabytes
 
 CONTEXTS, ACTIONS, SUCCESSORS = 10_000, 4, 250
 BLOCKS, EPISODES, LENGTH = 100, 10_000, 100  # a block of episodes is one row group
@@ -46,13 +46,23 @@ def fingerprint(counts):
     return hashlib.sha256(np.concatenate(arrays)).hexdigest()
 
 
+def least_seconds(work):
+    """By the clock and in processor time."""
+    timings = []
+    for _ in range(3):
+        start = np.array([time.perf_counter(), time.process_time()])
+        work()
+        timings.append([time.perf_counter(), time.process_time()] - start)
+    return np.min(timings, axis=0)
+
+
 def time_bare_read(path):
-    return best_seconds(lambda: pq.read_table(path), repeats=2)
+    return least_seconds(lambda: pq.read_table(path))
 
 
 def time_count(path):
     found = []
-    seconds = best_seconds(lambda: (found.clear(), found.append(decoders.count(path))), repeats=2)
+    seconds = least_seconds(lambda: (found.clear(), found.append(decoders.count(path))))
     peak, counts = peak_gigabytes(), found[0]
     assert counts.n_transitions == BLOCKS * EPISODES * LENGTH
     return seconds, peak, len(counts.count), fingerprint(counts)
@@ -91,8 +101,9 @@ def run():
             bare = in_new_process(time_bare_read, path)
             seconds, peak, distinct, counted = in_new_process(time_count, path)
             prints.append(counted)
-            ratio = f"{seconds / bare:.1f} times ({seconds:.1f} s, {bare:.1f} s)"
-            yield Row(f"Time, {case}", ratio)
+            for kind, ours, theirs in zip(("Clock", "Processor"), seconds, bare, strict=True):
+                ratio = f"{ours / theirs:.1f} times ({ours:.1f} s, {theirs:.2f} s)"
+                yield Row(f"{kind} time, {case}", ratio)
             memory = f"{peak:.2f} GB for {distinct:,} distinct transitions"
             yield Row(f"Memory, {case}", memory)
         counted, killed = count_on_cluster(path)
