@@ -108,6 +108,7 @@ def decode(
             stacklevel=2,
         )
     with one_thread():
+        trials: Trials | None
         fitter = partial(_fitted, call, is_tried=verdict)
         if log.is_large and not (call.takes_counts and log.repeats):
             fit, sample, trials = fitted_by_sample(log, fitter, may_refit=call.is_complete)

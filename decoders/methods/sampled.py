@@ -19,6 +19,7 @@ from decoders.encoders.user_map import UserMap
 from decoders.methods.fit import Fit
 from decoders.model.evidence import reward_levels
 from decoders.model.tallies import tally
+from decoders.support.progress import track
 
 if TYPE_CHECKING:
     from decoders.verdict.stability import Trials
@@ -31,27 +32,33 @@ ADDED = 0.25  # of the sample, which each refit gives to the strange steps
 FEW = 10  # steps, from which nothing can be learned
 
 
-def fitted_by_sample(log: Log, fitter: "Fitter", may_refit: bool) -> tuple[Fit, Log, "Trials"]:
+def fitted_by_sample(
+    log: Log, fitter: "Fitter", may_refit: bool
+) -> tuple[Fit, Log, "Trials | None"]:
     """The fit with the labels of the whole log, an even sample to judge it on, and its trials."""
+
+    def fit_of(steps: np.ndarray) -> tuple[Fit, "Trials | None"]:
+        [(fit, trials)] = map(fitter, map(log.of_steps, track([steps], "Learning")))
+        return fit, trials if trials.labellings else None  # which would keep the sample in memory
+
     size = int(min(streaming.most_rows(log.observations), MOST_ROWS))
-    sample = log.of_steps(shown := log.spread(size))
-    fit, trials = fitter(sample)
+    fit, trials = fit_of(shown := log.spread(size))
     if not may_refit:
         warn(
-            f"the log is too large to hold, so the method is shown {sample.n_steps:,} of its "
+            f"the log is too large to hold, so the method is shown {shown.sum():,} of its "
             f"{log.n_steps:,} steps, and may miss rare states; the model counts every step",
             stacklevel=3,
         )
         if isinstance(own := getattr(fit.encoder, "fallback", None), UserMap):
             fit = Fit.of(own, log)  # or its table would list only the sample's observations
-        return _of_whole(fit, None), sample, trials
+        return _of_whole(fit, None), log.of_steps(shown), trials
 
     labels, added = Labels.of(fit.encoder, log.observations), np.zeros_like(shown)
     for refits in range(1, MOST_REFITS + 1):
         if not (strange := _around_strange_steps(log, labels, shown, int(ADDED * size))).any():
             break
         wider = log.spread(int((1 - refits * ADDED) * size)) | added | strange
-        found, tried = fitter(log.of_steps(wider))
+        found, tried = fit_of(wider)
         if not _has_new_state(log, labels, found, wider, strange):
             break
         fit, trials, shown, added = found, tried, wider, added | strange
@@ -62,10 +69,10 @@ def fitted_by_sample(log: Log, fitter: "Fitter", may_refit: bool) -> tuple[Fit, 
             "showed, and may be those of rare states that are missing; `unseen` flags them",
             stacklevel=3,
         )
-    if added.any():  # steps that were chosen for what happens in them would mislead the checks
-        unshown = log.is_independent & ~shown
-        sample = log.of_steps(log.spread(size, unshown)) if unshown.any() else sample
-    return _of_whole(fit, labels), sample, trials
+    # Steps that were chosen for what happens in them would mislead the checks.
+    if added.any() and (unshown := log.is_independent & ~shown).any():
+        shown = log.spread(size, unshown)
+    return _of_whole(fit, labels), log.of_steps(shown), trials
 
 
 def _beyond_noise(novelty: np.ndarray) -> int:

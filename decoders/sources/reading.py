@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+
 from decoders.data import streaming
 from decoders.data.batches import Batch
 from decoders.data.counts import Counts
@@ -48,6 +50,8 @@ def _coarsened(episodes: Episodes, options: Options) -> Episodes:
 
 
 def _streamed(episodes: Episodes, options: Options, scheduler: str | None) -> Episodes:
+    if streaming.is_stored(episodes.observations):  # Arrow would keep what it read them with
+        pa.default_memory_pool().release_unused()
     observations = streaming.on_cluster(streaming.held(episodes.observations), scheduler)
     return _coarsened(_with(episodes, observations), options)
 

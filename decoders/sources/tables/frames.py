@@ -52,7 +52,6 @@ class Frames:
         """The episodes of such chunks, with observations in place of hashes."""
         if not self.hashes:
             return episodes
-        pa.default_memory_pool().release_unused()
         known = np.concatenate(self.hashes)
         order = np.argsort(known, kind="stable")
         rows = order[np.searchsorted(known[order], episodes.observations)]
