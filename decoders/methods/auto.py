@@ -8,12 +8,10 @@ import numpy as np
 
 from decoders.data.log import Log, are_measurements
 from decoders.methods.counting.decoder import decode_counts
-from decoders.methods.fit import Fit
+from decoders.methods.fit import NEGLIGIBLE_ERROR, Fit
 from decoders.support.limits import check_model_size
 from decoders.verdict.score import score_of
 
-# A classifier that expects fewer errors than this leaves nothing for counting to gain.
-NEGLIGIBLE_ERROR = 0.01
 FEWEST_FACTORED = 4  # states, in a product of a controlled part and a distractor
 
 

@@ -21,6 +21,9 @@ from decoders.verdict.result import Finding
 REWARDED_STEPS = 200_000  # from which the distribution of a table's rewards is estimated
 SMOOTHED_BELIEFS = 100_000_000  # steps × states, from which a model with memory is estimated
 
+# An answer that expects fewer errors than this leaves nothing for another to gain.
+NEGLIGIBLE_ERROR = 0.01
+
 
 @dataclass(frozen=True, eq=False)
 class Fit:

@@ -17,10 +17,10 @@ from decoders.methods.vectors.chains import Chains
 from decoders.methods.vectors.continuous import cells_of
 from decoders.methods.vectors.coverage import regions_of
 from decoders.methods.vectors.features import Features
-from decoders.methods.vectors.objective import Score, best_of, has_idle_process
-from decoders.methods.vectors.proposals import Proposer, View, loudest_view, views
+from decoders.methods.vectors.objective import Score, best_of, has_idle_process, is_clear
+from decoders.methods.vectors.proposals import Proposer, loudest_view, views
 from decoders.methods.vectors.refining import expected_error
-from decoders.methods.vectors.search import best_guess
+from decoders.methods.vectors.search import Guess, best_guess
 from decoders.methods.vectors.states import States
 from decoders.support.limits import MAX_MODEL_SIZE, require_at_most
 from decoders.support.whitening import WIDEST_EXACT
@@ -28,7 +28,6 @@ from decoders.verdict.judging import judge
 
 # The classifier is learned from a sample within these bounds. The latent model uses every step.
 MOST_STEPS, MOST_NUMBERS = 100_000, 50_000_000
-SURE = 0.01  # a classifier that expects fewer errors leaves nothing to gain
 # No other proposal could mend what these checks find.
 OF_THE_LOG = {"logging policy", "coverage", "mixing", "new observations", "untested states"}
 
@@ -84,31 +83,40 @@ def decode_vectors(
     if (cells := cells_of(features, n_states, rng)) is not None:
         return fit_of(States.of_cells(features, cells))
 
-    found: list[tuple[View, States, Score]] = []
+    found: list[tuple[States, Score]] = []
 
-    def best() -> tuple[View, States, Score]:
-        return found[best_of([score for *_, score in found])]
-
-    def passes(view: View) -> bool:
-        """Try a view, and say whether its states leave nothing for another to mend."""
-        guess = best_guess(view, n_states, rng)
-        if guess is None or guess.path.best == 1:
-            return False
+    def passes(guess: Guess) -> bool:
+        """Refine a guess, and say whether its states leave nothing for another to mend."""
         states = States.of(guess, is_fixed=n_states is not None, rng=rng)
         fit = fit_of(states, is_final=False)
         verdict = judge(sample, fit.encoder, model := fit.abstraction(sample, "rich").latent_model)
         if not n_states and (verdict.outcome == "no structure" or model.n_states == 1):
             return False
-        found.append((view, states, states.score()))
+        found.append((states, states.score()))
         failed = {finding.check for finding in verdict.findings} - OF_THE_LOG
-        is_sure = (fit.expected_error or 0) < SURE and not has_idle_process(model)
-        return is_sure and not (failed or view.has_siblings) and best()[1] is states
+        is_sure = states.is_sure and not has_idle_process(model)
+        return is_sure and not (failed or guess.view.has_siblings) and best() is states
 
-    for view in views(features, layout, lambda: best()[0] if found else None, rng, learn):
-        if passes(view):
+    def best() -> States:
+        return found[best_of([score for _, score in found])][0]
+
+    def may_win(guess: Guess) -> bool:
+        """Refining takes long, and does not double what a guess tells of control."""
+        rivals = (score for _, score in found if score.shows_control)
+        return not any(is_clear(score.control - 2 * guess.score.control) for score in rivals)
+
+    waiting = []
+    for view in views(features, layout, rng, learn):
+        if (guess := best_guess(view, n_states, rng)) is None or guess.path.best == 1:
+            continue
+        if guess.score.is_mostly_idle:
+            waiting.append(guess)
+        elif may_win(guess) and passes(guess):
             break
+    else:
+        any(passes(guess) for guess in waiting if may_win(guess))
     if found:
-        return fit_of(best()[1])
+        return fit_of(best())
     if not n_states:
         return fit_of(States.one(features))
     if (guess := best_guess(loudest_view(features, n_states), n_states, rng)) is None:

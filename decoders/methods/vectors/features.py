@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from decoders.data.repairs import Repair
-from decoders.encoders.networks import Network
+from decoders.encoders.networks import Layers, Network
 from decoders.methods.vectors.behaviour import Behaviour
 from decoders.methods.vectors.chains import Chains, Sample
 from decoders.support.whitening import Reader, Whitening
@@ -58,6 +58,13 @@ class Features:
         if self.source is not None:
             return self.source.behaviour
         return Behaviour.estimate(self.white, self.training, self.held_out)
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether the features come from weights that were fitted to the training runs."""
+        return self.network is not None and not (
+            isinstance(self.network, Layers) and not self.network.dense
+        )
 
     @property
     def rows(self) -> np.ndarray:

@@ -77,15 +77,13 @@ class Questions:
 
 
 def trained(features: Features, rng: np.random.Generator) -> tuple[Features, np.ndarray]:
-    """The features of a network's last hidden layer, and its codes for every row.
-
-    The `features` given are the observations, or a damped form of them.
-    """
+    """The features of a network's last hidden layer, and its codes for every row."""
     n_rows, n_training = len(features.white), len(features.training)
-    front = features.network
-    if not isinstance(front, Layers):
-        front = Layers.damped(features.read(slice(0, n_training, n_training // 2_000 + 1)), "asinh")
-    read = features.read if features.network else lambda rows: front.inputs(features.read(rows))
+    front = Layers.damped(features.read(slice(0, n_training, n_training // 2_000 + 1)), "asinh")
+
+    def read(rows: slice) -> np.ndarray:
+        return front.inputs(features.read(rows))
+
     whitening = Whitening.fit(read, n_training, MOST_INPUTS)
     # Faint directions are mostly noise, which a network would learn by heart.
     whitening = replace(

@@ -17,8 +17,10 @@ from scipy.special import entr
 from decoders.methods.vectors.behaviour import Behaviour
 from decoders.methods.vectors.chains import Chains
 from decoders.methods.vectors.markov import Markov
-from decoders.model.evidence import shrunk
+from decoders.model.dependence import split_evidence
+from decoders.model.evidence import DECISIVE, shrunk
 from decoders.model.latent_model import LatentModel
+from decoders.model.tallies import tally
 from decoders.model.timescales import slow_processes
 from decoders.verdict.score import SIGNIFICANCE
 
@@ -27,19 +29,40 @@ LOOK_AHEAD = 5
 SHRINKAGES = 0.5, 4, 32, 256
 BLOCK = 2 * LOOK_AHEAD  # scores of steps this close share their futures
 # An exogenous factor at least doubles the states. Smaller differences are left to significance.
-FEWER = 0.67
+FEWER, IDLE = 0.67, 0.1
 
 
 class Score(NamedTuple):
-    """Nats for each held-out step: of control, and of predicting the next state and outcomes.
+    """A partition's nats for each held-out step: of control, and of predicting the next state.
 
-    `breadth` is the effective number of states, to which rare ones add little.
+    `labels` are those of all the `runs`. `breadth` is the effective number of states, to which
+    rare ones add little.
     """
 
+    labels: np.ndarray
+    runs: Chains
     breadth: float
     control: np.ndarray
     prediction: np.ndarray
-    has_actions: bool
+
+    @property
+    def shows_control(self) -> bool:
+        return self.runs.n_actions > 1 and is_clear(self.control)
+
+    @property
+    def is_mostly_idle(self) -> bool:
+        """Whether actions have next to no part in what the states predict, as with a distractor."""
+        return self.runs.n_actions > 1 and self.control.sum() < IDLE * self.prediction.sum()
+
+    def misses(self, other: "Score") -> bool:
+        """Whether the other partition tells apart, within a state, steps with different results.
+
+        It must also do so once each of its own states is given the commonest label among its
+        steps. Otherwise it only corrects some stray labels.
+        """
+        shape = other.labels.max() + 1, self.labels.max() + 1
+        commonest = tally(shape, other.labels, self.labels).argmax(axis=1)[other.labels]
+        return all(_splits(each, other.labels, self.runs) for each in (self.labels, commonest))
 
     def gains(self, by_control: bool) -> np.ndarray:
         return self.control if by_control else self.prediction
@@ -79,28 +102,38 @@ class Score(NamedTuple):
             alive = alive[held_out.action[now + lag] >= 0]
             control[alive] += outcomes(table[taken[alive], moves[1][alive]], steps[alive] + lag)
             table = table @ usual
-        return cls(
-            float(np.exp(entr(dynamics.prior).sum())), control, prediction, training.n_actions > 1
-        )
+        breadth = float(np.exp(entr(dynamics.prior).sum()))
+        return cls(labels, training.joined(held_out), breadth, control, prediction)
+
+
+def _splits(labels: np.ndarray, finer: np.ndarray, runs: Chains) -> bool:
+    """Whether the next label, pay or ending of some state depends on its finer label."""
+    steps = runs.steps
+    pair = labels[steps] * runs.n_actions + runs.taken
+    results = labels[steps + 1], 2 * runs.level[steps] + runs.final[steps + 1]
+    by_pair = np.max([split_evidence(pair, each, finer[steps]) for each in results], axis=1).sum(axis=0)
+    return bool(np.bincount(np.arange(len(by_pair)) // runs.n_actions, by_pair).max() > DECISIVE)
 
 
 def best_of(scores: Sequence[Score]) -> int:
-    """The earliest candidate, unless a later one is clearly better, or as good and much smaller.
+    """The earliest candidate, unless a later one beats it.
 
     Control decides, and prediction only where no candidate shows any.
     """
-    best, by_control = 0, any(score.has_actions and is_clear(score.control) for score in scores)
-    for index, score in enumerate(scores):
-        lead = score.gains(by_control) - scores[best].gains(by_control)
-        if is_clear(lead) or is_smaller_and_as_good(score, scores[best], by_control):
-            best = index
+    best, by_control = 0, any(score.shows_control for score in scores)
+    for index, score in enumerate(scores[1:], 1):
+        best = index if _beats(score, scores[best], by_control) else best
     return best
 
 
-def is_smaller_and_as_good(score: Score, rival: Score, by_control: bool = True) -> bool:
-    if score.breadth > FEWER * rival.breadth or not is_clear(gains := score.gains(by_control)):
+def _beats(score: Score, rival: Score, by_control: bool) -> bool:
+    """By a clear lead. In a tie, by states that the rival misses, or else by far fewer states."""
+    lead = score.gains(by_control) - rival.gains(by_control)
+    if is_clear(lead):
+        return True
+    if is_clear(-lead, errors=2) or not is_clear(score.gains(by_control)) or score.misses(rival):
         return False
-    return not is_clear(rival.gains(by_control) - gains, errors=2)
+    return score.breadth <= FEWER * rival.breadth or rival.misses(score)
 
 
 def is_clear(gains: np.ndarray, errors: float = SIGNIFICANCE) -> bool:

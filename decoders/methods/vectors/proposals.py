@@ -31,61 +31,48 @@ LEAST_DRIFT = 2e-4  # of the largest
 class View(NamedTuple):
     """Points to cluster, one for each row of the features that a classifier would then use.
 
-    `is_controlled` says that the training runs showed actions or rewards to bear on the view. One
-    that `has_siblings` is followed by others of the same network, which cost little more. One that
-    `may_overfit` comes from a large network, which has learned accidents of the training runs.
+    One that `has_siblings` is followed by others of the same network, which cost little more.
     """
 
     name: str
     features: Features
     points: np.ndarray
-    is_controlled: bool = False
     has_siblings: bool = False
-    may_overfit: bool = False
 
 
 Proposer = Callable[[Features, Layout, np.random.Generator], Iterable[View]]
 
 
 def views(
-    features: Features,
-    layout: Layout,
-    best: Callable[[], View | None],
-    rng: np.random.Generator,
-    learn: Proposer | None,
+    features: Features, layout: Layout, rng: np.random.Generator, learn: Proposer | None
 ) -> Iterator[View]:
-    """All the proposals, each made only when it is asked for. `best` gives the best so far."""
+    """All the proposals, the cheapest first, each made only when it is asked for."""
     yield from learn(features, layout, rng) if learn else ()
     yield from controlled_views(features) if features.training.n_actions > 1 else ()
-    if not ((view := best()) and view.is_controlled):
-        # All that is predictable in time includes slow distractors.
-        basis = predictable_directions(Moments.of(features.white, features.training))
-        yield from (
-            [View("predictable", features, _projected(features.white, basis))] if basis.size else ()
-        )
-    view = best()
-    if len(features.training) >= FEWEST_TO_TRAIN and (
-        not view or features.white.shape[1] > FEW_DIMENSIONS
-    ):
-        yield from _network_view(view.features if view and view.name == "sizes" else features, rng)
+    # All that is predictable in time includes slow distractors.
+    if (basis := predictable_directions(Moments.of(features.white, features.training))).size:
+        yield View("predictable", features, _projected(features.white, basis))
+    is_covered = basis.size and features.white.shape[1] <= FEW_DIMENSIONS
+    if len(features.training) >= FEWEST_TO_TRAIN and not is_covered:
+        yield from _network_view(features, rng)
 
 
 def controlled_views(features: Features) -> Iterator[View]:
     """Views of what actions move and rewards follow, the simplest first."""
     if (sparse := _screened(features)) is not None:
-        yield View("sparse", sparse, sparse.white, True)
+        yield View("sparse", sparse, sparse.white)
     moments = Moments.of(features.white, features.training, features.behaviour.training)
     moved = moved_directions(moments)
     # With few directions, cells cover the products as well.
     if moved.shape[1] > FEW_DIRECTIONS and (jumps := _jumps(features, moved)) is not None:
-        yield View("jumps", features, jumps, True)
+        yield View("jumps", features, jumps)
     if (controlled := controlled_directions(moments)).size:
-        yield View("linear", features, _projected(features.white, controlled), True)
+        yield View("linear", features, _projected(features.white, controlled))
     if features.repair is not None and features.white.shape[1] <= MOST_INPUTS:
         sizes = _sizes(features)
         moments = Moments.of(sizes.white, features.training, features.behaviour.training)
         if (moved := moved_directions(moments)).size:
-            yield View("sizes", sizes, _projected(sizes.white, moved), True)
+            yield View("sizes", sizes, _projected(sizes.white, moved))
 
 
 def _network_view(features: Features, rng: np.random.Generator) -> Iterator[View]:
@@ -110,7 +97,7 @@ def learned_views(features: Features, inverse: np.ndarray, codes: np.ndarray) ->
         variance, axes = np.linalg.eigh(centred.T @ centred / len(centred))
         if variance[-1] > 0:
             points = _projected(centred, axes) * np.float32(FIRM_CODES / variance[-1]) ** 0.5
-            yield View("inverse codes", features, points, has_siblings=True, may_overfit=True)
+            yield View("inverse codes", features, points, has_siblings=True)
     white = Whitening.fit(codes.__getitem__, n_rows, codes.shape[1]).apply(
         codes.__getitem__, len(codes)
     )
@@ -123,7 +110,6 @@ def learned_views(features: Features, inverse: np.ndarray, codes: np.ndarray) ->
             features,
             _projected(white, basis[:, :width]),
             has_siblings=width < len(basis),
-            may_overfit=True,
         )
 
 

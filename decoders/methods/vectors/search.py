@@ -1,13 +1,13 @@
 """From a view to a partition: cut it into cells, merge them, and go on splitting."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from decoders.methods.vectors.cells import Cells
 from decoders.methods.vectors.merging import MergePath
-from decoders.methods.vectors.objective import Score, best_of, is_clear
+from decoders.methods.vectors.objective import Score, best_of
 from decoders.methods.vectors.profiles import Profiles
 from decoders.methods.vectors.projection import telling_directions
 from decoders.methods.vectors.proposals import FEW_DIMENSIONS, View
@@ -66,7 +66,7 @@ class Guess:
         """A guess with more states, from more directions or more cells, if there is one."""
         features, points, size = self.view.features, self.view.points, len(self.cells.centres)
         labels, n_rows = self.path.labels()[self.cells.labels], len(features.training)
-        if features.network is None:  # a network has learned the accidents of the training runs
+        if not features.is_trained:  # a network has learned the accidents of the training runs
             directions = telling_directions(features.white[:n_rows], labels, features.training)
             points = _widened(points, features.white @ directions)
         is_crowded = 2 * self.path.best > size < min(n_rows // SMALLEST_CELL, 2 * MAX_STATES)
@@ -97,21 +97,9 @@ def best_guess(view: View, n_states: int | None, rng: np.random.Generator) -> Gu
     guesses = [Guess.of(view, cells, start[cells.labels], n_states) for start in starts]
     guess = guesses[best_of([guess.score for guess in guesses])]
     while finer := guess.finer(rng):
-        # More states that tell no more of control have only followed a distractor.
-        if guess.score.has_actions and finer.score.control.sum() <= guess.score.control.sum():
-            break
+        if not best_of([guess.score, finer.score]):
+            break  # the new states have only followed a distractor
         guess = finer
-    return _fewest(guess) if view.may_overfit and not n_states else guess
-
-
-def _fewest(guess: Guess) -> Guess:
-    """Merge on, for as long as the held-out runs show no loss of control."""
-    full = guess.score
-    while full.has_actions and is_clear(full.control) and guess.n_states > 2:
-        fewer = replace(guess, asked=guess.n_states - 1)
-        if is_clear(full.control - fewer.score.control, errors=2):
-            break
-        guess = fewer
     return guess
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decoders.encoders.scorer import Scorer, features_of
+from decoders.methods.fit import NEGLIGIBLE_ERROR
 from decoders.methods.vectors.cells import Cells
 from decoders.methods.vectors.discriminants import (
     MOST_CENTRES,
@@ -22,7 +23,6 @@ from decoders.methods.vectors.search import Guess
 
 # Straight borders that are this sure, and agree with the cells, leave nothing for curved ones.
 CLEAN = 0.003
-OVERLAPPING = 0.05  # the error expected of single observations
 FEWEST_TESTED = 500
 SPLIT_SLOPE = 0.01  # the score by which two halves of a state differ, for each deviation
 
@@ -33,6 +33,10 @@ class States(NamedTuple):
     features: Features
     refined: Refined
     evidence: dict[int, float]
+
+    @property
+    def is_sure(self) -> bool:
+        return expected_error(self.refined.proba) < NEGLIGIBLE_ERROR
 
     def score(self) -> Score:
         features = self.features
@@ -57,7 +61,7 @@ class States(NamedTuple):
         features, beliefs, evidence = guess.view.features, guess.beliefs, guess.path.evidence
         family, refined = _best_borders(features, beliefs, rng)
         while True:
-            count = beliefs.shape[1]
+            count = refined.proba.shape[1]
             # Sharper borders can show that two states were one all along.
             labels = refined.proba.argmax(axis=1)
             states = Cells(labels, np.eye(count), np.zeros((count, count), bool))
@@ -68,16 +72,33 @@ class States(NamedTuple):
                 return cls(features, _all_in_use(refined, features), evidence)
             if path.best == 1:
                 return cls.one(features, _peaking_at(1, evidence))
-            is_settled = path.best == count
-            can_test = count > 2 and len(features.held_out) >= FEWEST_TESTED
-            if is_settled and not (can_test and expected_error(refined.proba) > OVERLAPPING):
-                return cls(features, refined, _peaking_at(count, evidence))
-            beliefs = refined.proba @ path.membership(path.best - is_settled).astype(np.float32)
-            fewer = refine(family, beliefs, features.training, features.samples[1])
-            # Where states overlap, labels take the border between two of them for a third.
-            if is_settled and is_clear(_gains(refined, fewer, features)):
-                return cls(features, refined, _peaking_at(count, evidence))
+            if path.best < count:
+                beliefs = refined.proba @ path.membership(path.best).astype(np.float32)
+                refined = refine(family, beliefs, features.training, features.samples[1])
+                continue
+            found = cls(features, refined, _peaking_at(count, evidence))
+            if (fewer := found._without_least_sure(family)) is None:
+                return found
             refined = fewer
+
+    def _without_least_sure(self, family: Family) -> Refined | None:
+        """The classifier without its least sure state, unless held-out runs need that state.
+
+        The border between overlapping states can pass for another, which adds no likelihood. So
+        can observations that a distractor makes hard to read for a while. They do add some, since
+        they predict themselves, but they cost control.
+        """
+        features, proba = self.features, self.refined.proba
+        if proba.shape[1] < 3 or len(features.held_out) < FEWEST_TESTED or self.is_sure:
+            return None
+        sureness = (proba**2).sum(axis=0) / (proba.sum(axis=0) + 1e-9)
+        rest = np.delete(proba, sureness.argmin(), axis=1) + 1e-30
+        rest /= rest.sum(axis=1, keepdims=True)
+        fewer = refine(family, rest, features.training, features.samples[1])
+        if not is_clear(_gains(self.refined, fewer, features)):
+            return fewer
+        lead = self._replace(refined=fewer).score().control - self.score().control
+        return fewer if features.training.n_actions > 1 and is_clear(lead, errors=1) else None
 
 
 def _peaking_at(count: int, evidence: dict[int, float]) -> dict[int, float]:
