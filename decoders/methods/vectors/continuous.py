@@ -13,12 +13,14 @@ from scipy.spatial import KDTree
 
 from decoders.encoders.scorer import Scorer
 from decoders.methods.vectors.cells import Cells
+from decoders.methods.vectors.chains import Chains
 from decoders.methods.vectors.features import Features
 from decoders.methods.vectors.smooth_model import SmoothModel, regress
+from decoders.model.shrinkage import Moments, by_state
 from decoders.support.kmeans import k_means, nearest
 
 MOST_DIMENSIONS, MOST_ACTIONS, FEWEST_STEPS, MOST_ROWS = 16, 32, 1_000, 50_000
-STEPS_PER_PAIR, MOST_CELLS, N_SIZES = 20, 400, 5  # each size has half the cells of the last
+STEPS_PER_PAIR, MOST_CELLS, N_SIZES = 20, 400, 3  # each size has a third of the cells of the last
 # How much values and advantages count in a metric, against the observations as a whole.
 VALUE_WEIGHTS = 0.5, 1.5
 DISCOUNT, HORIZON, EPISODES = 0.995, 300, 24
@@ -29,6 +31,7 @@ HARD = 1e4  # the sharpness of a border that is a matter of definition
 class _Cells(NamedTuple):
     """The cell of a point is the highest of its inputs times `weights`. Each has an `action`."""
 
+    metric: np.ndarray
     weights: np.ndarray
     action: np.ndarray
 
@@ -53,13 +56,21 @@ def cells_of(features: Features, n_states: int | None, rng: np.random.Generator)
     if chains.reward.any():
         valued = _value_axes(model, inputs, rng)
         metrics = [plain, raw, *(np.hstack([plain, weight * valued]) for weight in VALUE_WEIGHTS)]
-        counts = [n_states or finest >> halvings for halvings in range(N_SIZES)]
+        counts = [n_states or finest // 3**k for k in range(N_SIZES)]
     else:
         metrics, counts = [plain], [n_states or finest // 2]
-    proposals = [_cut(model, inputs, metric, n, rng) for metric in metrics for n in counts]
-    if not (proposals := [cells for cells in proposals if len(cells.action) >= (n_states or 2)]):
+
+    def best(sizes: list[tuple[np.ndarray, int]], rivals: list[_Cells]) -> _Cells | None:
+        cuts = (_cut(model, inputs, metric, count, rng) for metric, count in sizes)
+        rivals = rivals + [cells for cells in cuts if len(cells.action) >= (n_states or 2)]
+        return rivals[_returns(model, rivals, rng).argmax()] if rivals else None
+
+    if (chosen := best([(metric, n) for metric in metrics for n in counts], [])) is None:
         return None
-    weights = proposals[_returns(model, proposals, rng).argmax()].weights.astype(float)
+    if len(metrics) > 1:  # plans on cells much alike differ by luck, so the best metric tries again
+        counts = [n_states or round(finest * 0.8**k) for k in range(2, 12)]
+        chosen = best([(chosen.metric, n) for n in counts], [chosen]) or chosen
+    weights = chosen.weights.astype(float)
     radial = model.radial._replace(projection=model.directions @ model.radial.projection)
     linear = np.vstack([model.directions @ weights[:width], weights[width:-1]])
     return Scorer(linear, weights[-1], (radial,), HARD, continuous=True)
@@ -82,13 +93,24 @@ def _cut(
     weights = metric @ centres[used].T
     weights[-1] -= 0.5 * (centres[used] ** 2).sum(axis=1)
 
-    steps, shape = chains.steps, (chains.n_actions * len(used), len(used))
-    pair = chains.taken * len(used) + labels[steps]
-    tries = np.bincount(pair, minlength=shape[0])
-    moves = csr_array((~chains.final[steps + 1] / tries[pair], (pair, labels[steps + 1])), shape)
-    reward = np.bincount(pair, chains.reward[steps] / tries[pair], shape[0])
-    reward[tries == 0] = min(chains.reward.min(), 0) / (1 - DISCOUNT)
-    return _Cells(weights, _action_values(moves, reward).argmax(axis=0))
+    return _Cells(metric, weights, _plan(labels, chains))
+
+
+def _plan(labels: np.ndarray, chains: Chains) -> np.ndarray:
+    """The best first action in each cell, with shrunk estimates, as an offline plan has them."""
+    steps, size, n_actions = chains.steps, labels.max() + 1, chains.n_actions
+    pair = labels[steps] * n_actions + chains.taken
+    following = np.where(chains.final[steps + 1], size, labels[steps + 1])
+    moves, move, count = np.unique(pair * (size + 1) + following, False, True, True)
+    (pair, following), value = np.divmod(moves, size + 1), np.zeros(size + 1)
+    reward = np.bincount(move, chains.reward[steps]) / count
+    for _ in range(HORIZON):
+        total = reward + value[following]
+        returns = Moments(count, count * total, count * total**2).pooled(pair, size * n_actions)
+        is_tried = returns.steps.reshape(size, -1) > 0
+        q = np.where(is_tried, by_state(returns, n_actions).mean, total.min())
+        value[:size] = q.max(axis=1)
+    return q.argmax(axis=1)
 
 
 def _returns(model: SmoothModel, proposals: list[_Cells], rng: np.random.Generator) -> np.ndarray:

@@ -111,7 +111,9 @@ def _splits(labels: np.ndarray, finer: np.ndarray, runs: Chains) -> bool:
     steps = runs.steps
     pair = labels[steps] * runs.n_actions + runs.taken
     results = labels[steps + 1], 2 * runs.level[steps] + runs.final[steps + 1]
-    by_pair = np.max([split_evidence(pair, each, finer[steps]) for each in results], axis=1).sum(axis=0)
+    by_pair = np.max([split_evidence(pair, each, finer[steps]) for each in results], axis=1).sum(
+        axis=0
+    )
     return bool(np.bincount(np.arange(len(by_pair)) // runs.n_actions, by_pair).max() > DECISIVE)
 
 

@@ -109,7 +109,19 @@ def test_the_objective_counts_control_and_nothing_else():
     assert true.control.mean() > np.log(2)
     assert best_of([slow, both, true]) == 2
     assert best_of([true, slow, both]) == 0
-    assert best_of([s._replace(has_actions=False) for s in (true, slow, both)]) == 2
+    assert best_of([s._replace(control=0 * s.control) for s in (true, slow, both)]) == 2
+
+
+def test_a_smaller_partition_wins_a_tie_only_if_it_misses_no_state():
+    ring, bit, runs, behaviour = ring_beside_a_slow_bit(lambda bit: 0.5)
+    stray = np.where(np.random.default_rng(0).random(len(ring)) < 0.05, (ring + 1) % 4, ring)
+    both, true, noisy, merged = (
+        Score.of(x, *runs, behaviour)._replace(control=np.ones(100))
+        for x in (2 * ring + bit, ring, stray, ring // 2)
+    )
+    assert [each.misses(both) for each in (true, noisy, merged)] == [False, False, True]
+    assert best_of([both, merged]) == 0 and best_of([merged, both]) == 1
+    assert best_of([both, noisy]) == 1
 
 
 def test_the_behaviour_policy_is_estimated():
