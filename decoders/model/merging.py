@@ -30,7 +30,7 @@ def merges(
             gains[kept] = gains[:, kept] = np.where(is_gone, -np.inf, fresh)
             gains[gone] = gains[:, gone] = -np.inf
         np.fill_diagonal(gains, -np.inf)
-        yield np.unique(group, return_inverse=True)[1], float(gain)
+        yield (np.cumsum(~is_gone) - 1)[group], float(gain)
 
 
 def merged_while(

@@ -17,7 +17,7 @@ from decoders.methods.vectors.chains import Chains
 from decoders.methods.vectors.continuous import cells_of
 from decoders.methods.vectors.coverage import regions_of
 from decoders.methods.vectors.features import Features
-from decoders.methods.vectors.objective import Score, best_of, has_idle_process, is_clear
+from decoders.methods.vectors.objective import Score, best_of, has_idle_process, may_beat
 from decoders.methods.vectors.proposals import Proposer, loudest_view, views
 from decoders.methods.vectors.refining import expected_error
 from decoders.methods.vectors.search import Guess, best_guess
@@ -84,26 +84,27 @@ def decode_vectors(
         return fit_of(States.of_cells(features, cells))
 
     found: list[tuple[States, Score]] = []
+    checked: list[Score] = []  # those that are sure and pass the checks, but may hold a distractor
 
     def passes(guess: Guess) -> bool:
         """Refine a guess, and say whether its states leave nothing for another to mend."""
+        if not all(
+            may_beat(guess.score, score, any(score is c for c in checked)) for _, score in found
+        ):
+            return False
         states = States.of(guess, is_fixed=n_states is not None, rng=rng)
         fit = fit_of(states, is_final=False)
         verdict = judge(sample, fit.encoder, model := fit.abstraction(sample, "rich").latent_model)
         if not n_states and (verdict.outcome == "no structure" or model.n_states == 1):
             return False
         found.append((states, states.score()))
-        failed = {finding.check for finding in verdict.findings} - OF_THE_LOG
-        is_sure = states.is_sure and not has_idle_process(model)
-        return is_sure and not (failed or guess.view.has_siblings) and best() is states
+        if not states.is_sure or {finding.check for finding in verdict.findings} - OF_THE_LOG:
+            return False
+        checked.append(found[-1][1])
+        return not (guess.view.has_siblings or has_idle_process(model)) and best() is states
 
     def best() -> States:
         return found[best_of([score for _, score in found])][0]
-
-    def may_win(guess: Guess) -> bool:
-        """Refining takes long, and does not double what a guess tells of control."""
-        rivals = (score for _, score in found if score.shows_control)
-        return not any(is_clear(score.control - 2 * guess.score.control) for score in rivals)
 
     waiting = []
     for view in views(features, layout, rng, learn):
@@ -111,10 +112,10 @@ def decode_vectors(
             continue
         if guess.score.is_mostly_idle:
             waiting.append(guess)
-        elif may_win(guess) and passes(guess):
+        elif passes(guess):
             break
     else:
-        any(passes(guess) for guess in waiting if may_win(guess))
+        any(map(passes, waiting))
     if found:
         return fit_of(best())
     if not n_states:

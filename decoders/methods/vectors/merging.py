@@ -13,6 +13,7 @@ import numpy as np
 
 from decoders.methods.vectors.cells import Cells, Ward
 from decoders.methods.vectors.profiles import Profiles
+from decoders.model.evidence import DECISIVE
 from decoders.model.merging import merges
 
 DISSOLVED = -1
@@ -23,19 +24,22 @@ MOST_BLENDS = 32  # tried at a time, the smallest first
 
 @dataclass(frozen=True, eq=False)
 class MergePath:
-    """For each number of groups, its log-evidence against one, and the group of each cell."""
+    """For each number of groups, its log-evidence against the fewest, and each cell's group."""
 
     profiles: Profiles
     evidence: dict[int, float]
     groups: dict[int, np.ndarray]
 
     @classmethod
-    def of(cls, cells: Cells, profiles: Profiles) -> "MergePath":
+    def of(cls, cells: Cells, profiles: Profiles, down_to: int = 1) -> "MergePath":
+        """The path ends at `down_to` groups, or as far below as it takes to pass its peak."""
         merger, total, count = _Merger(cells, profiles), 0.0, len(cells.centres)
         evidence, groups = {count: total}, {count: merger.group.copy()}
         for gain in merger.steps():
             count, total = count - 1, total + gain
             evidence[count], groups[count] = total, merger.group.copy()
+            if count <= down_to and total < max(evidence.values()) - 10 * DECISIVE:
+                break
         copies = 1 + profiles.has_past  # a transition is in the profiles of its start and its end
         return cls(profiles, {n: (evidence[n] - total) / copies for n in sorted(evidence)}, groups)
 

@@ -113,8 +113,9 @@ class Profiles:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Explain each row as a blend of its `allowed` sources: the shares, and the evidence."""
         weights = sources + self._prior
-        chances = weights / self._totals(weights)[:, self.block]
-        shares = allowed / allowed.sum(axis=1, keepdims=True)
+        chances = (weights / self._totals(weights)[:, self.block]).astype(np.float32)
+        shares = (allowed / allowed.sum(axis=1, keepdims=True)).astype(np.float32)
+        counts = counts.astype(np.float32)
         for _ in range(
             np.clip(MIXING_WORK // max(len(counts) * sources.size, 1), 10, MIXING_ROUNDS)
         ):
@@ -124,4 +125,4 @@ class Profiles:
             shares /= shares.sum(axis=1, keepdims=True)
             shares[shares < 1e-12] = 0  # subnormal numbers are slow
         price = 0.5 * np.log1p(counts.sum(axis=1)) * np.maximum((shares > 0.02).sum(axis=1) - 1, 1)
-        return shares, (counts * np.log(shares @ chances)).sum(axis=1) - price
+        return shares, (counts * np.log(shares @ chances)).sum(axis=1, dtype=float) - price

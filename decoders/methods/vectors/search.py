@@ -39,9 +39,8 @@ class Guess:
         # A policy that looks at a distractor marks the past with it, but not the future.
         past = features.behaviour.is_blind
         while True:
-            path = MergePath.of(
-                cells, Profiles.of(features.training, cells.labels, size, labels, past)
-            )
+            profiles = Profiles.of(features.training, cells.labels, size, labels, past)
+            path = MergePath.of(cells, profiles, down_to=asked or MAX_STATES)
             if path.best in seen or size * len(seen) > MOST_WORK:
                 return cls(view, cells, path, asked)
             seen, labels = [*seen, path.best], path.labels()[cells.labels]

@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from decoders.encoders.scorer import Scorer, features_of
 from decoders.methods.fit import NEGLIGIBLE_ERROR
 from decoders.methods.vectors.cells import Cells
+from decoders.methods.vectors.chains import Sample
 from decoders.methods.vectors.discriminants import (
     MOST_CENTRES,
     Family,
@@ -16,14 +18,14 @@ from decoders.methods.vectors.discriminants import (
 from decoders.methods.vectors.features import Features
 from decoders.methods.vectors.markov import Markov
 from decoders.methods.vectors.merging import MergePath
-from decoders.methods.vectors.objective import Score, is_clear
+from decoders.methods.vectors.objective import LOOK_AHEAD, Score, is_clear
 from decoders.methods.vectors.profiles import Profiles
 from decoders.methods.vectors.refining import Refined, expected_error, refine
 from decoders.methods.vectors.search import Guess
 
 # Straight borders that are this sure, and agree with the cells, leave nothing for curved ones.
 CLEAN = 0.003
-FEWEST_TESTED = 500
+FEWEST_TESTED, MOST_SPLIT = 500, 40
 SPLIT_SLOPE = 0.01  # the score by which two halves of a state differ, for each deviation
 
 
@@ -78,8 +80,24 @@ class States(NamedTuple):
                 continue
             found = cls(features, refined, _peaking_at(count, evidence))
             if (fewer := found._without_least_sure(family)) is None:
-                return found
+                return found._split_further() if features.training.n_actions == 1 else found
             refined = fewer
+
+    def _split_further(self) -> "States":
+        """Split states that overlap too much for single labels to tell them apart.
+
+        Only whole runs show them. Without actions, all that can be predicted is part of the state.
+        """
+        (features, refined, evidence), (training, held_out) = self, self.features.samples
+        family = LinearDiscriminant(training.white)
+        while not (self.is_sure or refined.scorer.radial or refined.proba.shape[1] >= MOST_SPLIT):
+            more = refine(family, _split(refined, training), training.chains, held_out)
+            if not is_clear(gains := _worth_of_a_state(more, refined, features)):
+                break
+            count, refined = refined.proba.shape[1], more
+            evidence = {n: nats for n, nats in evidence.items() if n <= count}
+            evidence[count + 1] = evidence[count] + float(gains.sum())
+        return States(features, refined, evidence)
 
     def _without_least_sure(self, family: Family) -> Refined | None:
         """The classifier without its least sure state, unless held-out runs need that state.
@@ -95,10 +113,10 @@ class States(NamedTuple):
         rest = np.delete(proba, sureness.argmin(), axis=1) + 1e-30
         rest /= rest.sum(axis=1, keepdims=True)
         fewer = refine(family, rest, features.training, features.samples[1])
-        if not is_clear(_gains(self.refined, fewer, features)):
-            return fewer
         lead = self._replace(refined=fewer).score().control - self.score().control
-        return fewer if features.training.n_actions > 1 and is_clear(lead, errors=1) else None
+        if features.training.n_actions > 1 and is_clear(lead * np.sign(lead.sum()), errors=1):
+            return fewer if lead.sum() > 0 else None
+        return None if is_clear(_worth_of_a_state(self.refined, fewer, features)) else fewer
 
 
 def _peaking_at(count: int, evidence: dict[int, float]) -> dict[int, float]:
@@ -118,18 +136,48 @@ def _best_borders(
         return linear, straight
     family = RadialRegression(white, features.whitening.spread, beliefs, rng)
     curved = refine(family, beliefs, chains, held_out)
-    if is_clear(_gains(curved, straight, features), errors=1):
+    # Likelihood alone would also pay for borders that follow a distractor.
+    plain, bent = (States(features, each, {}).score() for each in (straight, curved))
+    gains_control = not plain.shows_control or bent.control.sum() > plain.control.sum()
+    if gains_control and is_clear(_gains(curved, straight, held_out), errors=1):
         return family, curved
     return linear, straight
 
 
-def _gains(one: Refined, other: Refined, features: Features) -> np.ndarray:
-    """How much likelier one hidden Markov model makes each held-out observation."""
-    chains, white = features.samples[1]
+def _gains(one: Refined, other: Refined, sample: Sample) -> np.ndarray:
+    """How much likelier one hidden Markov model makes each observation."""
     first, second = (
-        each.dynamics.infer(each.scorer(white), chains).log_likelihoods for each in (one, other)
+        each.dynamics.infer(each.scorer(sample.white), sample.chains).log_likelihoods
+        for each in (one, other)
     )
     return first - second
+
+
+def _worth_of_a_state(more: Refined, fewer: Refined, features: Features) -> np.ndarray:
+    """The `_gains` on held-out runs, or on all runs at Akaike's price for the parameters."""
+    gains = _gains(more, fewer, features.samples[1])
+    if not (more.scorer.radial or features.is_trained):  # whose parameters cannot be counted
+        gains = np.append(_gains(more, fewer, features.samples[0]), gains)
+        added = features.white.shape[1] + more.dynamics.flows.size - fewer.dynamics.flows.size
+        gains -= added / len(gains)
+    return gains
+
+
+def _split(refined: Refined, training: Sample) -> np.ndarray:
+    """Beliefs in which the state is cut in two whose deviations from its mean last longest."""
+    (chains, white), steps = training, training.chains.steps
+    beliefs = refined.dynamics.infer(refined.proba, chains).beliefs
+    deviations = white - beliefs @ (beliefs.T @ white / (beliefs.sum(axis=0)[:, None] + 1e-9))
+    best = -np.inf, 0, white[0]
+    for state, stays in enumerate((beliefs[steps] * beliefs[steps + 1]).T):
+        lagged = deviations[steps].T * stays @ deviations[steps + 1] / np.sqrt(stays.sum() + 1)
+        values, axes = np.linalg.eigh(lagged + lagged.T)
+        best = max(best, (values[-1], state, axes[:, -1]), key=lambda each: each[0])
+    _, state, axis = best
+    side = uniform_filter1d(deviations @ axis * beliefs[:, state], LOOK_AHEAD) > 0
+    beliefs = np.column_stack([beliefs, beliefs[:, state] * side]).astype(np.float32)
+    beliefs[side, state] = 0
+    return beliefs
 
 
 def _all_in_use(refined: Refined, features: Features) -> Refined:

@@ -331,3 +331,12 @@ def test_threads_do_not_change_the_result(abstraction, monkeypatch):
     )
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     assert json.loads(printed) == abstraction.transition.tolist()
+
+
+def test_sticky_states_that_overlap_are_all_found():
+    rng = np.random.default_rng(0)
+    states = np.cumsum((rng.random(8_000) < 0.04) * rng.integers(1, 8, 8_000)) % 8
+    readings = rng.normal(1.4 * np.eye(8)[states] * np.linspace(1, 2, 8))
+    found = decode([readings], verdict=False)
+    assert found.n_states == 8 == max(found.state_evidence, key=found.state_evidence.get)
+    assert misclassification(states, found.smooth([readings]).argmax(axis=1)) < 0.05
