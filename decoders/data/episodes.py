@@ -41,7 +41,7 @@ class Episodes:
         first_steps: For each run, the number of its first step within its episode: 0 at a true
             start, and UNKNOWN if the log does not say. None if all begin at true starts.
         resumed: For each run, whether it continues the run before it after a gap, or None.
-        interrupted: For each run, whether it ends in a gap, or None.
+        interrupted: For each run, whether it ends in a gap or where recording stopped, or None.
         overlap: How many times each step of the source is counted, which is the `lag`.
     """
 
@@ -163,7 +163,7 @@ class Episodes:
             np.concatenate([part.lengths for part in parts]),
             join("actions"),
             join("rewards"),
-            np.concatenate([part.has_terminated for part in parts]),
+            filled("terminated", n_runs, False),
             Vocabulary.encode(join("action_values"))[0].values if in_all("action_values") else None,
             join("propensities") if in_all("propensities") else None,
             unlogged=filled("unlogged", [part.n_positions for part in parts], False),

@@ -13,6 +13,7 @@ from decoders.encoders.clones import Clones, WindowFilter
 from decoders.encoders.labelling import Labels
 from decoders.encoders.table import ContextTable, GeneralisingTable
 from decoders.encoders.user_map import UserMap
+from decoders.model.endings import has_unlabelled_ends, with_termination
 from decoders.model.latent_model import LatentModel
 from decoders.model.tallies import Tallies
 from decoders.support.limits import MAX_BELIEFS, MAX_MODEL_SIZE, check_n_states, require_at_most
@@ -121,15 +122,25 @@ class Fit:
         )
 
     def _model(self, log: Log) -> LatentModel:
-        from decoders.model.inference import SURE, fitted, refitted, with_reward_chances  # Numba
+        from decoders.model.inference import (
+            SURE,
+            fitted,
+            infer,
+            refitted,
+            with_reward_chances,
+        )  # Numba
 
-        encoder = self.encoder
+        encoder, guesses = self.encoder, log.episodes and has_unlabelled_ends(log.episodes)
         if self.model is not None:
             encoder = encoder.base if isinstance(encoder, WindowFilter) else encoder
             log = log.sample(SMOOTHED_BELIEFS // encoder.n_states)
             assert log.episodes is not None
             evidence = encoder.evidence(log.observations, self.model.occupancy)
-            return refitted(self.model, evidence, log.episodes, log.action, 1)
+            model = refitted(self.model, evidence, log.episodes, log.action, 1)
+            if not guesses:
+                return model
+            beliefs = infer(model, evidence, log.episodes, log.action, smooth=False).beliefs
+            return with_termination(model, log, beliefs.argmax(axis=1)[log.episodes.is_logged])
         # A table's doubt about a context is settled once for all its visits, unless it only
         # stands for a map whose states overlap.
         is_counted = isinstance(encoder, ContextTable) and (
@@ -138,7 +149,8 @@ class Fit:
         if log.episodes is not None and not (is_counted and log.can_be_listed):
             observations = encoder.inputs(log.episodes, log.action)
             states, beliefs, _ = self.labels or Labels.of(encoder, observations, screens=False)
-            return fitted(beliefs, states, log.episodes, log.action, len(log.actions))
+            model = fitted(beliefs, states, log.episodes, log.action, len(log.actions))
+            return with_termination(model, log, states) if guesses else model
         counts = log.counts
         is_own = isinstance(encoder, ContextTable) and encoder.contexts is counts.contexts
         posterior = encoder.posterior if is_own else encoder.beliefs(counts.contexts.values)  # type: ignore[attr-defined]
@@ -146,6 +158,8 @@ class Fit:
         if self.flows is not None and np.array_equal(encoder.visits, counts.visits):  # type: ignore[attr-defined]
             flows = self.flows * (counts.n_moves / max(self.flows.sum(), 1e-9))  # as for copies
         model = LatentModel.of(Tallies.of_counts(counts, posterior, flows))
+        if guesses:
+            model = with_termination(model, log, posterior.argmax(axis=1)[log.codes])
         if log.episodes is None or log.episodes.rewards is None:
             return model
         sample = log.sample(REWARDED_STEPS)

@@ -17,6 +17,7 @@ from decoders.data.episodes import UNKNOWN
 from decoders.data.log import Log
 from decoders.data.vectors import filled
 from decoders.data.vocabulary import Vocabulary
+from decoders.model.endings import with_endings
 from decoders.model.evidence import DECISIVE, reward_levels, shrunk
 from decoders.model.tallies import tally
 from decoders.support.limits import BELIEFS_AT_ONCE
@@ -45,6 +46,7 @@ class DecodedLog:
         timings: How outcomes depend on the step, by state and perhaps by context.
         starts: The first contexts that the user gave, if any.
         is_own: Whether the states were found by counting as many observations as these.
+        unsure_lengths: Those of the episodes that may have terminated or have been cut short.
     """
 
     state_map: CompleteMap
@@ -64,6 +66,7 @@ class DecodedLog:
     starts: np.ndarray
     verdict: Verdict | None
     is_own: bool
+    unsure_lengths: np.ndarray
 
     @property
     def n_states(self) -> int:
@@ -164,9 +167,10 @@ def decoded(
         states[state_map.unseen(observations)] = state_map.n_states
     contexts, starts = np.split(contexts, [batches.length(log.observations)])
     if isinstance(data, Counts):
-        steps = Steps.of_counts(data)
+        steps, unsure = Steps.of_counts(data), np.zeros(0, int)
     else:
-        steps = Steps.of_episodes(log, contexts, states[contexts])
+        ended, unsure = with_endings(log, states[contexts])
+        steps = Steps.of_episodes(log, contexts, ended.step_ends_episode)
     if not np.any(states[steps.context] < state_map.n_states):
         raise ValueError("the abstraction knows none of the source's observations")
 
@@ -174,10 +178,10 @@ def decoded(
     steps, end = fixed_end(steps, states[steps.context] * len(log.actions) + steps.action)
     timings = Timing.found(steps, states, len(log.actions), repeats)
     labels = state_map, is_tracked, repeats, observations, states, beliefs
-    verdict, rest = getattr(state_map, "verdict", None), (steps, scale, known, given, end)
+    verdict, rest = getattr(state_map, "verdict", None), (steps, scale, known, given, end, timings)
     is_own = repeats and getattr(state_map, "has_contexts", False)
     is_own = is_own and round(state_map.visits.sum()) == len(contexts)
-    return DecodedLog(*labels, log.actions, is_binned, *rest, timings, starts, verdict, is_own)
+    return DecodedLog(*labels, log.actions, is_binned, *rest, starts, verdict, is_own, unsure)
 
 
 def _repeats(log: Log, has_table: bool) -> bool:

@@ -11,7 +11,7 @@ from bmdp_gym.agents.offline.decoded_log import decoded, trusted
 from bmdp_gym.agents.offline.estimator import MODEL, ROBUST, SAMPLING, Estimator
 from bmdp_gym.agents.offline.intervals import interval, recognised
 from bmdp_gym.agents.offline.planned_policy import PlannedPolicy
-from bmdp_gym.agents.offline.planning import Planner, about_rewards, signature
+from bmdp_gym.agents.offline.planning import Planner, about_ends, about_rewards, signature
 from bmdp_gym.agents.offline.rewards import Reward
 from bmdp_gym.agents.offline.span import Span
 from bmdp_gym.support import checks
@@ -115,7 +115,7 @@ def evaluate(
             replanning = recognised(estimator, Planner(span, bool(horizon), reward, None, True))
         ends, used, had_luck, notes = interval(estimator, method, replanning, seed)
         logged = mean_return(episodes, span) if reward is None else None
-        notes += about_rewards(log) if reward is None else []
+        notes += about_ends(log, span) + (about_rewards(log) if reward is None else [])
         return Estimate(ends[0], ends[1], ends[2], used, logged, is_own or had_luck, tuple(notes))
 
     both = whole, trusted(whole, state_map)

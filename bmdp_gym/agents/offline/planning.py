@@ -25,6 +25,7 @@ from decoders.support.limits import require_at_most
 
 MAX_VALUES = 10**8  # steps × states × actions
 MAX_CONTEXT_VALUES = 10**9  # steps × contexts × actions, of which one step is held at a time
+MOST_UNSURE = 0.05  # of the episodes, whose ends can be guessed without a word
 IMPATIENCE = 1e-6  # the least discounting, which makes the sooner of equal returns the better
 
 
@@ -72,7 +73,7 @@ def plan(
     kept = trusted(data, state_map) if checks.flag("robust", robust) else data
     log = decoded(kept, state_map, reward, action_bins, checks.flag("track", track))
     policy = planner.solve(log)
-    for text in about_rewards(log) if reward is None else []:
+    for text in about_ends(log, planner.span) + (about_rewards(log) if reward is None else []):
         warnings.warn(text, stacklevel=2)
     if log.depends_on_step and horizon is None:
         text = "outcomes in the log depend on the step, which only a plan with a horizon can use"
@@ -90,6 +91,18 @@ def signature(data: Episodes | Counts) -> Hashable:
     else:
         paid = np.zeros(0) if data.rewards is None else data.rewards
     return Log(data).n_steps, f"{paid.sum(dtype=float):.6g}"
+
+
+def about_ends(log: DecodedLog, span: Span) -> list[str]:
+    """A warning if the return depends on ends that the log leaves ambiguous."""
+    lengths = log.unsure_lengths[log.unsure_lengths < span.steps]
+    if len(lengths) <= MOST_UNSURE * np.count_nonzero(log.steps.step == 0):
+        return []
+    return [
+        f"the log has no end flags, and {len(lengths):,} of its episodes stop sooner than others, "
+        f"such as after {np.bincount(lengths).argmax():,} steps. They are taken for cut short, as "
+        "if they could have earned more; if they ended by themselves, add a `terminated` column"
+    ]
 
 
 def about_rewards(log: DecodedLog) -> list[str]:

@@ -4,11 +4,10 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from decoders import Counts, Episodes
+from decoders import Counts
 from decoders.data.episodes import UNKNOWN
 from decoders.data.log import Log
 from decoders.data.outcomes import Outcomes, scatter
-from decoders.model.dependence import refined
 from decoders.support.integers import ranges
 
 ENDED = -2  # in place of the context after a step that ended its episode
@@ -44,8 +43,8 @@ class Steps:
     propensity: np.ndarray
 
     @classmethod
-    def of_episodes(cls, log: Log, contexts: np.ndarray, states: np.ndarray) -> "Steps":
-        """From the context and the state of each observation."""
+    def of_episodes(cls, log: Log, contexts: np.ndarray, ends: np.ndarray) -> "Steps":
+        """From the context of each observation, and whether each step terminated."""
         episodes = log.episodes
         assert episodes is not None
         (context, target), nothing = episodes.before_and_after(contexts), np.zeros(log.n_steps)
@@ -53,12 +52,11 @@ class Steps:
         row = np.arange(len(run))
         age = np.minimum(age, row - 1 - np.maximum.accumulate(np.where(context < 0, row, -1)))
         copies = np.median(np.bincount(log.originals)[log.originals[log.is_original]])
-        pair = episodes.before_and_after(states)[0] * len(log.actions) + log.action
         return cls(
             context,
             log.action,
             target,
-            np.where(_endings(episodes, pair, log.is_original[run]), ENDED, target),
+            np.where(ends, ENDED, target),
             nothing + 1 / copies,
             nothing if episodes.rewards is None else episodes.rewards.astype(float),
             nothing,
@@ -97,21 +95,3 @@ class Steps:
 
     def where(self, keep: np.ndarray) -> "Steps":
         return replace(self, **{f.name: getattr(self, f.name)[keep] for f in fields(self)})
-
-
-def _endings(episodes: Episodes, pair: np.ndarray, is_original: np.ndarray) -> np.ndarray:
-    """Flag the steps that terminated their episodes.
-
-    If the log does not say, its last steps are endings when they alone pay, or when the state, the
-    action or the reward predicts them. None of these could foretell a time limit.
-    """
-    if episodes.terminated is not None:
-        return episodes.step_ends_episode
-    is_cut = episodes.lengths == 0 if episodes.interrupted is None else episodes.interrupted
-    is_last, step = replace(episodes, terminated=~is_cut).step_ends_episode, episodes.step_numbers
-    is_paid = 0 * step if episodes.rewards is None else 1 * (episodes.rewards != 0)
-    if is_paid.any() and is_last[is_paid > 0].all() and np.ptp(step[is_last]):
-        return is_last
-    causes = {"pair": pair, "reward": is_paid}
-    tested = np.flatnonzero(is_original & (step != UNKNOWN))
-    return is_last & bool(refined(step + 1, 1 * is_last, causes, tested)[0])

@@ -182,6 +182,9 @@ class Rows:
         begins = np.flatnonzero(self.begins)
         begin = begins[np.searchsorted(begins, row, "right") - 1]
         resumed = np.diff(begin, prepend=UNKNOWN) == 0
+        interrupted = ~stopped if self.habits.is_shuffled else np.roll(resumed, -1)
+        if not (has_flags := "terminated" in self.table.column_names):
+            interrupted[lengths > 0] |= self._is_cut_short()[last]
         # A stray step has no action of its own, and any will do between unlogged positions.
         acting = np.where(self.strays[steps], self.steps.argmax() if len(steps) else 0, steps)
 
@@ -199,14 +202,25 @@ class Rows:
             lengths,
             None if self.actions is None else self.actions.take(acting),
             None if self.rewards is None else self.rewards[steps],
-            terminated if "terminated" in self.table.column_names else None,
+            terminated if has_flags else None,
             propensities=chances,
             names=names,
             unlogged=positions == UNKNOWN,
             first_steps=self._step_numbers(row, begin),
             resumed=resumed,
-            interrupted=~stopped if self.habits.is_shuffled else np.roll(resumed, -1),
+            interrupted=interrupted,
         )
+
+    def _is_cut_short(self) -> np.ndarray:
+        """Without terminations: rows that are flagged, or whose successor fell due too late.
+
+        If all episodes begin together, the end of the recording shows in their lengths instead.
+        """
+        after, is_cut = self.succession.after, self.stops
+        if hasattr(self, "time") and self.leads_on.any() and np.ptp(self.time[self.begins]):
+            pause = np.median((after(self.time) - self.time)[self.leads_on])
+            is_cut = is_cut | (self.ends & (self.time.max() - self.time < pause))
+        return is_cut | (self.leads_on & after(is_cut))
 
     def _step_numbers(self, row: np.ndarray, begin: np.ndarray) -> np.ndarray:
         """The numbers of some rows' steps, given the rows at which their episodes begin."""
