@@ -28,6 +28,7 @@ from decoders.support.files import PathLike
 from decoders.support.limits import check_n_states
 from decoders.support.threads import one_thread
 from decoders.verdict.result import Verdict
+from decoders.verdict.separation import separation
 
 if TYPE_CHECKING:
     from decoders.verdict.stability import Trials
@@ -160,7 +161,8 @@ def coarsen(
         n_states: The number of groups. None cuts at the largest gap in the `timescales`.
 
     Returns:
-        The groups, with a model of single steps, and a verdict at the groups' own timescale.
+        The groups, with a model of single steps, and a verdict. It asks whether they outlast all
+        that happens within them, and whether anything else predicts at their own timescale.
     """
     fine = load(abstraction) if isinstance(abstraction, str | os.PathLike) else abstraction
     if not isinstance(fine, Abstraction) or fine.has_memory:
@@ -170,8 +172,10 @@ def coarsen(
     log = _log_for(fine, source, options)
     with one_thread():
         fit = Fit.of(fine, log)
-        shares, lag = long_lived_groups(fit.abstraction(log, fine.method).latent_model, n_states)
-        fit = Fit(grouped(fine.encoder, shares), episode_reliability=fit.episode_reliability)
+        shares, *cut = long_lived_groups(fit.abstraction(log, fine.method).latent_model, n_states)
+        lag, findings = separation(*cut) if shares.shape[1] > 1 else (1, ())
+        encoder, reliability = grouped(fine.encoder, shares), fit.episode_reliability
+        fit = Fit(encoder, episode_reliability=reliability, findings=findings)
         return replace(_assessed(fit, log, fine.method, lag), action_bins=fine.action_bins)
 
 
@@ -239,14 +243,17 @@ def _fitted(call: Call, log: Log, is_tried: bool) -> tuple[Fit, "Trials"]:
 
 
 def _assessed(fit: Fit, log: Log, method: str, lag: int) -> Abstraction:
+    from decoders.verdict.judging import judge  # SciPy is slow to import
+
     found = fit.abstraction(log, method)
     if (episodes := log.episodes) is None or (lag := min(lag, episodes.lengths.max() // 2)) < 2:
         return replace(found, verdict=_verdict(found, fit, log))
     trusted = fit.trusted(log).episodes
     assert trusted is not None
     chain = replace(trusted, actions=None, action_values=None, propensities=None)
-    slow, plain = Log(stream(chain, lag=int(lag))).independent, Fit(fit.encoder)
-    verdict = _verdict(plain.abstraction(slow, method), plain, slow)
+    single, slow = (Log(stream(chain, lag=each)).independent.held for each in (1, int(lag)))
+    model = Fit(fit.encoder).abstraction(single, method).latent_model
+    verdict = judge(single, fit.encoder, model, known=fit.findings, lagged=slow)
     return replace(
         found,
         verdict=replace(verdict, lag=int(lag), episodes_left_out=len(found.distrusted_episodes)),

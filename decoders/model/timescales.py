@@ -29,8 +29,8 @@ def slow_processes(model: LatentModel) -> tuple[np.ndarray, np.ndarray]:
     return values[::-1], (scale[:, None] * vectors)[:, ::-1]
 
 
-def long_lived_groups(model: LatentModel, n_groups: int | None) -> tuple[np.ndarray, int]:
-    """Each state's (S, K) shares in the groups, and a lag after which only the groups matter.
+def long_lived_groups(model: LatentModel, n_groups: int | None) -> tuple[np.ndarray, float, float]:
+    """Each state's (S, K) shares in the groups, and the timescales above and below the cut.
 
     This is the inner simplex step of Deuflhard and Weber, "Robust Perron Cluster Analysis in
     Conformation Dynamics". Without `n_groups` it cuts at the largest gap in the timescales.
@@ -50,7 +50,7 @@ def long_lived_groups(model: LatentModel, n_groups: int | None) -> tuple[np.ndar
         rest = rest - np.outer(rest @ far, far) / (far @ far) if count else rest - far
     shares = np.linalg.solve(points[corners].T, points.T).T.clip(0)
     slow, fast = times[max(n_groups - 2, 0)], times[n_groups - 1]
-    return shares / shares.sum(axis=1, keepdims=True), round(min(5 * fast, np.sqrt(slow * fast)))
+    return shares / shares.sum(axis=1, keepdims=True), float(slow), float(fast)
 
 
 def _are_lasting(model: LatentModel) -> np.ndarray:

@@ -132,7 +132,10 @@ class Examination:
         yield _finding("history", result, text, remedy, states)
 
     def _stray_labels(self) -> Finding:
-        share = stray_share(self.steps.moves)
+        moves = self.steps.moves
+        if not self.is_counted:  # where states overlap, labels that are in doubt must often stray
+            moves = moves.select(moves.items.doubt[moves.now] < MOST_STRAY)
+        share = stray_share(moves) if len(moves) else 0.0
         return Finding(
             "stray labels",
             share,

@@ -54,7 +54,7 @@ class Verdict:
         may_have_seen: Whether the state map may have been fitted to the held-out steps.
         tracked_errors: The share of labels that are in doubt when each observation is taken alone,
             and when states are filtered. None where single observations leave little doubt.
-        lag: How many steps were taken as one, for states that last long.
+        lag: How many steps the checks of the states took as one, for states that last long.
     """
 
     outcome: Outcome
@@ -96,7 +96,7 @@ class Verdict:
             )
         sentences = [summary]
         if self.lag > 1:
-            sentences.append(f"The states are judged at their own timescale, {self.lag:,} steps.")
+            sentences.append(f"The states are checked at their own timescale, {self.lag:,} steps.")
         if self.tracked_errors and self.tracked_errors[0] > self.tracked_errors[1] + WORTH_TRACKING:
             sentences.append(
                 "Single observations overlap: following the states in time, with filter, smooth or "

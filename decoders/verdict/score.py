@@ -41,6 +41,7 @@ def score(
     steps: Steps,
     flows: np.ndarray | None = None,
     n_folds: int = N_FOLDS,
+    with_table: bool = True,
 ) -> Verdict:
     """The verdict before any check.
 
@@ -49,6 +50,7 @@ def score(
         flows: If the encoder is a posterior that rests on these very steps, the (S, A, S) counts
             of its model. Each step's pull on the beliefs is then taken out before it is scored.
         n_folds: How many folds are scored. An encoder that learned from the others needs fewer.
+        with_table: Whether a full table is a rival, where observations repeat.
     """
     held = np.flatnonzero(steps.fold < n_folds)
     most = min(MOST_HELD_OUT, MOST_BELIEFS // steps.n_states)
@@ -66,10 +68,9 @@ def score(
         share = steps.items.share
         if steps.items.context is not None:
             frequency, share = _arrivals(log.counts, encoder, tested.moves, after)
-            one_state, table = (
-                np.log(frequency),
-                _table(log.counts, moves, held[is_move], steps, frequency),
-            )
+            one_state = np.log(frequency)
+            if with_table:
+                table = _table(log.counts, moves, held[is_move], steps, frequency)
         reached = steps.items.symbol[moves.after]
         usual = (np.bincount(reached, minlength=size) + 0.5) / (len(moves) + 0.5 * size)
         weights = after / np.maximum(share, 1e-12)

@@ -111,6 +111,26 @@ def test_wells_are_found_unaided_and_judged_at_their_own_timescale(n_wells, tmp_
         decoders.coarsen(log, fine, 100)
 
 
+@pytest.mark.parametrize(("n_rows", "seed"), [(3_000, 0), (12_000, 1)])
+def test_only_the_right_groups_of_noisy_readings_help(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    worn, phase = (np.cumsum(rng.random(n_rows) < rate) % n for rate, n in [(0.005, 2), (0.1, 3)])
+    log = [rng.normal(2.5 * np.c_[worn, phase])]
+    fine = decoders.decode(log, 6, verdict=False)
+    coarse = decoders.coarsen(log, fine)
+    assert accuracy(worn, coarse.smooth(log).argmax(axis=1)) > 0.99 and coarse.verdict.helps
+    too_many = decoders.coarsen(log, fine, 3).verdict
+    assert too_many.outcome == "doubtful" and "separation" in str(too_many)
+    noise = [rng.permutation(log[0])]
+    assert decoders.coarsen(noise, fine, 2).verdict.outcome == "no structure"
+
+
+def test_labels_that_are_known_to_be_unsure_are_not_called_stray():
+    rng = np.random.default_rng(0)
+    worn = np.cumsum(rng.random(6_000) < 0.01) % 2
+    assert decoders.decode([rng.normal(2.5 * worn)[:, None]], 2).verdict.helps
+
+
 def test_groups_of_vectors_are_saved(sticky, tmp_path):
     log = Episodes((full := overlapping(STICKY, 5, 300)[0]).observations, full.lengths)
     (coarse := decoders.coarsen(log, sticky, 2)).save(tmp_path / "coarse")
