@@ -201,7 +201,7 @@ def _scored(found: Abstraction, episodes: Episodes) -> Verdict:
         log = log.sample(MOST_STEPS)
         memory = Memory(found.n_states, replace(found, action_bins=None).filter)
     with one_thread():  # on the largest sample, so that all candidates meet the same steps
-        return score(log, encoder, Steps.of(log, encoder, memory, MOST_VECTORS))
+        return score(log, encoder, Steps.of(log, encoder, memory, MOST_VECTORS), with_table=False)
 
 
 def _gain(verdict: Verdict) -> float:

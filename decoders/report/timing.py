@@ -9,6 +9,7 @@ from decoders.abstraction.result import Abstraction
 from decoders.model.timescales import long_lived_groups
 from decoders.report.markup import Markup, bar, note, percent, section, table, tag
 from decoders.report.pictures import state_chip
+from decoders.verdict.separation import LEAST_GAP
 
 GROUP_COLOURS = ("#c9dff2", "#fbdcc0", "#cdebd6", "#e6d5f0", "#f7efb9", "#f8d3dc", "#dde1e6")
 SHORTEST_STAY = 10  # steps, in a group that is worth showing
@@ -23,18 +24,19 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, abstraction: Abstraction) -> "Groups | None":
-        """None unless the groups are fewer than the states, and all of them last."""
+        """None unless the groups are fewer than the states, lie at a gap, and all last."""
         model = abstraction.latent_model
         if abstraction.has_memory or not model.moves.any():
             return None
-        labels = long_lived_groups(model, None)[0].argmax(axis=1)
+        shares, slow, fast = long_lived_groups(model, None)
+        labels = shares.argmax(axis=1)
         member = np.equal.outer(labels, list(dict.fromkeys(labels))).astype(float)
         flows = member.T @ model.moves @ member
         steps = flows.sum(axis=1)
         left = steps - flows.diagonal()
         stay = np.divide(steps, left, out=np.full(len(steps), np.inf), where=left >= 0.5)
         is_few = 1 < len(stay) <= min(model.n_states - 1, len(ascii_uppercase))
-        if not is_few or np.minimum(stay, steps).min() < SHORTEST_STAY:
+        if not is_few or slow < LEAST_GAP * fast or np.minimum(stay, steps).min() < SHORTEST_STAY:
             return None
         return cls(member.argmax(axis=1), stay)
 
