@@ -56,6 +56,7 @@ class Outcomes:
             paid.imag = ((paid.real - origin) / unit) ** 2
             np.add.at(sums, row[begin : begin + _CHUNK], paid)
         ends = np.bincount(row[:0] if ended is None else row[ended], minlength=len(steps))
+        ends = ends.astype(steps.dtype)
         del row
         found = cls(
             *_unpaired(pairs, width), steps.astype(float), ends, sums.real, sums.imag, extremes

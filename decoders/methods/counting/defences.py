@@ -13,7 +13,7 @@ from decoders.methods.counting.graph import Graph
 from decoders.methods.counting.merges import has_spare_state, merge_path
 from decoders.methods.counting.objective import affinity
 from decoders.methods.counting.partition import Partition
-from decoders.methods.counting.posterior import Posterior, even_walk
+from decoders.methods.counting.posterior import SMALL, Posterior, even_walk
 from decoders.methods.counting.proposers import FACTOR_SWEEPS, FIRST_GUESS
 from decoders.methods.counting.reliability import assess
 from decoders.methods.counting.steps import Steps
@@ -31,8 +31,8 @@ LEAST_BOUNDED, MOST_BOUNDED = 0.05, 0.75
 # The joint search for states and sound episodes gets this many rounds for each step a context,
 # since only ample data has a part that is enough alone. Its budget is in steps × states.
 JOINT_ROUNDS, JOINT_WORK = 100, 2e7
-# It looks at its progress after so many rounds.
-STAGE = 10
+# It looks at its progress after so many rounds. Among many contexts it succeeds soon or never.
+STAGE, LARGE_ROUNDS = 10, 60
 # Unless it is told their number, it tries a state for so many contexts.
 JOINT_MEMBERS = 100
 # Shorter episodes say too little about themselves to guide a search.
@@ -81,7 +81,7 @@ def with_sound_episodes(
     """
     found, sound = _judge_transitions(fitter, found, steps)
     if fitter.rewards:
-        sound = sound * assess(*steps.reward_lifts(found, sound)).sound
+        sound = sound * assess(steps.reward_lifts(found, sound)).sound
     keep = sound >= 0.5
     if not 0 < steps.episodes.lengths @ keep < steps.episodes.n_steps:
         return fitter, found, sound
@@ -105,7 +105,7 @@ def _judge_transitions(
 
     def settle(found: Posterior, weights: np.ndarray) -> tuple[Posterior, np.ndarray]:
         for _ in range(MAX_ROUNDS):
-            moves = assess(*steps.transition_lifts(found, weights))
+            moves = assess(steps.transition_lifts(found, weights))
             is_steady = np.abs(moves.weights - weights).max() < 0.1
             if is_steady or (moves.sound.min() >= 0.5 and weights.min() == 1):
                 break
@@ -142,6 +142,7 @@ def _search_jointly(
     n_rows = max(episodes.n_episodes * n_states, graph.n_contexts) * graph.n_actions
     size = max(episodes.n_steps, n_rows) * n_states
     n_rounds = min(JOINT_ROUNDS * (episodes.n_steps / graph.n_contexts - 8), JOINT_WORK / size)
+    n_rounds = min(n_rounds, LARGE_ROUNDS) if graph.n_contexts > SMALL else n_rounds
     n_rounds = int(n_rounds * fitter.effort)
     is_long = episodes.n_steps >= JOINT_LENGTH * episodes.n_episodes and episodes.n_episodes > 2
     if n_rounds < STAGE or not is_long or start.is_beyond_chance:

@@ -8,11 +8,12 @@ one of two fidelities, which are learned along with how common each is.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
-from decoders.support.integers import range_sums, ranges
+from decoders.support.integers import range_sums
 
 SHARES = np.array([0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85])
 # The two fidelities are learned from about this many episodes.
@@ -21,6 +22,20 @@ SAMPLE = 1_000
 CONVINCING = 6.0
 # Otherwise an episode is doubted only if that would wrong one clean dataset in this many.
 FALSE_ALARMS = 200
+
+
+class Lifts(NamedTuple):
+    """Runs of episodes, each given as the lifts z of its steps and its episodes' offsets.
+
+    Attributes:
+        sample: About SAMPLE episodes from all over the log.
+        runs: All of them, which need never be held at once.
+        least: The least lift that the model can give.
+    """
+
+    sample: Iterable[tuple[np.ndarray, np.ndarray]]
+    runs: Iterable[tuple[np.ndarray, np.ndarray]]
+    least: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +51,17 @@ class Reliability:
         return self.fidelity + (1 - self.fidelity) * self.sound
 
 
-def assess(runs: Iterable[tuple[np.ndarray, np.ndarray]], least_lift: float) -> Reliability:
-    """Judge runs of episodes, each given as the lifts z of its steps and its episodes' offsets."""
+def assess(lifts: Lifts) -> Reliability:
+    """Learn the fidelities from the sample, and judge every episode."""
     # A model fitted to a mixture is blurred, so sound episodes can have a fidelity above 1.
-    highest = min(0.99 / (1 - min(least_lift, 0.9)), 4.0)
+    highest = min(0.99 / (1 - min(lifts.least, 0.9)), 4.0)
     levels = np.append(np.linspace(0, 1, 9), np.linspace(1, max(highest, 1), 5)[1:])
-    runs = list(runs)
-    n_episodes = sum(len(offsets) - 1 for _, offsets in runs)
 
     def log_odds(low: int, high: int) -> np.ndarray:
-        both = np.concatenate([_by_fidelity(*run, levels[[low, high]]) for run in runs])
+        both = np.concatenate([_by_fidelity(*run, levels[[low, high]]) for run in lifts.runs])
         return both[:, 1] - both[:, 0]
 
-    some = (_thinned(*run, n_episodes // SAMPLE + 1) for run in runs)
-    sample = np.concatenate([_by_fidelity(*run, levels) for run in some])
+    sample = np.concatenate([_by_fidelity(*run, levels) for run in lifts.sample])
     likelihood = np.exp(np.maximum(sample - sample.max(axis=1, keepdims=True), -700))
     low, high = np.nonzero(levels[:, None] < levels)
     mixtures = [
@@ -59,7 +71,7 @@ def assess(runs: Iterable[tuple[np.ndarray, np.ndarray]], least_lift: float) -> 
     single = np.log(likelihood).sum(axis=0)
     if np.max(mixtures) < single.max() + CONVINCING:
         odds = log_odds(0, int(single.argmax()))
-        return Reliability(expit(odds + math.log(FALSE_ALARMS * n_episodes)), 0.0)
+        return Reliability(expit(odds + math.log(FALSE_ALARMS * len(odds))), 0.0)
 
     which, pair = np.unravel_index(np.argmax(mixtures), np.shape(mixtures))
     odds, share = log_odds(low[pair], high[pair]), SHARES[which]
@@ -67,13 +79,6 @@ def assess(runs: Iterable[tuple[np.ndarray, np.ndarray]], least_lift: float) -> 
         sound = expit(odds - logit(share))
         share = (np.sum(1 - sound) + 0.5) / (len(sound) + 1)
     return Reliability(sound, float(levels[low[pair]] / levels[high[pair]]))
-
-
-def _thinned(lifts: np.ndarray, offsets: np.ndarray, every: int) -> tuple[np.ndarray, np.ndarray]:
-    """One episode in so many."""
-    lengths = np.diff(offsets)[::every]
-    episode, step = ranges(lengths)
-    return lifts[offsets[::every][episode] + step], np.append(0, lengths.cumsum())
 
 
 def _by_fidelity(lifts: np.ndarray, offsets: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -92,10 +92,8 @@ class PooledOperator:
         self.graph = graph
         self.scale = ((graph.degree + graph.degree.mean() + 1e-9) ** -0.5).astype(np.float32)
         self.typical = float(graph.degree.mean() / (2 * graph.n_actions) + 1e-9)
-        tasks = [
-            (edges, graph.n_actions, self.typical) for edges in (graph.leaving, graph.entering)
-        ]
-        self.leaving, self.entering = in_threads(_Side, tasks, graph.n_edges)
+        self.leaving = _Side(graph.leaving, graph.n_actions, self.typical)
+        self.entering = _Side(graph.entering, graph.n_actions, self.typical)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         """A single vector stays in the cache, which more than pays for walking the edges again."""

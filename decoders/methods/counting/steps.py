@@ -1,5 +1,6 @@
 """The numbered steps of the episodes, and how well the states found explain each of them."""
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,24 +11,23 @@ from decoders.data.edge_walks import find
 from decoders.data.log import Log
 from decoders.data.outcomes import Outcomes
 from decoders.methods.counting.posterior import Posterior
+from decoders.methods.counting.reliability import SAMPLE, Lifts
 from decoders.model.evidence import reward_cuts, shrunk
 from decoders.support.chunking import chunks
-from decoders.support.compiled import in_threads
+from decoders.support.integers import ranges
 
 # Episodes are judged in runs of about this many steps, whose scratch stays in the cache.
 STEPS_AT_ONCE = 250_000
 # A context is sure if its doubt would stay under this without any one of its steps.
 SURE = 0.1
 
-Lifts = list[tuple[np.ndarray, np.ndarray]]
-
 
 class Run(NamedTuple):
-    """Consecutive episodes, their steps and observations, and where each begins among the steps."""
+    """Some episodes, their steps and observations, and where each begins among the steps."""
 
     episodes: slice
-    steps: slice
-    rows: slice
+    steps: slice | np.ndarray
+    rows: slice | np.ndarray
     offsets: np.ndarray
 
     def ends(self, by_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -86,8 +86,8 @@ class Steps:
         lift = others / others.sum(axis=3, keepdims=True) * arrivals.sum(axis=3, keepdims=True)
         return (own * np.log(lift / arrivals)).sum(axis=(1, 2, 3))
 
-    def transition_lifts(self, found: Posterior, episode_weight: np.ndarray) -> tuple[Lifts, float]:
-        """How much likelier each step's arrival is than under one state, and the least possible.
+    def transition_lifts(self, found: Posterior, episode_weight: np.ndarray) -> Lifts:
+        """How much likelier each step's arrival is than under one state.
 
         The states are taken as real, since corrupted episodes may be why they are in doubt.
         """
@@ -116,28 +116,51 @@ class Steps:
                     lifts[steps] = _cavity_lifts(table[:-2, action[steps[0]], :-2], weight, *ends)
             return lifts, run.offsets
 
-        tasks = [(run,) for run in self._runs]
-        return in_threads(lifts_of, tasks, self.offsets[-1]), float(factor.min())
+        return self._by_run(lifts_of, float(factor.min()))
 
-    def reward_lifts(self, found: Posterior, episode_weight: np.ndarray) -> tuple[Lifts, float]:
+    def reward_lifts(self, found: Posterior, episode_weight: np.ndarray) -> Lifts:
         """The same for each step's reward, in coarse bins, given the most probable state."""
         rewards, labels = self.episodes.rewards, found.partition.labels
         assert rewards is not None
         cuts = reward_cuts(rewards)
         shape = found.partition.n_states, self.counts.n_actions, len(cuts) + 1
-        table, cells = np.zeros(np.prod(shape) + 1), []
-        for run in self._runs:
+        table = np.zeros(np.prod(shape) + 1)
+
+        def cells_of(run: Run) -> np.ndarray:
             source = run.ends(self.codes[run.rows])[0]
             cell = labels.take(source).astype(np.int32)
             cell = (cell * shape[1] + self.action[run.steps]) * shape[2]
             for cut in cuts:
                 cell += rewards[run.steps] > cut
             cell[source < 0] = len(table) - 1  # these say nothing
+            return cell
+
+        for run in self._runs:
             weight = np.repeat(episode_weight[run.episodes], np.diff(run.offsets))
-            table += np.bincount(cell, weight, len(table))
-            cells.append((cell.astype(np.min_scalar_type(len(table))), run.offsets))
+            np.add.at(table, cells_of(run), weight)
         factor = np.append(_lifts(table[:-1].reshape(shape), 1), 1).astype(np.float32)
-        return [(factor.take(cell), offsets) for cell, offsets in cells], float(factor.min())
+        return self._by_run(
+            lambda run: (factor.take(cells_of(run)), run.offsets), float(factor.min())
+        )
+
+    def _by_run(
+        self, of_run: Callable[[Run], tuple[np.ndarray, np.ndarray]], least: float
+    ) -> Lifts:
+        return Lifts(map(of_run, self._sample), map(of_run, self._runs), least)
+
+    @cached_property
+    def _sample(self) -> list[Run]:
+        """Evenly spaced episodes of every run."""
+        every, runs = self.episodes.n_episodes // SAMPLE + 1, []
+        if every == 1:
+            return self._runs
+        for run in self._runs:
+            episodes = slice(run.episodes.start, run.episodes.stop, every)
+            firsts, lengths = self.offsets[episodes], self.episodes.lengths[episodes]
+            (episode, step), (owner, row) = ranges(lengths), ranges(lengths + 1)
+            rows = firsts[owner] + episodes.start + every * owner + row
+            runs.append(Run(episodes, firsts[episode] + step, rows, np.append(0, lengths.cumsum())))
+        return runs
 
     @cached_property
     def _runs(self) -> list[Run]:

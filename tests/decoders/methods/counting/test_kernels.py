@@ -214,15 +214,23 @@ def test_a_lift_is_the_mean_affinity_under_beliefs_that_lack_the_step(seed):
         pulled = 1 - weights[episode] + weights[episode] * factor[:, a]
         source, target = beliefs[x] / (pulled @ beliefs[y]), beliefs[y] / (beliefs[x] @ pulled)
         expected.append(source @ factor[:, a] @ target / source.sum() / target.sum())
-    [(lifts, _)], _ = steps.transition_lifts(found, weights)
+    [(lifts, _)] = steps.transition_lifts(found, weights).runs
     np.testing.assert_allclose(lifts, expected, rtol=1e-3)
+    with patch("decoders.methods.counting.steps.SAMPLE", 3):
+        [(sample, _)] = Steps(Log(episodes)).transition_lifts(found, weights).sample
+    np.testing.assert_allclose(sample, lifts.reshape(4, -1)[::2].ravel(), rtol=1e-5)
 
 
 def test_episodes_of_noise_are_told_from_episodes_of_the_model():
     rng = np.random.default_rng(0)
     follows = np.where(np.arange(40) < 10, 0.5, 0.9)[:, None]
     lifts = np.where(rng.random((40, 80)) < follows, 1.8, 0.2).astype(np.float32)
-    found = reliability.assess([(lifts.ravel(), np.arange(41) * 80)], 0.2)
+
+    def assess(lifts):
+        runs = [(lifts.ravel(), np.arange(len(lifts) + 1) * 80)]
+        return reliability.assess(reliability.Lifts(runs, runs, 0.2))
+
+    found = assess(lifts)
     assert np.flatnonzero(found.sound < 0.5).tolist() == list(range(10))
     assert found.fidelity < 0.2
-    assert reliability.assess([(lifts[10:].ravel(), np.arange(31) * 80)], 0.2).sound.min() > 0.5
+    assert assess(lifts[10:]).sound.min() > 0.5
