@@ -1,4 +1,4 @@
-"""Run benchmarks, and rewrite their sections of docs/benchmarks.md."""
+"""Run benchmarks, print their figures, and rewrite the sections that docs/benchmarks.md has."""
 
 import importlib
 import os
@@ -37,8 +37,6 @@ def measure(name: str) -> str | None:
 def publish(name: str, section: str) -> None:
     marker = f"<!-- {name} -->\n"
     parts = re.split(r"(?=<!-- \w+ -->\n)", PAGE.read_text(encoding="utf-8"))
-    if not any(part.startswith(marker) for part in parts):
-        parts.append(marker)
     page = "".join(marker + section if part.startswith(marker) else part for part in parts)
     with replacing(PAGE) as temporary:
         temporary.write_text(page, encoding="utf-8")

@@ -24,10 +24,13 @@ def run():
     ours, *rivals = ([row for row in rows if row["method"] == method] for method in METHODS)
     rival = max(rivals, key=lambda runs: np.mean([row["accuracy"] for row in runs]))
     name = f"`{rival[0]['method']}`"
-    for problem in dict.fromkeys(row["problem"] for row in rows):
-        first, second = ([r for r in runs if r["problem"] == problem] for runs in (ours, rival))
-        yield Row(f"`{problem}`: reach {SOLVED}", solved(first), f"{name} {solved(second)}")
-    yield Row(f"All: reach {SOLVED}", solved(ours), f"{name} {solved(rival)}")
+    yield Row(f"Accuracy reaches {SOLVED}", solved(ours), f"{name} {solved(rival)}")
+    hardest = min(
+        {row["problem"] for row in rows},
+        key=lambda problem: np.mean([r["accuracy"] for r in ours if r["problem"] == problem]),
+    )
+    first, second = ([r for r in runs if r["problem"] == hardest] for runs in (ours, rival))
+    yield Row(f"The hardest kind, `{hardest}`", solved(first), f"{name} {solved(second)}")
     yield Row(f'Under {WRONG}, and says "helps"', misled(ours), f"{name} {misled(rival)}")
     yield Row("Seconds: median (most)", seconds(ours), f"{name} {seconds(rival)}")
 

@@ -1,8 +1,9 @@
 """Estimates from logs with quirks.
 
 Each run draws an MDP (3 to 5 states, 2 to 6 observations each, 2 or 3 actions, 4 to 12 steps) and
-logs 300 to 1,500 episodes as a table. A quarter of the logs are clean; the others have each quirk
-with a chance of 0.3. The log is decoded with S not given, and `evaluate` judges one policy at its
+logs 300 to 1,500 episodes as a table. A quarter of the logs are clean; the others have each of ten
+quirks, such as gaps or time limits, with a chance of 0.3.
+The log is decoded with S not given, and `evaluate` judges one policy at its
 defaults: the log's own plan, that plan inside a function, a policy that goes by the observation,
 or uniform actions. Coverage is the share of 95% intervals that hold the exact value; a run that
 raises is not covered. Widths are medians, and errors root mean squares, both as shares of the
@@ -186,10 +187,16 @@ def one_run(seed, rival=True):
 
 def run():
     labels, results = zip(*map(one_run, range(FIRST_SEED, FIRST_SEED + RUNS)), strict=True)
-    for label in "all", "clean", *QUIRKS, *POLICIES:
-        chosen = np.array(results)[[label in own for own in labels]]
+    runs = {
+        label: np.array(results)[[label in own for own in labels]]
+        for label in ("all", "clean", *QUIRKS, *POLICIES)
+    }
+    least_covered = min(runs, key=lambda label: runs[label][:, 0, 0].mean())
+    widest = max(runs, key=lambda label: np.median(runs[label][:, 0, 1]))
+    for label, why in ("all", ""), (least_covered, " (least covered)"), (widest, " (widest)"):
+        chosen = runs[label]
         yield Row(
-            f"{label.capitalize()}, {len(chosen)} runs",
+            f"{label.capitalize()}{why}, {len(chosen)} runs",
             *(
                 f"covers {covers.mean():.1%}, width {np.median(width):.3f}, "
                 f"error {np.sqrt(np.mean(error**2)):.3f}"

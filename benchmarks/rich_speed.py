@@ -1,11 +1,14 @@
 """Speed on observations that never repeat.
 
 The whole of `decode`, S not given, on 50,000 steps of `Random` among loud distractors. The rival is
-scikit-learn's whitened PCA and k-means, told S, with 10 starts. Each time is the best of two.
+scikit-learn's whitened PCA and k-means, told S, with 10 starts. MinAtar (Young
+and Tian) is played at random where it is installed. Times are processor seconds.
 """
 
 import tempfile
+import time
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +17,31 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 
 import decoders
-from benchmarks.harness import Row, best_seconds
+from benchmarks.harness import Row
 from benchmarks.rich import log_of, make
 
-seconds = partial(best_seconds, repeats=2)
+
+def seconds(work):
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def breakout(n_steps):
+    from minatar import Environment
+
+    game, rng, episodes = Environment("breakout"), np.random.default_rng(0), []
+    game.seed(0)
+    while n_steps > 0:
+        game.reset()
+        frames, actions, rewards, ended = [game.state()], [], [], False
+        while not ended:
+            actions.append(rng.choice(game.minimal_action_set()))
+            reward, ended = game.act(actions[-1])
+            frames, rewards = [*frames, game.state()], [*rewards, reward]
+        episodes.append((np.array(frames), actions, rewards, True))
+        n_steps -= len(actions)
+    return decoders.Episodes.from_arrays(*map(list, zip(*episodes, strict=True)))
 
 
 def reading_seconds(n_columns):
@@ -37,6 +61,10 @@ def run():
             seconds, (partial(decoders.decode, log), partial(rival.fit, log.observations))
         )
         yield Row(f"{width:,} dimensions", f"{ours:.1f} s", f"{theirs:.1f} s")
+
+    if find_spec("minatar"):
+        short, long = (seconds(partial(decoders.decode, breakout(n))) for n in (10_000, 20_000))
+        yield Row("Breakout, 20,000 steps", f"{long:.0f} s", f"{short:.0f} s for 10,000")
 
     narrow, wide = reading_seconds(1_000), reading_seconds(10_000)
     yield Row("Reading 1,000 CSV rows of 1,000 and 10,000 columns", f"{narrow:.2f} s, {wide:.2f} s")

@@ -1,11 +1,9 @@
 """How often the verdict is right.
 
-The problems of `bmdp compare` that have true states, at a quarter of their budget, all of it, and
-twice it, on two seeds each. The answers are `auto`'s and, through `assess`, the true states as they
-are, merged in pairs, split at random, and with three labels in ten shuffled. An answer is wrong if
-its error on fresh steps, or for a given map on the log, is over 0.2 and over its claim by 0.15. It
-is right if the error is under 0.05 and the log is of an exact block MDP. The rival only asks
-whether the states beat one state.
+The problems of `bmdp compare` that have true states, at a quarter of their steps, all, and twice
+as many. Answers are `decode`'s own, or given maps: the true states as they are, merged, split at
+random, or partly shuffled. Wrong means an error over 0.2, and 0.15 over the claim. Right means
+under 0.05, on an exact block MDP. The rival only asks whether the states beat one state.
 """
 
 import time
@@ -95,15 +93,17 @@ def listed(faults: list[Answer], total: int) -> str:
 
 
 def run():
-    tasks = [(name, budget, 300 + k) for name in NAMES for k, budget in enumerate(2 * BUDGETS)]
+    tasks = [(name, budget, 300 + k) for name in NAMES for k, budget in enumerate(BUDGETS)]
     answers = [answer for some in map_in_order(answers_to, tasks) for answer in some]
-    wrong = [a for a in answers if a.error > max(0.2, a.claim + 0.15)]
-    right = [a for a in answers if a.error < 0.05 and a.is_exact]
-    beat_one_state = sum(a.verdict.outcome in ("helps", "doubtful") for a in wrong)
-    missed = listed([a for a in wrong if a.verdict.helps], len(wrong))
-    yield Row('Wrong answers that say "helps"', missed, f"{beat_one_state} without the checks")
-    doubted = [a for a in right if a.verdict.outcome in ("doubtful", "table is better")]
-    yield Row('Right answers that say "doubtful" or "table is better"', listed(doubted, len(right)))
+    for whose, is_own in ("Of `decode`'s own", True), ("Of given maps", False):
+        some = [a for a in answers if (a.checking_share is not None) == is_own]
+        wrong = [a for a in some if a.error > max(0.2, a.claim + 0.15)]
+        right = [a for a in some if a.error < 0.05 and a.is_exact]
+        beat_one_state = sum(a.verdict.outcome in ("helps", "doubtful") for a in wrong)
+        missed = listed([a for a in wrong if a.verdict.helps], len(wrong))
+        yield Row(f'{whose}: wrong, but "helps"', missed, f"{beat_one_state} without the checks")
+        doubted = [a for a in right if a.verdict.outcome in ("doubtful", "table is better")]
+        yield Row(f"{whose}: right, but doubted", listed(doubted, len(right)))
     shares = [a.checking_share for a in answers if a.checking_share is not None]
     measured = f"median {np.median(shares):.0%}, most {max(shares):.0%}"
     yield Row("Time of `assess`, as a share of that of `decode`", measured)

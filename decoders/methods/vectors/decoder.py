@@ -14,22 +14,22 @@ from decoders.data.vectors import Layout, encode
 from decoders.encoders.classifier import VectorClassifier
 from decoders.methods.fit import Fit
 from decoders.methods.vectors.chains import Chains
+from decoders.methods.vectors.choosing import best_states
 from decoders.methods.vectors.continuous import cells_of
 from decoders.methods.vectors.coverage import regions_of
 from decoders.methods.vectors.features import Features
-from decoders.methods.vectors.objective import Score, best_of, has_idle_process, may_beat
 from decoders.methods.vectors.proposals import Proposer, loudest_view, views
 from decoders.methods.vectors.refining import expected_error
-from decoders.methods.vectors.search import Guess, best_guess
+from decoders.methods.vectors.search import best_guess
 from decoders.methods.vectors.states import States
+from decoders.model.latent_model import LatentModel
 from decoders.support.limits import MAX_MODEL_SIZE, require_at_most
 from decoders.support.whitening import WIDEST_EXACT
 from decoders.verdict.judging import judge
+from decoders.verdict.result import Verdict
 
 # The classifier is learned from a sample within these bounds. The latent model uses every step.
 MOST_STEPS, MOST_NUMBERS = 100_000, 50_000_000
-# No other proposal could mend what these checks find.
-OF_THE_LOG = {"logging policy", "coverage", "mixing", "new observations", "untested states"}
 
 
 def decode_vectors(
@@ -83,41 +83,13 @@ def decode_vectors(
     if (cells := cells_of(features, n_states, rng)) is not None:
         return fit_of(States.of_cells(features, cells))
 
-    found: list[tuple[States, Score]] = []
-    checked: list[Score] = []  # those that are sure and pass the checks, but may hold a distractor
-
-    def passes(guess: Guess) -> bool:
-        """Refine a guess, and say whether its states leave nothing for another to mend."""
-        if not all(
-            may_beat(guess.score, score, any(score is c for c in checked)) for _, score in found
-        ):
-            return False
-        states = States.of(guess, is_fixed=n_states is not None, rng=rng)
+    def judged(states: States) -> tuple[Verdict, LatentModel]:
         fit = fit_of(states, is_final=False)
-        verdict = judge(sample, fit.encoder, model := fit.abstraction(sample, "rich").latent_model)
-        if not n_states and (verdict.outcome == "no structure" or model.n_states == 1):
-            return False
-        found.append((states, states.score()))
-        if not states.is_sure or {finding.check for finding in verdict.findings} - OF_THE_LOG:
-            return False
-        checked.append(found[-1][1])
-        return not (guess.view.has_siblings or has_idle_process(model)) and best() is states
+        model = fit.abstraction(sample, "rich").latent_model
+        return judge(sample, fit.encoder, model), model
 
-    def best() -> States:
-        return found[best_of([score for _, score in found])][0]
-
-    waiting = []
-    for view in views(features, layout, rng, learn):
-        if (guess := best_guess(view, n_states, rng)) is None or guess.path.best == 1:
-            continue
-        if guess.score.is_mostly_idle:
-            waiting.append(guess)
-        elif passes(guess):
-            break
-    else:
-        any(map(passes, waiting))
-    if found:
-        return fit_of(best())
+    if best := best_states(views(features, layout, rng, learn), n_states, judged, rng):
+        return fit_of(best)
     if not n_states:
         return fit_of(States.one(features))
     if (guess := best_guess(loudest_view(features, n_states), n_states, rng)) is None:

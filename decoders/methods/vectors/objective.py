@@ -138,16 +138,6 @@ def _beats(score: Score, rival: Score, by_control: bool) -> bool:
     return score.breadth <= FEWER * rival.breadth or rival.misses(score)
 
 
-def may_beat(rough: Score, rival: Score, is_checked: bool) -> bool:
-    """Whether a partition is worth refining, which takes long and does not double its control.
-
-    A rival that `is_checked` has passed the checks, so it can only have too many or too few states.
-    """
-    if rival.shows_control and is_clear(rival.control - 2 * rough.control):
-        return False
-    return not is_checked or rough.breadth <= FEWER * rival.breadth or rival.misses(rough)
-
-
 def is_clear(gains: np.ndarray, errors: float = SIGNIFICANCE) -> bool:
     """Whether the sum of the steps' gains is more than so many standard errors above zero."""
     if len(gains) < 2 * BLOCK:

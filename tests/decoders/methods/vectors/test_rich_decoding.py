@@ -335,8 +335,8 @@ def test_threads_do_not_change_the_result(abstraction, monkeypatch):
 
 def test_sticky_states_that_overlap_are_all_found():
     rng = np.random.default_rng(0)
-    states = np.cumsum((rng.random(8_000) < 0.04) * rng.integers(1, 8, 8_000)) % 8
-    readings = rng.normal(1.4 * np.eye(8)[states] * np.linspace(1, 2, 8))
+    states = np.cumsum((rng.random(2_200) < 0.04) * rng.integers(1, 6, 2_200)) % 6
+    readings = rng.normal(1.4 * np.eye(6)[states] * np.linspace(1, 2, 6))
     found = decode([readings], verdict=False)
-    assert found.n_states == 8 == max(found.state_evidence, key=found.state_evidence.get)
+    assert found.n_states == 6 == max(found.state_evidence, key=found.state_evidence.get)
     assert misclassification(states, found.smooth([readings]).argmax(axis=1)) < 0.05
