@@ -16,6 +16,14 @@ from decoders.verdict.result import Verdict
 OF_THE_LOG = {"logging policy", "coverage", "mixing", "new observations", "untested states"}
 
 
+class Examined(NamedTuple):
+    """The verdict on some states, their model, and their groups if it finds extra states."""
+
+    verdict: Verdict
+    model: LatentModel
+    group: np.ndarray | None
+
+
 class Candidate(NamedTuple):
     """Refined states. Those that are `sound` are sure of their labels, and pass the checks."""
 
@@ -37,25 +45,31 @@ class Candidate(NamedTuple):
 def best_states(
     views: Iterable[View],
     n_states: int | None,
-    judged: Callable[[States], tuple[Verdict, LatentModel]],
+    examine: Callable[[States], Examined],
     rng: np.random.Generator,
 ) -> States | None:
     """The best states of the views, or None if no view shows any."""
     found: list[Candidate] = []
-    best = None
-    for guess in _guesses(views, n_states, rng):
-        if not all(candidate.may_lose_to(guess.score) for candidate in found):
-            continue
-        verdict, model = judged(states := States.of(guess, n_states is not None, rng))
+
+    def is_final(states: States) -> bool:
+        verdict, model, group = examine(states)
         if not n_states and (verdict.outcome == "no structure" or model.n_states == 1):
-            continue
+            return False
         failed = {finding.check for finding in verdict.findings} - OF_THE_LOG
         found.append(Candidate(states, states.score(), states.is_sure and not failed))
-        best = found[best_of([candidate.score for candidate in found])].states
-        is_done = best is states and found[-1].is_sound and not guess.view.has_siblings
-        if is_done and not has_idle_process(model):
-            break
-    return best
+        if not n_states and group is not None and group.any():
+            return is_final(states.merged(group, rng))
+        return found[-1].is_sound and best() is states and not has_idle_process(model)
+
+    def best() -> States:
+        return found[best_of([candidate.score for candidate in found])].states
+
+    for guess in _guesses(views, n_states, rng):
+        if all(candidate.may_lose_to(guess.score) for candidate in found):
+            states = States.of(guess, n_states is not None, rng)
+            if is_final(states) and not guess.view.has_siblings:
+                break
+    return best() if found else None
 
 
 def _guesses(

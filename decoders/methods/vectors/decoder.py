@@ -14,7 +14,7 @@ from decoders.data.vectors import Layout, encode
 from decoders.encoders.classifier import VectorClassifier
 from decoders.methods.fit import Fit
 from decoders.methods.vectors.chains import Chains
-from decoders.methods.vectors.choosing import best_states
+from decoders.methods.vectors.choosing import Examined, best_states
 from decoders.methods.vectors.continuous import cells_of
 from decoders.methods.vectors.coverage import regions_of
 from decoders.methods.vectors.features import Features
@@ -22,11 +22,11 @@ from decoders.methods.vectors.proposals import Proposer, loudest_view, views
 from decoders.methods.vectors.refining import expected_error
 from decoders.methods.vectors.search import best_guess
 from decoders.methods.vectors.states import States
-from decoders.model.latent_model import LatentModel
 from decoders.support.limits import MAX_MODEL_SIZE, require_at_most
 from decoders.support.whitening import WIDEST_EXACT
 from decoders.verdict.judging import judge
-from decoders.verdict.result import Verdict
+from decoders.verdict.redundancy import control_groups
+from decoders.verdict.steps import Steps
 
 # The classifier is learned from a sample within these bounds. The latent model uses every step.
 MOST_STEPS, MOST_NUMBERS = 100_000, 50_000_000
@@ -83,12 +83,15 @@ def decode_vectors(
     if (cells := cells_of(features, n_states, rng)) is not None:
         return fit_of(States.of_cells(features, cells))
 
-    def judged(states: States) -> tuple[Verdict, LatentModel]:
+    def examine(states: States) -> Examined:
         fit = fit_of(states, is_final=False)
         model = fit.abstraction(sample, "rich").latent_model
-        return judge(sample, fit.encoder, model), model
+        verdict = judge(sample, fit.encoder, model)
+        has_extra = any(finding.check == "extra states" for finding in verdict.findings)
+        group = control_groups(Steps.of(sample, fit.encoder)) if has_extra else None
+        return Examined(verdict, model, group)
 
-    if best := best_states(views(features, layout, rng, learn), n_states, judged, rng):
+    if best := best_states(views(features, layout, rng, learn), n_states, examine, rng):
         return fit_of(best)
     if not n_states:
         return fit_of(States.one(features))

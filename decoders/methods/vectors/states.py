@@ -60,7 +60,22 @@ class States(NamedTuple):
 
     @classmethod
     def of(cls, guess: Guess, is_fixed: bool, rng: np.random.Generator) -> "States":
-        features, beliefs, evidence = guess.view.features, guess.beliefs, guess.path.evidence
+        return cls._of(guess.view.features, guess.beliefs, guess.path.evidence, is_fixed, rng)
+
+    def merged(self, group: np.ndarray, rng: np.random.Generator) -> "States":
+        """The states anew, from one for each `group` of these."""
+        beliefs = self.refined.proba @ (group[:, None] == np.unique(group)).astype(np.float32)
+        return self._of(self.features, beliefs, {beliefs.shape[1]: 0.0}, False, rng)
+
+    @classmethod
+    def _of(
+        cls,
+        features: Features,
+        beliefs: np.ndarray,
+        evidence: dict[int, float],
+        is_fixed: bool,
+        rng: np.random.Generator,
+    ) -> "States":
         family, refined = _best_borders(features, beliefs, rng)
         while True:
             count = refined.proba.shape[1]
@@ -79,7 +94,7 @@ class States(NamedTuple):
                 refined = refine(family, beliefs, features.training, features.samples[1])
                 continue
             found = cls(features, refined, _peaking_at(count, evidence))
-            if (fewer := found._without_least_sure(family)) is None:
+            if (fewer := found._one_fewer(family, path)) is None:
                 return found._split_further() if features.training.n_actions == 1 else found
             refined = fewer
 
@@ -99,24 +114,35 @@ class States(NamedTuple):
             evidence[count + 1] = evidence[count] + float(gains.sum())
         return States(features, refined, evidence)
 
-    def _without_least_sure(self, family: Family) -> Refined | None:
-        """The classifier without its least sure state, unless held-out runs need that state.
-
-        The border between overlapping states can pass for another, which adds no likelihood. So
-        can observations that a distractor makes hard to read for a while. They do add some, since
-        they predict themselves, but they cost control.
-        """
+    def _one_fewer(self, family: Family, path: MergePath) -> Refined | None:
+        """The classifier less its least sure state, or with two merged, if either will do."""
         features, proba = self.features, self.refined.proba
-        if proba.shape[1] < 3 or len(features.held_out) < FEWEST_TESTED or self.is_sure:
+        is_trusted = self.is_sure and not features.is_trained  # a network is sure of accidents too
+        if proba.shape[1] < 3 or len(features.held_out) < FEWEST_TESTED or is_trusted:
             return None
         sureness = (proba**2).sum(axis=0) / (proba.sum(axis=0) + 1e-9)
-        rest = np.delete(proba, sureness.argmin(), axis=1) + 1e-30
-        rest /= rest.sum(axis=1, keepdims=True)
-        fewer = refine(family, rest, features.training, features.samples[1])
-        lead = self._replace(refined=fewer).score().control - self.score().control
-        if features.training.n_actions > 1 and is_clear(lead * np.sign(lead.sum()), errors=1):
-            return fewer if lead.sum() > 0 else None
-        return None if is_clear(_worth_of_a_state(self.refined, fewer, features)) else fewer
+        dropped = np.delete(proba, sureness.argmin(), axis=1) + 1e-30
+        merged = proba @ path.membership(proba.shape[1] - 1).astype(np.float32)
+        tries = (
+            refine(family, beliefs, features.training, features.samples[1])
+            for beliefs in (dropped / dropped.sum(axis=1, keepdims=True), merged)
+        )
+        return next(filter(self._is_no_better_than, tries), None)
+
+    def _is_no_better_than(self, fewer: Refined) -> bool:
+        """Whether the state that this classifier has beyond another is not needed.
+
+        The border between overlapping states can pass for one, and adds no likelihood. So can
+        observations that a distractor marks, or makes hard to read for a while. Those add some,
+        since they predict themselves, but nothing to what actions and rewards bear on.
+        """
+        own, other = self.score(), self._replace(refined=fewer).score()
+        if own.shows_control:
+            if is_clear(own.control - other.control, errors=2):
+                return False
+            if is_clear(other.control - own.control, errors=1) or not other.misses(own):
+                return True
+        return not is_clear(_worth_of_a_state(self.refined, fewer, self.features))
 
 
 def _peaking_at(count: int, evidence: dict[int, float]) -> dict[int, float]:
