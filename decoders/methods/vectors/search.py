@@ -68,7 +68,7 @@ class Guess:
         if not features.is_trained:  # a network has learned the accidents of the training runs
             directions = telling_directions(features.white[:n_rows], labels, features.training)
             points = _widened(points, features.white @ directions)
-        is_crowded = 2 * self.path.best > size < min(n_rows // SMALLEST_CELL, 2 * MAX_STATES)
+        is_crowded = 3 * self.path.best > size < min(n_rows // SMALLEST_CELL, 2 * MAX_STATES)
         if self.path.best == 1 or (points is self.view.points and not is_crowded):
             return None
         cells = _cut(
