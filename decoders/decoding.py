@@ -66,7 +66,7 @@ def decode(
         method: A name in `METHODS`, a function `f(episodes, n_states, seed)` that returns a state
             map, or "module:function". "auto" counts observations that repeat, and learns a
             classifier for those that do not.
-        seed: The same seed gives the same result on any number of cores.
+        seed: Fixes the result on any number of cores, except for methods that use PyTorch.
         memory: Whether states may depend on the whole past. The `n_states` of single observations
             are split as far as that helps. Ask for the states with `filter`, `smooth` or `tracker`.
         history: As `memory`, but a state depends on only so many of the latest observations, with
