@@ -114,6 +114,7 @@ def test_counting_allocates_a_few_words_a_step():
     shape = 20_000, 100
     observations = rng.integers(20_000, size=(shape[0], shape[1] + 1))
     episodes = Episodes.from_arrays(observations, rng.integers(4, size=shape))
+    Counts.from_episodes(episodes)  # which imports and compiles what it needs
     tracemalloc.start()
     Counts.from_episodes(episodes)
     peak = tracemalloc.get_traced_memory()[1]
