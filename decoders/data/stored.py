@@ -116,7 +116,8 @@ class Stored(NDArrayOperatorsMixin):
         return array.astype(dtype or array.dtype, copy=False)
 
     def __getitem__(self, index: Any) -> Any:
-        if index is None or index is Ellipsis or isinstance(index, tuple):
+        is_mask = isinstance(index, np.ndarray) and index.dtype == bool and index.ndim > 1
+        if index is None or index is Ellipsis or isinstance(index, tuple) or is_mask:
             return np.asarray(self)[index]
         rows = np.asarray(self.rows[index])
         values = np.asarray(replace(self, rows=rows.ravel()))
@@ -132,6 +133,15 @@ class Stored(NDArrayOperatorsMixin):
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
         return getattr(np.asarray(self), name)
+
+    def __deepcopy__(self, memo: Any) -> "Stored":
+        return self  # since nothing can change it
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Rows that no other process could read are pickled as an array."""
+        if self.is_shared:
+            return super().__reduce_ex__(protocol)
+        return np.asarray, (np.asarray(self),)
 
     def __repr__(self) -> str:
         return f"Stored(shape={self.shape}, dtype={self.dtype})"

@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -33,6 +34,9 @@ def test_a_pile_reads_as_the_array_that_it_stands_for(little_memory, sizes, seed
     rows, flags = rng.integers(-41, 41, 30), rng.random(len(array)) < 0.5
     for index in rows, flags, slice(None, None, -3), slice(0), 7, rows.reshape(5, 6), (..., 0):
         assert np.array_equal(stored[index], array[index])
+    assert np.array_equal(stored[array > 0], array[array > 0])
+    assert copy.deepcopy(stored) is stored
+    assert np.array_equal(pickle.loads(pickle.dumps(stored)), array)
     assert np.array_equal(stored.view(rows).view(slice(3, 9))[:], array[rows][3:9])
     assert np.array_equal(list(stored), array) and (stored / 2).max() == array.max() / 2
     assert np.array_equal(hashes(stored.view(rows)), hashes(array[rows]))
