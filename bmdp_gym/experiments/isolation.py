@@ -106,7 +106,8 @@ class _Sandbox:
             if sent_at > deadline:
                 return Answer(fallback, TIMED_OUT, dict(self.inputs))
             if kind == "used":
-                name, stamp = content[0], self.workplace.stamp(*content)
+                name = self.workplace.portable(content[0])
+                stamp = self.workplace.stamp(name, content[1])
                 self.inputs[name] = stamp if self.inputs.get(name, stamp) == stamp else UNKNOWN
             elif kind == "guard":
                 deadline, fallback = sent_at + content[0], content[1]

@@ -24,6 +24,8 @@ import cloudpickle
 import gymnasium as gym
 import numpy as np
 
+from decoders.support.files import from_home, with_home
+
 MISSING, UNKNOWN = "missing", "unknown"
 CODE = (".py", *EXTENSION_SUFFIXES[:-1])  # the last would match whole libraries, such as CUDA
 # Libraries are stamped as whole modules, and not by the files and the variables that they read.
@@ -46,13 +48,23 @@ class Workplace:
     def here(cls) -> "Workplace":
         return cls(str(Path.cwd()), tuple(str(Path(path).absolute()) for path in sys.path))
 
+    def portable(self, name: str) -> str:
+        """An input's name without the user's own folders, since results are passed around."""
+        kind, _, path = name.partition(" ")
+        if kind != "file" or not (file := Path(path)).is_absolute():
+            return name
+        is_inside = file.is_relative_to(self.folder)
+        return f"file {file.relative_to(self.folder) if is_inside else from_home(file)}"
+
     def stamp(self, name: str, used_at: float = math.inf) -> str:
         """The stamp of an input, or UNKNOWN if it has changed since the time that it was used."""
         match name.split(" ", 1):
             case ["module", module]:
                 files = self._code_of(module)
             case ["file", path]:
-                files = {"": file} if (file := Path(self.folder, path)).exists() else {}
+                # Its place counts too, since a name that was made `portable` may now mean another.
+                file = Path(self.folder, with_home(path))
+                files = {str(file): file} if file.exists() else {}
             case ["variable", key]:
                 return _hash(os.environ[key]) if key in os.environ else MISSING
             case _:

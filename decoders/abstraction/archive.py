@@ -3,12 +3,11 @@
 import json
 import zipfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from decoders.support.files import PathLike, replacing
+from decoders.support.files import PathLike, replacing, with_home
 
 Built = TypeVar("Built")
 
@@ -27,7 +26,7 @@ def write_tree(tree: dict[str, Any], path: PathLike) -> None:
 
 def read_tree(path: PathLike, build: Callable[[dict[str, Any]], Built]) -> Built:
     """What `build` makes of a stored tree. If it raises, the file counts as damaged."""
-    with Path(path).open("rb") as file:
+    with with_home(path).open("rb") as file:
         try:
             arrays = _read_arrays(file)
             header = json.loads(arrays["header"].tobytes())

@@ -1,11 +1,13 @@
 """What every kind of source offers, and how several are read or counted together."""
 
+import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 from warnings import warn
 
@@ -115,13 +117,21 @@ def read_all(logs: Sequence[Log], most_rows: int = sys.maxsize, lazy: bool = Tru
         parts.append(replace(part, observations=np.zeros(part.is_logged.sum(), bool)))
         most_rows -= part.n_steps
     _require_steps(logs, sum(part.n_steps for part in parts if part.is_logged.any()))
+    folder = _shared_folder(logs)  # is left out, since reports quote names and are passed around
     names = [
-        f"{log.name}:{name}"
+        f"{log.name.removeprefix(folder)}:{name}"
         for log, part in zip(logs, parts, strict=True)
         for name in part.episode_names
     ]
     whole = Episodes.concatenate([part for part in parts if part.n_episodes])
     return replace(whole, observations=pile.joined(), names=np.array(names, dtype=object))
+
+
+def _shared_folder(logs: Sequence[Log]) -> str:
+    """The folders with which all the names that are absolute paths begin."""
+    parents = [set(path.parents) for log in logs if (path := Path(log.name)).is_absolute()]
+    shared = set.intersection(*parents) if parents else ()
+    return f"{max(shared)}{os.sep}" if shared else ""
 
 
 def count_all(logs: Sequence[Log], scheduler: str | None) -> Counts:

@@ -27,6 +27,17 @@ def check_writable(path: PathLike) -> Path:
     return path
 
 
+def from_home(path: Path) -> str:
+    """An absolute path as it may be stored, with "~" for the home folder, which names the user."""
+    home = os.path.realpath(os.path.expanduser("~"))  # noqa: PTH111, since `Path.home` may raise
+    return f"~/{path.relative_to(home).as_posix()}" if path.is_relative_to(home) else str(path)
+
+
+def with_home(path: PathLike) -> Path:
+    """The path, with the home folder for a leading "~/"."""
+    return Path(path).expanduser() if os.fspath(path).startswith("~/") else Path(path)
+
+
 class Unchanged:
     """Notes a file as it is now. Its `check` refuses to go on reading one that has changed."""
 

@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from decoders.support.files import with_home
+
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 FORMATS = {
     **dict.fromkeys([".csv", ".tsv"], "csv"),
@@ -31,7 +33,7 @@ def format_of(path: Path) -> str | None:
 
 def locate(source: str | os.PathLike[str]) -> Path:
     text = os.fspath(source)
-    path = Path(text).expanduser() if text.startswith("~/") else Path(text)
+    path = with_home(text)
     if text and path.exists():
         return path
     if not DATASET_ID.fullmatch(text):

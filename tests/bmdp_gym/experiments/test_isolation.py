@@ -60,6 +60,8 @@ def test_every_input_of_a_call_is_stamped(mine, monkeypatch):
         assert value == (1, "1", None)
         assert {"python", "module numpy", "module decoders", "module bmdp_gym"} <= set(inputs)
 
+        assert str(Path.cwd()) not in str(inputs)
+
         def changed():
             here = Workplace.here()
             return {name.split("/")[-1] for name, old in inputs.items() if here.stamp(name) != old}
@@ -74,6 +76,18 @@ def test_every_input_of_a_call_is_stamped(mine, monkeypatch):
         assert changed() == expected
         assert sandboxes.call("", mine.read).inputs["file k.txt"] == UNKNOWN  # it has read both
     assert Workplace.here().stamp("file k.txt", used_at=time.time() - 3_600) == UNKNOWN
+
+
+def test_inputs_are_named_without_the_users_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    work, copy = (Workplace(str(tmp_path / name), ()) for name in ("work", "copy"))
+    for name in "work", "copy":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "k").write_text("1")
+    for folder, name in ("work", "file k"), ("copy", "file ~/copy/k"):
+        assert work.portable(whole := f"file {tmp_path / folder / 'k'}") == name
+        assert work.stamp(name) == work.stamp(whole) != work.stamp("file absent")
+    assert copy.stamp("file k") != work.stamp("file k")  # either may be the one that a run reads
 
 
 def test_a_digest_follows_the_code_of_a_script_and_not_its_run():

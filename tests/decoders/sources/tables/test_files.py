@@ -157,7 +157,7 @@ def test_files_keep_their_episodes_apart_unless_joined(tmp_path):
     write(tmp_path / "logs" / ".part-2.csv.crc", "")
     episodes = decoders.read(tmp_path / "logs")
     assert walks(episodes) == [["a", "b"], ["c", "d"]]
-    assert episodes.names[1].endswith("part-10.csv:0")
+    assert episodes.names[1] == "part-10.csv:0"
     assert walks(decoders.read(tmp_path / "logs", joined=True)) == [["a", "b", "c", "d"]]
 
 
