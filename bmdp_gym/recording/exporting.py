@@ -19,9 +19,11 @@ from decoders import CompleteMap, StateMap
 from decoders.data import batches, streaming
 from decoders.data.action_bins import binned
 from decoders.data.batches import Batch
+from decoders.data.log import Log
+from decoders.model.endings import has_unlabelled_ends, with_endings
 from decoders.model.latent_model import LatentModel
 from decoders.model.tallies import Tallies
-from decoders.support.files import PathLike
+from decoders.support.files import PathLike, from_home
 from decoders.support.limits import BELIEFS_AT_ONCE
 
 if TYPE_CHECKING:
@@ -44,7 +46,8 @@ def export_decoded(
 
     A Minari dataset keeps its actions and, if `abstraction` is a path, recovers its environment
     inside `DecodeObservation`. The actions of other sources, and bins, are numbered and listed in
-    the metadata under `bmdp_gym`, along with how many unlogged states had to be guessed.
+    the metadata under `bmdp_gym`, along with how many unlogged states had to be guessed. Ends
+    without flags are stored as `plan` reads them.
 
     Args:
         source, options: As for `decoders.stream`.
@@ -98,6 +101,9 @@ def export_decoded(
         states = np.concatenate([ours.filter(part).argmax(axis=1) for part in runs])
     else:
         states = states_of(episodes.observations, decoder)
+    if has_unlabelled_ends(episodes):  # flags are believed, so they must be those that plans infer
+        terminated = with_endings(Log(episodes), states)[0].has_terminated
+        rollouts = dataclasses.replace(rollouts, terminated=terminated, truncated=~terminated)
     if episodes.unlogged is not None:
         states, note["guessed_states"] = completed(episodes, states), int(episodes.unlogged.sum())
     decoded = dataclasses.replace(
@@ -142,7 +148,7 @@ def decoding_spec(
     if spec is None or not isinstance(abstraction, str | os.PathLike):
         return None
     name = DecodeObservation.__name__
-    keywords = {"abstraction": str(Path(abstraction).resolve()), "one_hot": one_hot}
+    keywords = {"abstraction": from_home(Path(abstraction).resolve()), "one_hot": one_hot}
     wrapper = WrapperSpec(name, f"{DecodeObservation.__module__}:{name}", keywords)
     return dataclasses.replace(spec, additional_wrappers=(*spec.additional_wrappers, wrapper))
 

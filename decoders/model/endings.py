@@ -52,9 +52,9 @@ def with_endings(log: Log, states: np.ndarray) -> tuple[Episodes, np.ndarray]:
     is_sure = _nearly_always(ends, kind) | _nearly_always(ends, is_paid)
     is_sure |= _nearly_always(ends, following - UNKNOWN) & (following != UNKNOWN)
     is_evidence = np.repeat(log.is_original, episodes.lengths) & ends
-    is_limit = _time_limits(np.bincount(length, is_evidence & ~is_sure))
+    is_limit = np.isin(length, _time_limits(length[is_evidence & ~is_sure], length.max()))
     is_limit |= is_evidence.sum() < FEWEST_EPISODES
-    is_shown = (length > 0) & (is_sure | ~is_limit[length])
+    is_shown = (length > 0) & (is_sure | ~is_limit)
     is_shown[last[is_stopped]] = False
 
     is_cut, terminated = ~is_shown[last], np.zeros(episodes.n_episodes, bool)
@@ -78,18 +78,20 @@ def _nearly_always(ends: np.ndarray, cause: np.ndarray) -> np.ndarray:
     return ((hits >= NEARLY_ALL * np.bincount(cause)) & (hits * surprise > DECISIVE))[cause]
 
 
-def _time_limits(counts: np.ndarray) -> np.ndarray:
-    """From the episodes of each length, the few lengths with over twice as many as those beside."""
+def _time_limits(ends: np.ndarray, longest: int) -> np.ndarray:
+    """Among the lengths of episodes, the few that are over twice as common as those beside them."""
     from scipy.special import kl_div
 
-    median = np.searchsorted(counts.cumsum(), counts.sum() / 2)
-    beside = np.maximum(np.append(0, counts[:-1]), np.append(counts[1:], 0))
-    usual = 2 * beside + min(counts.sum() / (2 * median + 1), 1)
+    if not len(ends):
+        return ends
+    lengths, counts = np.unique(ends, return_counts=True)
+    median = lengths[np.searchsorted(counts.cumsum(), len(ends) / 2)]
+    touch = np.diff(lengths) == 1
+    beside = np.maximum(np.append(0, touch * counts[:-1]), np.append(touch * counts[1:], 0))
+    usual = 2 * beside + min(len(ends) / (2 * median + 1), 1)
     is_limit = (counts > usual) & (kl_div(counts, usual) > DECISIVE)
-    is_limit[:2] = False  # leaving at once is common, and no limit is so short
-    if is_limit.sum() > MOST_LIMITS:
-        is_limit[:-1] = False
-    return is_limit
+    limits = lengths[is_limit & (lengths > 1)]  # leaving at once is common, and is no limit
+    return limits if len(limits) <= MOST_LIMITS else limits[limits == longest]
 
 
 def _in_proportion(chances: np.ndarray, kind: np.ndarray) -> np.ndarray:

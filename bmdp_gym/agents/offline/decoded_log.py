@@ -113,7 +113,7 @@ class DecodedLog:
     def rows_by_step(self) -> list[np.ndarray]:
         """The rows of step 0, of step 1 and so on, for as long as several episodes go on."""
         order = np.argsort(self.steps.step, kind="stable")
-        sizes = np.bincount(self.steps.step - UNKNOWN, minlength=2)
+        sizes = np.bincount(self.steps.step.clip(max=len(order)) - UNKNOWN, minlength=2)
         depth = max(int(np.argmin(np.append(sizes[1:], 0) > 1)), 1)
         return np.split(order, np.cumsum(sizes)[: depth + 1])[1:-1]
 

@@ -17,7 +17,8 @@ def source():
 
 
 @pytest.mark.parametrize("one_hot", [False, True])
-def test_only_the_observations_change(source, tmp_path, one_hot):
+def test_only_the_observations_change(source, tmp_path, monkeypatch, one_hot):
+    monkeypatch.setenv("HOME", str(tmp_path))
     abstraction = decoders.decode(source, 3, method="spectral")
     abstraction.save(path := tmp_path / "states.npz")
     bmdp_gym.export_decoded("raw-v0", path, "decoded-v0", one_hot=one_hot)
@@ -27,6 +28,7 @@ def test_only_the_observations_change(source, tmp_path, one_hot):
         np.testing.assert_array_equal(new.observations, np.eye(3)[states] if one_hot else states)
         for name in "actions", "rewards", "terminations", "truncations":
             np.testing.assert_array_equal(getattr(new, name), getattr(old, name))
+    assert str(tmp_path) not in json.dumps(decoded.env_spec.to_json())
     env = decoded.recover_environment()
     assert env.observation_space == decoded.observation_space
     assert env.reset(seed=0)[0] in decoded.observation_space

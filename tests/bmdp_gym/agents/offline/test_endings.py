@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import bmdp_gym
 import decoders
 from bmdp_gym.agents import evaluate, plan
 from decoders import Episodes
@@ -54,6 +55,18 @@ def stays():
 def test_scattered_ends_are_terminations(drawn):
     lengths = drawn(np.random.default_rng(0))
     assert value(visits(lengths), 8) == pytest.approx(lengths.clip(0, 8).mean(), rel=0.08)
+
+
+def test_an_export_keeps_the_ends_that_were_inferred(stays):
+    exported = bmdp_gym.export_decoded(log := visits(stays[:60]), ONE_STATE, "visits-v0")
+    assert value(exported, 8) == pytest.approx(value(log, 8), rel=0.02)
+
+
+def test_a_huge_step_number_takes_no_memory(stays):
+    log = visits(stays).drop_columns("time")
+    user = log["episode"].to_numpy()
+    step = np.arange(len(user)) - np.searchsorted(user, user) + 10**12 * (user == 7)
+    assert value(log.append_column("step", [step]), 8) == pytest.approx(staying(8), rel=0.04)
 
 
 def test_a_time_limit_among_them_is_seen_through(stays):
