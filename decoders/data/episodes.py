@@ -16,6 +16,7 @@ from decoders.support.limits import MAX_ACTIONS, require_at_most
 SMALL_ACTION = 32
 # In place of a step's number, or of the context or state of an observation that was not logged.
 UNKNOWN = -1
+FEWEST_ENDS = 10  # fewer without flags are taken for recordings that were stopped
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from decoders.data.episodes import UNKNOWN, Episodes
+from decoders.data.episodes import FEWEST_ENDS, UNKNOWN, Episodes
 from decoders.data.log import Log
 from decoders.model.evidence import DECISIVE
 from decoders.model.latent_model import LatentModel
 from decoders.model.tallies import Tallies
 
-FEWEST_EPISODES = 10  # fewer are taken for recordings that were stopped
 MOST_LIMITS = 5  # more common lengths than this are a pattern of the process itself
 NEARLY_ALL = 0.9  # since some states are decoded wrongly
 
@@ -53,7 +52,7 @@ def with_endings(log: Log, states: np.ndarray) -> tuple[Episodes, np.ndarray]:
     is_sure |= _nearly_always(ends, following - UNKNOWN) & (following != UNKNOWN)
     is_evidence = np.repeat(log.is_original, episodes.lengths) & ends
     is_limit = np.isin(length, _time_limits(length[is_evidence & ~is_sure], length.max()))
-    is_limit |= is_evidence.sum() < FEWEST_EPISODES
+    is_limit |= is_evidence.sum() < FEWEST_ENDS
     is_shown = (length > 0) & (is_sure | ~is_limit)
     is_shown[last[is_stopped]] = False
 

@@ -151,8 +151,8 @@ def _check_together(logs: Sequence[Log], options: Options) -> None:
     if not any(isinstance(log, TableLog) for log in logs):
         for option in TABLE_OPTIONS:
             if getattr(options, option) is not None:
-                given = f"a {option} column was named" if option in ROLES else f"{option} was given"
-                raise ValueError(f"{given}, but {logs[0].name} is not a table")
+                what = f"the {option} column" if option in ROLES else option
+                raise ValueError(f"{what} was given, but {logs[0].name} is not a table")
 
 
 def _tell_of_columns(logs: Sequence[TableLog], options: Options) -> None:

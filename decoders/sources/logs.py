@@ -47,6 +47,7 @@ class Log(ABC):
     name: str
     has_actions: bool | None  # None if the log cannot tell
     has_rewards: bool | None
+    has_terminations = True  # whether it says which episodes ended by themselves
     has_measurements = False  # vectors or images, which may never repeat
     known_rows = 0  # as far as is known without reading them
     n_parts = 1  # how many workers can share the counting

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from typing import Any
+from warnings import warn
 
 import pyarrow as pa
 
 from decoders.data import streaming
 from decoders.data.batches import Batch
 from decoders.data.counts import Counts
-from decoders.data.episodes import Episodes
+from decoders.data.episodes import FEWEST_ENDS, Episodes
 from decoders.sources.coarsening import lagged, pooled, pooled_counts
 from decoders.sources.locating import open_logs
 from decoders.sources.logs import TooLong, count_all, read_all
@@ -42,7 +43,21 @@ def gather(
         return _streamed(read_all(logs, most_rows), options, scheduler)
     except TooLong:
         pass  # count outside the handler, whose traceback holds the rows read so far
-    return pooled_counts(count_all(logs, scheduler), options.min_visits)
+    counts = pooled_counts(count_all(logs, scheduler), options.min_visits)
+    if any(log.has_rewards and not log.has_terminations for log in logs) and _may_end(counts):
+        warn(
+            "the log is so large that it is only counted, and it has no end flags, so all its ends "
+            "are taken for time limits. If episodes end by themselves, add a `terminated` column, "
+            "or give decoders.read(source) as the source",
+            stacklevel=3,
+        )
+    return counts
+
+
+def _may_end(counts: Counts) -> bool:
+    """Whether there are enough episodes to infer their ends, and surely not all of one length."""
+    n_episodes = int(counts.starts.sum())
+    return n_episodes >= FEWEST_ENDS and counts.n_transitions % n_episodes > 0
 
 
 def _coarsened(episodes: Episodes, options: Options) -> Episodes:

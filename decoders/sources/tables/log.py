@@ -53,6 +53,7 @@ class TableLog(Log):
             )
             self.habits = survey.habits_of(self._opening, roles, self.has_steps, options)
         self.has_actions, self.has_rewards = "action" in roles, "reward" in roles
+        self.has_terminations = "terminated" in roles or "done" in roles
         self.n_parts = 1 if self.habits.has_resets else len(self._parts(CHUNK_ROWS))
 
     def _inspect(self) -> None:

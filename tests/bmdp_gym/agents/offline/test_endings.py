@@ -1,5 +1,7 @@
 """Logs that do not say which of their episodes ended by themselves."""
 
+import warnings
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -60,6 +62,15 @@ def test_scattered_ends_are_terminations(drawn):
 def test_an_export_keeps_the_ends_that_were_inferred(stays):
     exported = bmdp_gym.export_decoded(log := visits(stays[:60]), ONE_STATE, "visits-v0")
     assert value(exported, 8) == pytest.approx(value(log, 8), rel=0.02)
+
+
+def test_a_log_that_is_only_counted_says_that_its_ends_are_lost(stays, monkeypatch):
+    monkeypatch.setattr("decoders.sources.MODEST_ROWS", 100)
+    with pytest.warns(UserWarning, match="only counted"):
+        plan(visits(stays), ONE_STATE, horizon=8)
+    with warnings.catch_warnings(action="error"):
+        decoders.gather(visits(stays, terminated=stays > 0))
+        decoders.gather(visits(0 * stays + 5))
 
 
 def test_a_huge_step_number_takes_no_memory(stays):
