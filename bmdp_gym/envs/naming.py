@@ -38,6 +38,8 @@ def make_env(
     name: str, keywords: Mapping[str, Any], block: Mapping[str, Any] | None = None
 ) -> gym.Env:
     """`gym.make`, then `BlockObservation` with the keywords `block` if they are given."""
+    if name.count(":") > 1:
+        raise ValueError(f"an environment is named as id or module:id, not as {name!r}")
     if name.startswith(("MiniGrid-", "BabyAI-")):
         import_minigrid()
     try:

@@ -5,6 +5,7 @@ Any other name stands for an environment or a dataset.
 
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ from bmdp_gym.emissions.drawn import LOOKS
 from bmdp_gym.envs.naming import full_id, make_env
 from bmdp_gym.experiments.comparison.problem import Problem
 from bmdp_gym.simulation.limits import step_limit
+from decoders.support.files import from_home
 from decoders.support.importing import import_named
 from decoders.support.inputs import locate
 
@@ -118,7 +120,8 @@ def named(name: str) -> Problem:
         return PROBLEMS[name]
     if full_id(name) not in gym.registry:
         with suppress(FileNotFoundError):
-            return Problem(name, dataset=str(locate(name).absolute()))
+            path = locate(name).absolute()
+            return Problem(from_home(path) if Path(name).is_absolute() else name, dataset=str(path))
     module, colon, inside = name.partition(":")
     found = getattr(import_named(module, "module"), inside, None) if colon else None
     if isinstance(found, Problem):

@@ -129,12 +129,12 @@ class Problem:
         if isinstance(self.env, str):
             env = make_env(self.env, keywords)
         else:
-            needs_seed = not takes(self.env, 0, **keywords) and takes(
-                self.env, 0, **keywords | {"seed": seed}
-            )
-            require_single_env(
-                env := self.env(**keywords, **({"seed": seed} if needs_seed else {}))
-            )
+            if not takes(self.env, 0, **keywords):
+                keywords["seed"] = seed
+                if not takes(self.env, 0, **keywords):
+                    given = ", ".join(self.keywords) or "no arguments"
+                    raise ValueError(f"the function of {self.name} cannot be called with {given}")
+            require_single_env(env := self.env(**keywords))
             env = gym.wrappers.TimeLimit(env, self.horizon)
         for part in batches.leaves(parts_of(env.observation_space)):
             if part.shape is None and not holds_text(part):

@@ -118,6 +118,12 @@ def test_frames_that_stay_on_disk_score_the_same(little_memory):
     assert stored[0] is not held[0] and stored[1:] == held[1:]
 
 
+def test_a_table_is_named_without_the_users_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (path := tmp_path / "log.csv").touch()
+    assert named(str(path)) == Problem("~/log.csv", dataset=str(path)) == named("~/log.csv")
+
+
 def test_logged_continuous_actions_are_numbered():
     rng = np.random.default_rng(0)
     log = decoders.Episodes.from_arrays(rng.random((9, 21, 2)), rng.random((9, 20, 24)))
@@ -164,6 +170,8 @@ def test_a_memory_gains_nothing_by_echoing_the_past():
         ({}, "either an env or a dataset"),
         ({"dataset": "my/log-v0", "policy": "greedy"}, "need an env"),
         ({"env": Walk()}, "an id or a function"),
+        ({"env": lambda size: Walk()}, "cannot be called with no arguments"),
+        ({"env": "a:b:c"}, "module:id"),
         ({"env": lambda: {}}, "not dict"),
         ({"env": lambda env=Walk(): env}, "a new environment"),  # noqa: B008
         ({"env": Walk, "policy": lambda seen: np.array([1, 4])}, "the policy chose"),
