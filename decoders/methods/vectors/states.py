@@ -99,14 +99,18 @@ class States(NamedTuple):
             refined = fewer
 
     def _split_further(self) -> "States":
-        """Split states that overlap too much for single labels to tell them apart.
+        """Split states for as long as that gains likelihood, in a log without actions.
 
-        Only whole runs show them. Without actions, all that can be predicted is part of the state.
+        Single labels miss states that overlap, or that are seldom left. Sure states are split only
+        into halves that whole runs tell apart, or any slow drift within one would cut it up.
         """
         (features, refined, evidence), (training, held_out) = self, self.features.samples
         family = LinearDiscriminant(training.white)
-        while not (self.is_sure or refined.scorer.radial or refined.proba.shape[1] >= MOST_SPLIT):
+        while refined.proba.shape[1] < MOST_SPLIT:
             more = refine(family, _split(refined, training), training.chains, held_out)
+            smoothed = more.dynamics.infer(more.proba, training.chains).beliefs
+            if self.is_sure and expected_error(smoothed) > NEGLIGIBLE_ERROR:
+                break
             if not is_clear(gains := _worth_of_a_state(more, refined, features)):
                 break
             count, refined = refined.proba.shape[1], more

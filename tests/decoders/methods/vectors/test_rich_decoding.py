@@ -340,3 +340,11 @@ def test_sticky_states_that_overlap_are_all_found():
     found = decode([readings], verdict=False)
     assert found.n_states == 6 == max(found.state_evidence, key=found.state_evidence.get)
     assert misclassification(states, found.smooth([readings]).argmax(axis=1)) < 0.05
+
+
+def test_wells_that_are_seldom_left_are_all_found():
+    rng = np.random.default_rng(0)
+    sides = np.cumsum(rng.random((6_000, 2)) < 0.005, axis=0) % 2
+    readings = rng.normal(sides, 0.12)
+    found = decode([readings], verdict=False)
+    assert found.n_states == 4 and misclassification(sides @ [1, 2], found.predict(readings)) < 0.01
