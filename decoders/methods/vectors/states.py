@@ -25,7 +25,9 @@ from decoders.methods.vectors.search import Guess
 
 # Straight borders that are this sure, and agree with the cells, leave nothing for curved ones.
 CLEAN = 0.003
-FEWEST_TESTED, MOST_SPLIT = 500, 40
+FEWEST_TESTED = 500
+# Adding or removing one state takes a whole fit, and matters little among more states than this.
+MOST_SPLIT, MOST_PRUNED = 40, 64
 SPLIT_SLOPE = 0.01  # the score by which two halves of a state differ, for each deviation
 
 
@@ -122,7 +124,8 @@ class States(NamedTuple):
         """The classifier less its least sure state, or with two merged, if either will do."""
         features, proba = self.features, self.refined.proba
         is_trusted = self.is_sure and not features.is_trained  # a network is sure of accidents too
-        if proba.shape[1] < 3 or len(features.held_out) < FEWEST_TESTED or is_trusted:
+        can_test = 3 <= proba.shape[1] <= MOST_PRUNED and len(features.held_out) >= FEWEST_TESTED
+        if is_trusted or not can_test:
             return None
         sureness = (proba**2).sum(axis=0) / (proba.sum(axis=0) + 1e-9)
         dropped = np.delete(proba, sureness.argmin(), axis=1) + 1e-30
