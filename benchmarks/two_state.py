@@ -20,15 +20,14 @@ from bmdp_gym.theory.contexts import decoding_error
 
 CLEAN_SWEEPS = two_state.SWEEPS[:3]
 OUTLIER_SWEEP = Sweep.over("episodes", [15], **two_state.CLEAN)
-EFFORTS = {"auto": 1, "patient": 4}
 CHANCE = {"error": 0.5, "claimed": 0}
 
 
 def trial(method, seed, **setting):
-    if method not in EFFORTS:
+    if method != "auto":
         return two_state.trial(method, seed, **setting) | {"claimed": 0}
     env, data = two_state.draw_data(seed, **setting)
-    abstraction = decoders.decode(data, 2, seed=seed, effort=EFFORTS[method], verdict=False)
+    abstraction = decoders.decode(data, 2, seed=seed, verdict=False)
     return {"error": decoding_error(env.model, abstraction), "claimed": abstraction.expected_error}
 
 
@@ -58,11 +57,10 @@ def mean_error(results):
 
 
 def run(repeats=30, outlier_runs=200):
-    methods = "two-phase", "auto", "patient", "oracle"
+    methods = "two-phase", "auto", "oracle"
     results = measure(trial, CHANCE, CLEAN_SWEEPS, methods, repeats)
-    two_phase, auto, patient, oracle = (results.where(method=name) for name in methods)
+    two_phase, auto, oracle = (results.where(method=name) for name in methods)
     yield Row("`auto`, mean error", mean_error(auto), f"the oracle {mean_error(oracle)}")
-    yield Row("The same with `effort=4`", mean_error(patient))
     yield Row("`two-phase`, mean error", mean_error(two_phase), "published 0.175")
 
     gaps = [abs(point["claimed"] - point["error"]) for point in auto.summary()]

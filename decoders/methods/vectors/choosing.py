@@ -62,7 +62,8 @@ def best_states(
         return found[-1].is_sound and best() is states and not has_idle_process(model)
 
     def best() -> States:
-        return found[best_of([candidate.score for candidate in found])].states
+        ranked = sorted(found, key=lambda candidate: not candidate.is_sound)  # who wins a tie
+        return ranked[best_of([candidate.score for candidate in ranked])].states
 
     for guess in _guesses(views, n_states, rng):
         if all(candidate.may_lose_to(guess.score) for candidate in found):
