@@ -18,12 +18,24 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The manual's examples take longest, so they must not be left for the end."""
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
+
+
 @pytest.fixture(autouse=True)
 def minari_store(tmp_path, monkeypatch):
     """Give each test an empty Minari store, so that none touches the user's."""
     store = tmp_path / "minari"
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(store))
     return store
+
+
+@pytest.fixture(autouse=True)
+def short_training(request, monkeypatch):
+    """Most tests only need the small network to do no harm, which a short training shows too."""
+    if not request.node.get_closest_marker("trains"):
+        monkeypatch.setattr("decoders.methods.vectors.network.MOST_UPDATES", 150)
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ def test_the_gradient_is_the_slope_of_the_loss(n_actions):
         assert np.sum(slopes[name] * step) == pytest.approx((up - down) / 2, rel=1e-3), name
 
 
+@pytest.mark.trains
 def test_a_state_that_only_a_product_shows_is_found():
     rng = np.random.default_rng(0)
     actions = rng.integers(2, size=6_000)

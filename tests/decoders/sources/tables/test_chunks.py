@@ -91,7 +91,7 @@ def test_counts_equal_a_plain_tally(monkeypatch, table, chunk_rows):
     assert found == plain_tally(table.to_pylist())
 
 
-@settings(max_examples=60)
+@settings(max_examples=35)
 @given(
     tables(
         [

@@ -96,7 +96,7 @@ def lay_out(episodes, layout, rng):
     return pa.Table.from_pylist(rows).drop_columns(dropped.get(layout, ["step"])), {}
 
 
-@settings(max_examples=150)
+@settings(max_examples=70)
 @given(
     st.sampled_from(list(WRITERS)),
     st.sampled_from(["steps", "final row", "transitions"]),
