@@ -3,17 +3,13 @@
 Accuracy on fresh episodes, or return: the median of 5 seeds, the worst seed in brackets, and the
 seconds on one core. `auto` and `neural` are not told the number of states. The rival is the best
 baseline, which is told it, or the best of 64, 200 and 600 cells. Networks ran on `tangled` and
-`video` only. The figure has every method's mean and standard error.
-
-![Each method's score on each standard problem](comparison.png)
+`video` only.
 """
 
 import os
-from pathlib import Path
 
 from benchmarks.harness import Row
 from bmdp_gym.experiments import PROBLEMS, Comparison, compare
-from bmdp_gym.experiments.comparison.catalogue import PROBLEM_GROUPS
 
 SEEDS = 5
 OURS = ("auto", "neural")
@@ -24,7 +20,6 @@ NAMES = [
 FOR_NETWORKS = ["tangled", "video"]
 OF_IDS = ["two-state", "zipf", "sticky", "corrupted", "t-maze", "many-states"]
 OF_CONTROL = [name for name in NAMES if PROBLEMS[name].score == "return"]
-FIGURE = Path(__file__).parents[1] / "docs" / "comparison.png"
 
 
 def run():
@@ -33,8 +28,6 @@ def run():
     rows = compare(NAMES, "quick", **settings).rows
     rows += compare(OF_IDS, "two-phase", **settings).rows
     rows += compare(FOR_NETWORKS, ["neural", "inverse-model"], **settings).rows
-    standard = [row for row in rows if row["problem"] in PROBLEM_GROUPS["standard"]]
-    Comparison(standard).figure().savefig(FIGURE, dpi=100)
     for cells in 64, 600:
         sized = {f"kmeans, {cells} cells": "kmeans"}
         rows += compare(OF_CONTROL, sized, n_states=cells, **settings).rows
