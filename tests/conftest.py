@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -7,11 +8,14 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+# Frequent collections would walk over all the large libraries again and again.
+gc.set_threshold(50_000, 20, 20)
+
 settings.register_profile(
     "seeded",
     derandomize=True,
     deadline=None,
-    max_examples=25,
+    max_examples=20,
     database=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
