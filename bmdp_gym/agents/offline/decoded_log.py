@@ -80,7 +80,8 @@ class DecodedLog:
     def prefers_table(self) -> bool:
         """Whether held-out data shows observations to matter, which fitted states can hide."""
         outcome = self.verdict and self.verdict.outcome
-        return self.repeats and (outcome == "table is better" or len(self.timings) > 1)
+        drifts = any(timing.by_context and timing.evidence for timing in self.timings)
+        return self.repeats and (outcome == "table is better" or drifts)
 
     @property
     def depends_on_step(self) -> bool:

@@ -62,7 +62,13 @@ class Timing:
         if repeats and len(steps.step) >= FEWEST_TRIES * len(states) * n_actions:
             finer = cls(True, n_actions, n_steps, width)._fitted(steps, states)
             timings += [finer] if finer.evidence > timings[0].evidence + DECISIVE else []
-        return timings if timings[-1].evidence else []
+        if repeats and len(timings) == 1 and timings[0].evidence:
+            # Where states lump contexts, the step may only stand for the context.
+            pair = steps.context.astype(np.int64) * n_actions + steps.action
+            if np.median(np.bincount(pair)[pair]) >= FEWEST_TRIES:
+                finer = cls(True, n_actions, n_steps, width)._fitted(steps, states)
+                timings += [] if finer.evidence else [finer]
+        return timings if any(timing.evidence for timing in timings) else []
 
     def outcomes(self, steps: Steps, states: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """For rewards, endings and moves: each row's group, and its outcome or UNKNOWN."""

@@ -352,3 +352,10 @@ def test_a_tracked_plan_sees_through_noisy_observations():
         policy = plan(data, Likelihood(), horizon=40, track=track)
         hits.append(np.mean([policy.act(seen[:, t], t) == state[:, t] for t in range(40)]))
     assert hits[0] < 0.8 and hits[1] > 0.88
+
+
+def test_a_step_that_only_stands_for_the_context_does_not_spoil_a_plan():
+    taxi = tabular_problems.toy_text("Taxi")
+    log = taxi.log(taxi.logger(0.2), 500, 100)
+    policy = plan(log, decoders.decode(log, 10, seed=100, robust=False), horizon=taxi.horizon)
+    assert taxi.value(policy.choices(np.arange(len(taxi.start))).T.astype(int)) > -10
