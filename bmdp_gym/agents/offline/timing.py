@@ -1,6 +1,7 @@
 """How rewards, endings and moves depend on the step of an episode."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -59,15 +60,14 @@ class Timing:
         n_steps, size = int(steps.step.max()) + 1, (states.max() + 1) ** 2 * n_actions
         width = -(-n_steps // np.clip(MOST_CELLS // min(size, len(steps.step)), 2, MOST_BANDS))
         timings = [cls(False, n_actions, n_steps, width)._fitted(steps, states)]
+        finer = cache(lambda: cls(True, n_actions, n_steps, width)._fitted(steps, states))
         if repeats and len(steps.step) >= FEWEST_TRIES * len(states) * n_actions:
-            finer = cls(True, n_actions, n_steps, width)._fitted(steps, states)
-            timings += [finer] if finer.evidence > timings[0].evidence + DECISIVE else []
+            timings += [finer()] if finer().evidence > timings[0].evidence + DECISIVE else []
         if repeats and len(timings) == 1 and timings[0].evidence:
             # Where states lump contexts, the step may only stand for the context.
             pair = steps.context.astype(np.int64) * n_actions + steps.action
             if np.median(np.bincount(pair)[pair]) >= FEWEST_TRIES:
-                finer = cls(True, n_actions, n_steps, width)._fitted(steps, states)
-                timings += [] if finer.evidence else [finer]
+                timings += [] if finer().evidence else [finer()]
         return timings if any(timing.evidence for timing in timings) else []
 
     def outcomes(self, steps: Steps, states: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
